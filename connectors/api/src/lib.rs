@@ -1,0 +1,21 @@
+//! What a Lockgate source or sink implements.
+//!
+//! A connector knows nothing of the log, REST or the cluster. Retries, back-off and the storing
+//! of offsets belong to the runtime: a connector only says, by its [`Error`], whether a fault can pass.
+
+mod error;
+mod options;
+mod plugin;
+mod sink;
+mod source;
+
+pub use async_trait::async_trait;
+pub use error::{Error, Result};
+pub use lockgate_schemas as schemas;
+pub use options::{Config, Kind, OptionSpec, Options, Problem, Support, nearest};
+pub use plugin::{Connector, Plugin, Role};
+pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
+pub use source::{
+    Event, Header, Message, Needs, RawOutput, RawView, Receipt, Reread, RereadChunk, Source, SourceBatch,
+    SourceConnector, SourceContext, TableNeeds,
+};

@@ -1,0 +1,91 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use lockgate_schemas::Datum;
+
+use crate::Result;
+
+/// A configured sink.
+#[async_trait]
+pub trait SinkConnector: Send + Sync {
+    /// Looks for missing prerequisites. Changes nothing downstream.
+    async fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens the target, and fences any earlier task of this connector where it can.
+    async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>>;
+}
+
+#[derive(Debug, Clone)]
+pub struct SinkContext {
+    pub connector: String,
+    /// Identifies the log. Offsets that were stored for another one mean nothing here.
+    pub log_id: String,
+}
+
+/// The next offset to read, by topic and partition.
+pub type SinkOffsets = BTreeMap<(Arc<str>, i32), i64>;
+
+/// A running sink. Dropping it abandons what is unfinished.
+#[async_trait]
+pub trait Sink: Send {
+    /// Where to resume, if the sink keeps offsets in its target; a partition that is not listed
+    /// starts at its beginning. With `None` the log's consumer group decides.
+    fn stored_offsets(&self) -> Option<SinkOffsets> {
+        None
+    }
+
+    /// In words, how an operator makes the sink forget `stored_offsets`.
+    fn reset_advice(&self) -> Option<String> {
+        None
+    }
+
+    /// Accepts a batch and finishes it later. The runtime reads and decodes the next batch
+    /// meanwhile, but awaits this one's completion before it calls again.
+    async fn write(&mut self, batch: SinkBatch) -> Result<Completion>;
+}
+
+/// Yields the records that were not delivered, by rising index; all others are durable. A sink
+/// that keeps order delivers up to the first refused record, and reports the rest as `Retry`.
+pub type Completion = BoxFuture<'static, Result<Vec<(usize, Outcome)>>>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    /// The record itself is at fault, for this reason.
+    Refused(String),
+    /// Not written; to be offered again.
+    Retry,
+}
+
+#[derive(Debug, Clone)]
+pub struct SinkBatch {
+    /// In offset order within each partition. May be empty, to move offsets alone.
+    pub records: Arc<[SinkRecord]>,
+    /// Where each partition stands once all of `records` are delivered; it also passes records
+    /// that were dead-lettered. After a refusal, only the delivered records' own offsets count.
+    pub offsets: SinkOffsets,
+}
+
+#[derive(Debug, Clone)]
+pub struct SinkRecord {
+    pub topic: Arc<SinkTopic>,
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp_ms: i64,
+    pub key: Option<Datum>,
+    /// `None` is a tombstone.
+    pub value: Option<Datum>,
+    pub headers: Vec<(Bytes, Option<Bytes>)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SinkTopic {
+    pub name: Arc<str>,
+    pub partitions: usize,
+    /// The name and version of the contract that is read through this topic.
+    pub contract: Option<(String, u32)>,
+}

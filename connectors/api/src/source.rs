@@ -1,0 +1,177 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use lockgate_schemas::{Change, Schema, Table, Value};
+use serde_json::Value as Json;
+
+use crate::{Error, Outcome, Result};
+
+/// A configured source. Only `open` is needed by a queue; the rest serves databases.
+#[async_trait]
+pub trait SourceConnector: Send + Sync {
+    /// Connect's source partition: with the connector's name, the key of its offset.
+    fn partition(&self) -> Json;
+
+    /// What only one connector may use at a time, in words, such as a replication slot.
+    fn exclusive_resource(&self) -> Option<String> {
+        None
+    }
+
+    /// The captured tables as they are now. Changes nothing upstream.
+    async fn describe(&self) -> Result<Vec<Arc<Table>>> {
+        Ok(Vec::new())
+    }
+
+    /// Looks for missing prerequisites, and names every one. Changes nothing upstream.
+    async fn check(&self, _needs: &Needs) -> Result<()> {
+        Ok(())
+    }
+
+    /// Prepares the form that `table`'s changes take on its raw topic.
+    fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
+        Err(Error::Fatal(format!("this source has no raw form for {}", table.topic)))
+    }
+
+    async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>>;
+}
+
+#[derive(Debug, Clone)]
+pub struct SourceContext {
+    /// The last offset that became durable; `None` on the first start.
+    pub offset: Option<Json>,
+    pub needs: Needs,
+    /// How many bytes the source may hold between its upstream and `poll`.
+    pub buffer_bytes: usize,
+}
+
+/// What the outputs use, so that a source reads no more than that.
+#[derive(Debug, Clone, Default)]
+pub struct Needs {
+    /// Raw topics are written: every column of every captured table is used.
+    pub raw: bool,
+    /// What contracts use, by [`Table::topic`].
+    pub tables: BTreeMap<String, TableNeeds>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct TableNeeds {
+    /// May name columns that the table does not have, or not yet. `None` means all.
+    pub columns: Option<BTreeSet<String>>,
+}
+
+impl Needs {
+    pub fn uses_table(&self, topic: &str) -> bool {
+        self.raw || self.tables.contains_key(topic)
+    }
+
+    pub fn uses_column(&self, topic: &str, column: &str) -> bool {
+        let uses = |table: &TableNeeds| table.columns.as_ref().is_none_or(|columns| columns.contains(column));
+        self.raw || self.tables.get(topic).is_some_and(uses)
+    }
+}
+
+/// A running source. Dropping it ends its connections and threads.
+#[async_trait]
+pub trait Source: Send {
+    /// Waits for the next batch; `None` once the source is finished for good. A source keeps its
+    /// upstream alive however long the runtime takes to call again. The runtime cancels this call
+    /// only to drop the source.
+    async fn poll(&mut self) -> Result<Option<SourceBatch>>;
+
+    /// The offset that resumes right after `change`, which is from the latest batch, so that the
+    /// runtime can keep the start of a batch and stop. `None` if there is none, as in a snapshot.
+    fn offset_after(&self, _change: &Change) -> Option<Json> {
+        None
+    }
+
+    /// Starts reading a table again beside the stream; it comes as [`Event::Reread`] chunks.
+    fn reread(&mut self, request: Reread) -> Result<()> {
+        Err(Error::Fatal(format!("this source cannot read {} again", request.topic)))
+    }
+
+    /// Gives up a re-read. Chunks that are on their way may still come.
+    fn cancel_reread(&mut self, _id: u64) {}
+
+    /// In words, what piles up upstream while the task stands still.
+    fn backlog_note(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Events in order. A truncate is always alone in its batch. A batch may be empty and only move
+/// the offset.
+#[derive(Default)]
+pub struct SourceBatch {
+    pub events: Vec<Event>,
+    /// Resumes after these events; stored in one transaction with what they yield. `None` keeps
+    /// the offset before it.
+    pub offset: Option<Json>,
+    pub receipt: Option<Receipt>,
+    /// More can be had at once, so the runtime need not commit yet.
+    pub more: bool,
+}
+
+/// Called once the batch and all before it are durable, with the events that were not delivered
+/// (by index). It is dropped uncalled if the task ends first. The closure is the source's own
+/// token: this is where it confirms a position or acknowledges messages upstream. It must not block.
+pub type Receipt = Box<dyn FnOnce(&[(usize, Outcome)]) + Send>;
+
+#[derive(Debug)]
+pub enum Event {
+    Change(Change),
+    Message(Message),
+    Reread(RereadChunk),
+    /// A full read of every used table begins, and stands in for all history before it: the first
+    /// snapshot, or a new one after the position was lost. Not sent when a snapshot resumes.
+    SnapshotStarted,
+    /// That read is complete.
+    SnapshotFinished,
+}
+
+/// Opaque bytes from a queue.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    pub topic: Arc<str>,
+    pub key: Option<Bytes>,
+    pub value: Option<Bytes>,
+    pub headers: Vec<(String, Option<Bytes>)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Reread {
+    pub id: u64,
+    /// The table's [`Table::topic`].
+    pub topic: String,
+    /// A [`RereadChunk::cursor`] to go on from.
+    pub cursor: Option<Json>,
+}
+
+/// Rows that are current at this point of the stream: none is older than a change before it.
+#[derive(Debug)]
+pub struct RereadChunk {
+    pub id: u64,
+    pub rows: Vec<Change>,
+    /// Goes on after these rows; `None` when the table is finished.
+    pub cursor: Option<Json>,
+}
+
+/// The raw form of one table's changes, such as Debezium's envelope.
+pub trait RawView: Send {
+    /// `None` for a keyless table.
+    fn key_schema(&self) -> Option<Arc<Schema>>;
+
+    fn value_schema(&self) -> Arc<Schema>;
+
+    /// Hands `output` the records that `change` becomes. It may take the change's rows, but leaves
+    /// its position alone.
+    fn write(&mut self, change: &mut Change, output: &mut dyn RawOutput) -> Result<()>;
+}
+
+pub trait RawOutput {
+    /// No `value` makes a tombstone.
+    fn record(&mut self, key: Option<&Value>, value: Option<&Value>, headers: &[Header<'_>]) -> Result<()>;
+}
+
+pub type Header<'a> = (&'a str, &'a [u8]);

@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::{Record, RecordBuffer};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// An outage. Drop the writer or reader, and open a new one.
+    #[error("{0}")]
+    Transient(String),
+    /// Someone has to act; the text says how.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+/// The next offset to read, by topic and partition.
+pub type Offsets = BTreeMap<(Arc<str>, i32), i64>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TopicSpec {
+    /// `None` takes the log's default.
+    pub partitions: Option<u32>,
+    pub replication_factor: Option<u16>,
+    /// Kafka's topic settings, such as `cleanup.policy`.
+    pub config: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Watermarks {
+    pub start: i64,
+    /// One past the last offset that was written, committed or not.
+    pub end: i64,
+}
+
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// The Kafka cluster's id, or one that was made with the data folder.
+    fn id(&self) -> &str;
+
+    /// Creates the topic if it is missing; an existing one keeps its settings. A name that Kafka
+    /// would refuse is refused by both logs.
+    async fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<()>;
+
+    /// The settings in force for a topic.
+    async fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>>;
+
+    /// Every topic but the internal ones, with its number of partitions.
+    async fn topics(&self) -> Result<BTreeMap<String, usize>>;
+
+    /// For each partition in order; empty if there is no such topic.
+    async fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>>;
+
+    /// Fences every earlier writer of this name, and settles what it left open.
+    async fn writer(&self, name: &str, options: WriterOptions) -> Result<Box<dyn Writer>>;
+
+    /// The last committed offset under `key`. After `writer`, that includes all its predecessors'.
+    async fn source_offset(&self, key: &str) -> Result<Option<String>>;
+
+    /// Reads committed records only. A position that the log no longer has, or never had, is a
+    /// fatal error, never a jump. `buffer_bytes` bounds what the reader holds.
+    async fn reader(&self, from: &BTreeMap<(Arc<str>, i32), ReadFrom>, buffer_bytes: usize) -> Result<Box<dyn Reader>>;
+
+    async fn group_offsets(&self, group: &str, topics: &[String]) -> Result<Offsets>;
+
+    async fn commit_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<()>;
+
+    /// Declares which topics a group reads, as regular expressions over whole names, in place of
+    /// what it declared before. The embedded log keeps what such a group has not read, also in
+    /// topics that appear later. No patterns ends the claim, and keeps the offsets.
+    async fn register_reader(&self, group: &str, topic_patterns: &[String]) -> Result<()>;
+
+    /// The worker's state (configs, schemas, contracts) under keys that start with `prefix`.
+    async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>>;
+
+    /// Durable on return; `None` removes the key. After an error the write may or may not have
+    /// happened, and `load_state` tells which.
+    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()>;
+}
+
+#[derive(Debug, Clone)]
+pub struct WriterOptions {
+    /// Bounds what the writer holds in memory, the Kafka client's queue included.
+    pub buffer_bytes: usize,
+    /// Kafka producer settings under their Java names, which the embedded log has no use for.
+    pub producer: BTreeMap<String, String>,
+}
+
+/// Writes one transaction at a time. Its calls block: give it a thread of its own.
+/// After an error, or when it is dropped, the open transaction is lost as a whole.
+pub trait Writer: Send {
+    /// The largest record, with its key and headers, that `topic` takes.
+    fn max_record_bytes(&self, topic: &str) -> Result<usize>;
+
+    /// Why the log takes no more of `records` for now, in words that name the reader that is
+    /// behind. The caller commits, waits and asks again; `append` itself does not hold back.
+    fn held_back(&self, records: &RecordBuffer) -> Result<Option<String>>;
+
+    /// Adds to the open transaction, beginning one if need be. The topics must exist.
+    fn append(&mut self, records: &RecordBuffer) -> Result<()>;
+
+    /// Makes the appended records and a source offset (key, value) durable together. An offset
+    /// without a value is removed.
+    fn commit(&mut self, offset: Option<(&str, Option<&str>)>) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReadFrom {
+    Start,
+    Offset(i64),
+}
+
+#[async_trait]
+pub trait Reader: Send {
+    /// Whatever is ready, up to about half the reader's buffer. It returns as soon as there is
+    /// something, and with nothing after `wait`. Cancel it only to drop the reader.
+    async fn poll(&mut self, wait: Duration) -> Result<Vec<Record>>;
+
+    /// Where each partition stands after the last `poll`, past transaction markers, aborted
+    /// records and compacted gaps, so that it reaches [`Watermarks::end`] when all is read.
+    fn positions(&self) -> Offsets;
+}

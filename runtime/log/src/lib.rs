@@ -1,0 +1,10 @@
+//! The log: one interface over an embedded store and Kafka.
+//!
+//! Both keep records, source offsets, consumer offsets and the worker's state, and both commit a
+//! source's records together with its offset.
+
+mod interface;
+mod records;
+
+pub use interface::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+pub use records::{Record, RecordBuffer, RecordView};

@@ -1,0 +1,132 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+/// A record as it is read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp_ms: i64,
+    pub key: Option<Bytes>,
+    pub value: Option<Bytes>,
+    pub headers: Vec<(Bytes, Option<Bytes>)>,
+}
+
+/// Records to be written. Encoders write straight into one shared buffer.
+#[derive(Debug, Default)]
+pub struct RecordBuffer {
+    /// What the ranges given to `push` and `push_header` point into.
+    pub data: Vec<u8>,
+    topics: Vec<Arc<str>>,
+    entries: Vec<Entry>,
+    headers: Vec<HeaderRanges>,
+}
+
+type HeaderRanges = (Range<usize>, Option<Range<usize>>);
+
+#[derive(Debug)]
+struct Entry {
+    topic: usize,
+    partition: Option<i32>,
+    key: Option<Range<usize>>,
+    value: Option<Range<usize>>,
+    headers: Range<usize>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct RecordView<'a> {
+    /// An index into [`RecordBuffer::topics`].
+    pub topic: usize,
+    /// `None` goes where the Java client would put it.
+    pub partition: Option<i32>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    data: &'a [u8],
+    headers: &'a [HeaderRanges],
+}
+
+impl<'a> RecordView<'a> {
+    pub fn headers(&self) -> impl ExactSizeIterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
+        let data = self.data;
+        self.headers.iter().map(move |(name, value)| (&data[name.clone()], value.clone().map(|range| &data[range])))
+    }
+
+    /// The bytes of its key, value and headers.
+    pub fn size(&self) -> usize {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        length(self.key)
+            + length(self.value)
+            + self.headers().map(|(name, value)| name.len() + length(value)).sum::<usize>()
+    }
+}
+
+impl RecordBuffer {
+    pub fn with_capacity(bytes: usize, records: usize) -> Self {
+        Self { data: Vec::with_capacity(bytes), entries: Vec::with_capacity(records), ..Self::default() }
+    }
+
+    /// Appends `bytes` to `data`, and says where they are.
+    pub fn store(&mut self, bytes: &[u8]) -> Range<usize> {
+        let start = self.data.len();
+        self.data.extend_from_slice(bytes);
+        start..self.data.len()
+    }
+
+    /// Adds a header to the record that will be pushed next. Its name is UTF-8.
+    pub fn push_header(&mut self, name: Range<usize>, value: Option<Range<usize>>) {
+        self.headers.push((name, value));
+    }
+
+    pub fn push(
+        &mut self,
+        topic: &Arc<str>,
+        partition: Option<i32>,
+        key: Option<Range<usize>>,
+        value: Option<Range<usize>>,
+    ) {
+        let known = self.topics.iter().rposition(|known| Arc::ptr_eq(known, topic) || known == topic);
+        let topic = known.unwrap_or_else(|| {
+            self.topics.push(topic.clone());
+            self.topics.len() - 1
+        });
+        let headers = self.headers_end()..self.headers.len();
+        self.entries.push(Entry { topic, partition, key, value, headers });
+    }
+
+    fn headers_end(&self) -> usize {
+        self.entries.last().map_or(0, |last| last.headers.end)
+    }
+
+    /// Keeps the first `records`, and forgets headers that were pushed for a next one.
+    pub fn truncate(&mut self, records: usize) {
+        self.entries.truncate(records);
+        self.headers.truncate(self.headers_end());
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Each topic once. After `truncate`, some may have no record.
+    pub fn topics(&self) -> &[Arc<str>] {
+        &self.topics
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = RecordView<'_>> + ExactSizeIterator {
+        self.entries.iter().map(|entry| RecordView {
+            topic: entry.topic,
+            partition: entry.partition,
+            key: entry.key.clone().map(|range| &self.data[range]),
+            value: entry.value.clone().map(|range| &self.data[range]),
+            data: &self.data,
+            headers: &self.headers[entry.headers.clone()],
+        })
+    }
+}

@@ -1,0 +1,79 @@
+use serde_json::{Map, Value as Json};
+
+use crate::TimeUnit;
+
+/// A parsed Avro schema. Types live in one list and refer to each other by index, so a named
+/// type is one node however often it is used, recursion included.
+#[derive(Debug, Clone, PartialEq)]
+pub struct AvroSchema {
+    pub nodes: Vec<Node>,
+    pub root: NodeId,
+    /// The schema as it was written. It is never printed from `nodes`, so no attribute is lost.
+    pub json: Json,
+}
+
+pub type NodeId = usize;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Node {
+    pub shape: Shape,
+    /// Set only where it is valid for the shape; the specification says to ignore the rest.
+    pub logical: Option<Logical>,
+    /// Attributes outside the specification's structure, such as `doc` and `connect.name`.
+    pub attributes: Map<String, Json>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Shape {
+    Null,
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    Bytes,
+    String,
+    Array(NodeId),
+    Map(NodeId),
+    Union(Vec<NodeId>),
+    Record { name: Name, fields: Vec<AvroField> },
+    Enum { name: Name, symbols: Vec<String>, default: Option<String> },
+    Fixed { name: Name, size: usize },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Logical {
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
+    Uuid,
+    Date,
+    Time(TimeUnit),
+    /// `timestamp-*` with `utc`, otherwise `local-timestamp-*`.
+    Timestamp {
+        unit: TimeUnit,
+        utc: bool,
+    },
+}
+
+/// A named type's full name and aliases, namespaces included.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Name {
+    pub full: String,
+    pub aliases: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AvroField {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub node: NodeId,
+    pub default: Option<Json>,
+}
+
+impl AvroSchema {
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id]
+    }
+}

@@ -1,0 +1,115 @@
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::{Field, Value};
+
+/// One value for each of a [`Table`]'s columns.
+pub type Row = Vec<Value>;
+
+/// One shape of a captured table. A source makes a new `Arc<Table>` when the shape changes, so
+/// whatever is prepared from a table can be cached by that pointer.
+#[derive(Debug, Clone)]
+pub struct Table {
+    /// The topic of its raw changes, which is also what a contract's `from` names.
+    pub topic: String,
+    pub database: String,
+    pub namespace: String,
+    pub name: String,
+    pub columns: Vec<Field>,
+    /// The primary key's columns; empty for a keyless table.
+    pub key: Vec<usize>,
+    /// Every unique set of non-null columns, the primary key included.
+    pub unique_keys: Vec<Vec<usize>>,
+    /// The columns that an old row holds. The database sends an old row with each delete, and
+    /// with each update that changes one of them (with every update if `full_old_rows`).
+    pub old_columns: Vec<usize>,
+    pub full_old_rows: bool,
+    /// The statement that makes the database send whole old rows.
+    pub full_old_rows_statement: String,
+    /// What only the table's own connector needs to know.
+    pub native: Arc<dyn Any + Send + Sync>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    /// A row of a snapshot or re-read.
+    Read,
+    Create,
+    Update,
+    Delete,
+    Truncate,
+}
+
+impl Op {
+    /// Debezium's letter for it.
+    pub const fn code(self) -> &'static str {
+        match self {
+            Self::Read => "r",
+            Self::Create => "c",
+            Self::Update => "u",
+            Self::Delete => "d",
+            Self::Truncate => "t",
+        }
+    }
+}
+
+/// Where a row stands in a snapshot, as Debezium's `source.snapshot` tells it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum SnapshotMark {
+    #[default]
+    Streamed,
+    First,
+    FirstInTable,
+    Within,
+    LastInTable,
+    Last,
+    Incremental,
+}
+
+/// A place in a database's history. It never decreases along a source's events.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub struct Position {
+    /// Identifies the database cluster.
+    pub system: u64,
+    pub commit: u64,
+    pub change: u64,
+    /// Counts the changes that share `change`.
+    pub index: u32,
+}
+
+impl Position {
+    pub const TEXT_LENGTH: usize = 56;
+
+    /// Fixed-width hexadecimal, which sorts bytewise as positions do.
+    pub fn to_text(&self) -> [u8; Self::TEXT_LENGTH] {
+        let mut binary = [0; Self::TEXT_LENGTH / 2];
+        binary[..8].copy_from_slice(&self.system.to_be_bytes());
+        binary[8..16].copy_from_slice(&self.commit.to_be_bytes());
+        binary[16..24].copy_from_slice(&self.change.to_be_bytes());
+        binary[24..].copy_from_slice(&self.index.to_be_bytes());
+        let mut text = [0; Self::TEXT_LENGTH];
+        hex::encode_to_slice(binary, &mut text).expect("two digits for each byte");
+        text
+    }
+}
+
+/// One row change, holding the database's own values.
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub table: Arc<Table>,
+    pub op: Op,
+    /// Columns outside [`Table::old_columns`] are [`Value::Absent`].
+    pub before: Option<Row>,
+    /// A column is [`Value::Unchanged`] only if no output asked for it, or its row was gone when
+    /// the source read it again (then a delete or key change follows).
+    pub after: Option<Row>,
+    pub position: Position,
+    /// The commit before this change's own; 0 if unknown.
+    pub previous_commit: u64,
+    pub transaction: u64,
+    /// When it was committed, or read by a snapshot: microseconds since 1970.
+    pub timestamp_us: i64,
+    pub snapshot: SnapshotMark,
+    /// Some values were read after the change, so they may be newer than it.
+    pub reread: bool,
+}

@@ -1,0 +1,11 @@
+//! End-to-end tests: the `lockgate` binary, used as a user would, on real servers.
+
+mod capture;
+mod cli;
+mod contracts;
+mod crashes;
+mod log;
+mod registry;
+mod rest;
+mod sink;
+mod types;
