@@ -1,1 +1,128 @@
+//! Whether a schema may follow the ones before it.
 
+mod fault;
+mod resolve;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::fault::Reader;
+use super::AvroSchema;
+
+/// Backward: the new schema reads old data. Forward: old schemas read new data. Full: both.
+/// A transitive level checks against every earlier version, the others against the latest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Compatibility {
+    None,
+    Backward,
+    BackwardTransitive,
+    Forward,
+    ForwardTransitive,
+    Full,
+    FullTransitive,
+}
+
+/// One reason why a schema may not follow another.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Incompatibility {
+    /// Field names joined by dots, with `[]` for an array's items and `{}` for a map's values.
+    /// Empty for the schema as a whole.
+    pub path: String,
+    /// Who breaks, why, and the smallest mend.
+    pub message: String,
+}
+
+impl Compatibility {
+    const ALL: [Self; 7] = [
+        Self::None,
+        Self::Backward,
+        Self::BackwardTransitive,
+        Self::Forward,
+        Self::ForwardTransitive,
+        Self::Full,
+        Self::FullTransitive,
+    ];
+
+    /// Every reason why `new` may not follow the history, each given once.
+    pub fn check(self, new: &AvroSchema, history_oldest_first: &[Arc<AvroSchema>]) -> Vec<Incompatibility> {
+        let (readers, depth): (&[Reader], _) = match self {
+            Self::None => (&[], 0),
+            Self::Backward => (&[Reader::New], 1),
+            Self::BackwardTransitive => (&[Reader::New], usize::MAX),
+            Self::Forward => (&[Reader::Old], 1),
+            Self::ForwardTransitive => (&[Reader::Old], usize::MAX),
+            Self::Full => (&[Reader::New, Reader::Old], 1),
+            Self::FullTransitive => (&[Reader::New, Reader::Old], usize::MAX),
+        };
+        let mut reported = HashSet::new();
+        let mut found = Vec::new();
+        for old in history_oldest_first.iter().rev().take(depth) {
+            for &reader in readers {
+                let faults = match reader {
+                    Reader::New => resolve::faults(new, old),
+                    Reader::Old => resolve::faults(old, new),
+                };
+                let explained =
+                    faults.into_iter().map(|(path, fault)| Incompatibility { path, message: fault.explain(reader) });
+                found.extend(explained.filter(|one| reported.insert(one.clone())));
+            }
+        }
+        found
+    }
+
+    const fn name(self) -> &'static str {
+        match self {
+            Self::None => "NONE",
+            Self::Backward => "BACKWARD",
+            Self::BackwardTransitive => "BACKWARD_TRANSITIVE",
+            Self::Forward => "FORWARD",
+            Self::ForwardTransitive => "FORWARD_TRANSITIVE",
+            Self::Full => "FULL",
+            Self::FullTransitive => "FULL_TRANSITIVE",
+        }
+    }
+}
+
+impl fmt::Display for Compatibility {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+impl FromStr for Compatibility {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|level| level.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            format!("\"{text}\" is not a compatibility level; use one of {}", Self::ALL.map(Self::name).join(", "))
+        })
+    }
+}
+
+impl TryFrom<String> for Compatibility {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Compatibility> for String {
+    fn from(level: Compatibility) -> Self {
+        level.to_string()
+    }
+}
+
+impl fmt::Display for Incompatibility {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.path.as_str() {
+            "" => out.write_str(&self.message),
+            path => write!(out, "{path}: {}", self.message),
+        }
+    }
+}
