@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use lockgate_schemas::{Change, Schema, Table, Value};
+use lockgate_schemas::{Change, Position, Schema, Table, Value};
 use serde_json::Value as Json;
 
 use crate::{Error, Outcome, Result};
@@ -27,6 +27,11 @@ pub trait SourceConnector: Send + Sync {
     /// Looks for missing prerequisites, and names every one. Changes nothing upstream.
     async fn check(&self, _needs: &Needs) -> Result<()> {
         Ok(())
+    }
+
+    /// In words, what piles up upstream while no task runs. Asked again every few seconds.
+    async fn backlog_note(&self) -> Option<String> {
+        None
     }
 
     /// Prepares the form that `table`'s changes take on its raw topic.
@@ -86,18 +91,20 @@ pub trait Source: Send {
         None
     }
 
-    /// Starts reading a table again beside the stream; it comes as [`Event::Reread`] chunks.
+    /// Where the source stands after the latest batch: no change so far is after it, and no later
+    /// one is before it.
+    fn position(&self) -> Position {
+        Position::default()
+    }
+
+    /// Starts reading a table again beside the stream; it comes as [`Event::Reread`] chunks. Without
+    /// a cursor the first is empty, and comes once the stream has caught up with this moment.
     fn reread(&mut self, request: Reread) -> Result<()> {
         Err(Error::Fatal(format!("this source cannot read {} again", request.topic)))
     }
 
     /// Gives up a re-read. Chunks that are on their way may still come.
     fn cancel_reread(&mut self, _id: u64) {}
-
-    /// In words, what piles up upstream while the task stands still.
-    fn backlog_note(&self) -> Option<String> {
-        None
-    }
 }
 
 /// Events in order. A truncate is always alone in its batch. A batch may be empty and only move
