@@ -3,14 +3,19 @@
 pub mod avro;
 pub mod calendar;
 mod change;
+mod connect;
 mod decimal;
+mod error;
+mod exact;
 pub mod json;
 mod schema;
 mod value;
 
+pub use avro::AvroSchema;
 pub use bytes::Bytes;
 pub use bytestring::ByteString;
 pub use change::{Change, Op, Position, Row, SnapshotMark, Table};
 pub use decimal::Decimal;
+pub use error::{SchemaError, ValueError};
 pub use schema::{Field, Schema, TimeUnit, Type};
 pub use value::{Datum, Value};

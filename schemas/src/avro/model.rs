@@ -70,6 +70,44 @@ pub struct AvroField {
     pub aliases: Vec<String>,
     pub node: NodeId,
     pub default: Option<Json>,
+    /// Attributes outside the specification's structure, such as `doc`.
+    pub attributes: Map<String, Json>,
+}
+
+impl AvroField {
+    /// The attribute that keeps the name of a field that was renamed to suit Avro.
+    pub const ORIGINAL_NAME: &str = "lockgate.name";
+
+    /// The field's name outside Avro.
+    pub fn original_name(&self) -> &str {
+        self.attributes.get(Self::ORIGINAL_NAME).and_then(Json::as_str).unwrap_or(&self.name)
+    }
+}
+
+impl Node {
+    pub(super) fn text_attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.get(name)?.as_str()
+    }
+}
+
+impl Shape {
+    /// What a schema calls this type: a named type's full name, otherwise `int`, `array` and so on.
+    pub fn type_name(&self) -> &str {
+        match self {
+            Self::Null => "null",
+            Self::Boolean => "boolean",
+            Self::Int => "int",
+            Self::Long => "long",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::Bytes => "bytes",
+            Self::String => "string",
+            Self::Array(_) => "array",
+            Self::Map(_) => "map",
+            Self::Union(_) => "union",
+            Self::Record { name, .. } | Self::Enum { name, .. } | Self::Fixed { name, .. } => &name.full,
+        }
+    }
 }
 
 impl AvroSchema {
