@@ -3,8 +3,15 @@
 //! Both keep records, source offsets, consumer offsets and the worker's state, and both commit a
 //! source's records together with its offset.
 
+mod common;
+mod embedded;
 mod interface;
 mod records;
+mod sqlite;
+mod stale;
 
+pub use common::check_topic_name;
+pub use embedded::{EmbeddedOptions, open_embedded};
 pub use interface::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 pub use records::{Record, RecordBuffer, RecordView};
+pub use stale::StaleKeys;

@@ -1,0 +1,119 @@
+//! The embedded log: one SQLite database in the data folder, with one partition to a topic.
+
+mod batch;
+mod claims;
+mod compaction;
+mod folder;
+mod policy;
+mod reader;
+mod store;
+mod topic;
+mod upkeep;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use self::reader::EmbeddedReader;
+use self::store::Store;
+use self::upkeep::UpkeepThread;
+use self::writer::EmbeddedWriter;
+use crate::common::blocking;
+use crate::{Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+
+#[derive(Debug, Clone, Copy)]
+pub struct EmbeddedOptions {
+    /// Writers are held back from the topics of a registered reader that has more than this unread.
+    pub max_backlog_bytes: u64,
+}
+
+/// Creates `dir` if need be. It stays locked until the log and its writers and readers are dropped.
+pub async fn open_embedded(dir: &Path, options: EmbeddedOptions) -> Result<Arc<dyn Log>> {
+    let dir = dir.to_owned();
+    let store = Arc::new(blocking(move || Store::open(&dir)).await?);
+    Ok(Arc::new(EmbeddedLog { _upkeep: UpkeepThread::start(store.clone())?, store, options }))
+}
+
+struct EmbeddedLog {
+    store: Arc<Store>,
+    options: EmbeddedOptions,
+    _upkeep: UpkeepThread,
+}
+
+impl EmbeddedLog {
+    async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Arc<Store>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.store.clone();
+        blocking(move || work(store)).await
+    }
+}
+
+#[async_trait]
+impl Log for EmbeddedLog {
+    fn id(&self) -> &str {
+        &self.store.id
+    }
+
+    async fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<()> {
+        let (name, config) = (name.to_owned(), spec.config.clone());
+        self.with_store(move |store| store.ensure_topic(&name, &config)).await
+    }
+
+    async fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        Ok(self.store.topic(name)?.policy.config.clone())
+    }
+
+    async fn topics(&self) -> Result<BTreeMap<String, usize>> {
+        Ok(self.store.topics().iter().map(|topic| (topic.name.to_string(), 1)).collect())
+    }
+
+    async fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>> {
+        let topic = topic.to_owned();
+        self.with_store(move |store| store.watermarks(&topic)).await
+    }
+
+    async fn writer(&self, name: &str, _: WriterOptions) -> Result<Box<dyn Writer>> {
+        let (name, max_backlog_bytes) = (name.to_owned(), self.options.max_backlog_bytes);
+        Ok(Box::new(self.with_store(move |store| Ok(EmbeddedWriter::new(store, name, max_backlog_bytes))).await?))
+    }
+
+    async fn source_offset(&self, key: &str) -> Result<Option<String>> {
+        let key = key.to_owned();
+        self.with_store(move |store| store.source_offset(&key)).await
+    }
+
+    async fn reader(&self, from: &BTreeMap<(Arc<str>, i32), ReadFrom>, buffer_bytes: usize) -> Result<Box<dyn Reader>> {
+        let from = from.clone();
+        Ok(Box::new(self.with_store(move |store| EmbeddedReader::open(store, &from, buffer_bytes)).await?))
+    }
+
+    async fn group_offsets(&self, group: &str, topics: &[String]) -> Result<Offsets> {
+        let (group, topics) = (group.to_owned(), topics.to_vec());
+        self.with_store(move |store| store.group_offsets(&group, &topics)).await
+    }
+
+    async fn commit_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<()> {
+        let (group, offsets) = (group.to_owned(), offsets.clone());
+        self.with_store(move |store| store.commit_group_offsets(&group, &offsets)).await
+    }
+
+    async fn register_reader(&self, group: &str, topic_patterns: &[String]) -> Result<()> {
+        let (group, patterns) = (group.to_owned(), topic_patterns.to_vec());
+        self.with_store(move |store| store.register_reader(&group, &patterns)).await
+    }
+
+    async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        let prefix = prefix.to_owned();
+        self.with_store(move |store| store.load_state(&prefix)).await
+    }
+
+    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
+        let (key, value) = (key.to_owned(), value.map(str::to_owned));
+        self.with_store(move |store| store.put_state(&key, value.as_deref())).await
+    }
+}

@@ -1,0 +1,209 @@
+//! The database, and what is mirrored from it in memory.
+//!
+//! Every change is one synced SQLite transaction under `db`, and reaches the mirrors only after it
+//! has committed and before `db` is released. So whoever holds `db` sees mirrors that are exact.
+//! That lock is fair and is held for one bounded write, so no source starves another, or the state.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::{FairMutex, Mutex, RwLock};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::batch::Batch;
+use super::claims::{Claim, Claims, stored_offset};
+use super::folder::Folder;
+use super::policy::Policy;
+use super::topic::Topic;
+use crate::common::{no_such_partition, no_such_topic};
+use crate::{Error, Offsets, Result, Watermarks, check_topic_name};
+
+pub(super) struct Store {
+    pub id: String,
+    pub db: FairMutex<Connection>,
+    pub claims: Mutex<Claims>,
+    topics: RwLock<BTreeMap<Arc<str>, Arc<Topic>>>,
+    /// How many writers of each name there have been. Only the last may commit.
+    epochs: Mutex<HashMap<String, u64>>,
+    /// Last, so that the folder stays locked until the database is closed.
+    pub folder: Folder,
+}
+
+impl Store {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let folder = Folder::lock(dir)?;
+        let db = folder.open_for_writing()?;
+        let id = db.query_one("SELECT id FROM identity", [], |row| row.get(0))?;
+        let topics = load_topics(&db)?;
+        let claims = load_claims(&db, &topics)?;
+        Ok(Self { id, db: db.into(), claims: claims.into(), topics: topics.into(), epochs: Mutex::default(), folder })
+    }
+
+    pub fn find_topic(&self, name: &str) -> Option<Arc<Topic>> {
+        self.topics.read().get(name).cloned()
+    }
+
+    pub fn topic(&self, name: &str) -> Result<Arc<Topic>> {
+        self.find_topic(name).ok_or_else(|| no_such_topic(name))
+    }
+
+    pub fn topics(&self) -> Vec<Arc<Topic>> {
+        self.topics.read().values().cloned().collect()
+    }
+
+    pub fn ensure_topic(&self, name: &str, config: &BTreeMap<String, String>) -> Result<()> {
+        check_topic_name(name).map_err(Error::Fatal)?;
+        let db = self.db.lock();
+        if self.find_topic(name).is_some() {
+            return Ok(());
+        }
+        let policy =
+            Policy::parse(config).map_err(|why| Error::Fatal(format!("cannot create topic `{name}`: {why}")))?;
+        db.execute("INSERT INTO topics (name, config) VALUES (?, ?)", [name, &serde_json::json!(config).to_string()])?;
+        let topic = Topic::new(db.last_insert_rowid(), name, policy, 0);
+        self.claims.lock().topic_created(&topic);
+        self.topics.write().insert(topic.name.clone(), Arc::new(topic));
+        Ok(())
+    }
+
+    pub fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>> {
+        self.find_topic(topic).iter().map(|topic| topic.watermarks(&self.db.lock())).collect()
+    }
+
+    /// Ends the earlier writers of this name, after any commit of theirs that is under way.
+    pub fn fence(&self, writer: &str) -> u64 {
+        let _db = self.db.lock();
+        *self.epochs.lock().entry(writer.to_owned()).and_modify(|epoch| *epoch += 1).or_default()
+    }
+
+    pub fn commit(
+        &self,
+        (writer, epoch): (&str, u64),
+        appends: Vec<(Arc<Topic>, Vec<Batch>)>,
+        offset: Option<(&str, Option<&str>)>,
+    ) -> Result<()> {
+        let mut db = self.db.lock();
+        if self.epochs.lock().get(writer) != Some(&epoch) {
+            return Err(Error::Fatal(format!("the writer `{writer}` was fenced by a newer one of the same name")));
+        }
+        let transaction = db.transaction()?;
+        let mut appended = Vec::with_capacity(appends.len());
+        for (topic, batches) in appends {
+            appended.push((topic.append(&transaction, batches)?, topic));
+        }
+        if let Some((key, value)) = offset {
+            put(&transaction, "source_offsets", key, value)?;
+        }
+        transaction.commit()?;
+        for (batches, topic) in appended {
+            self.claims.lock().appended(&topic, &batches);
+            if let Some((last_offset, _)) = batches.last() {
+                topic.announce(last_offset + 1);
+            }
+        }
+        self.folder.bound_wal(&db);
+        Ok(())
+    }
+
+    pub fn source_offset(&self, key: &str) -> Result<Option<String>> {
+        let db = self.db.lock();
+        Ok(db.query_one("SELECT value FROM source_offsets WHERE key = ?", [key], |row| row.get(0)).optional()?)
+    }
+
+    pub fn group_offsets(&self, group: &str, topics: &[String]) -> Result<Offsets> {
+        let db = self.db.lock();
+        let mut offsets = Offsets::new();
+        for topic in topics.iter().filter_map(|name| self.find_topic(name)) {
+            offsets.extend(stored_offset(&db, group, &topic)?.map(|offset| ((topic.name.clone(), 0), offset)));
+        }
+        Ok(offsets)
+    }
+
+    pub fn commit_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<()> {
+        let mut db = self.db.lock();
+        let transaction = db.transaction()?;
+        let mut moves = Vec::new();
+        for ((name, partition), &offset) in offsets {
+            let topic = self.find_topic(name).filter(|_| *partition == 0);
+            let topic = topic.ok_or_else(|| no_such_partition(name, *partition))?;
+            transaction
+                .prepare_cached("INSERT OR REPLACE INTO reader_offsets VALUES (?, ?, ?)")?
+                .execute(params![group, topic.id, offset])?;
+            let Some(old) = self.claims.lock().offset(group, &topic) else { continue };
+            let passed = topic.size_between(&transaction, old.min(offset), old.max(offset))?;
+            moves.push((topic, offset, if offset < old { -passed } else { passed }));
+        }
+        transaction.commit()?;
+        let mut claims = self.claims.lock();
+        for (topic, offset, read_bytes) in moves {
+            claims.moved(group, &topic, offset, read_bytes);
+        }
+        Ok(())
+    }
+
+    pub fn register_reader(&self, group: &str, patterns: &[String]) -> Result<()> {
+        let db = self.db.lock();
+        let claim = Claim::load(&db, group, patterns, self.topics().iter())?;
+        if patterns.is_empty() {
+            db.execute("DELETE FROM readers WHERE name = ?", [group])?;
+        } else {
+            db.execute(
+                "INSERT OR REPLACE INTO readers VALUES (?, ?)",
+                [group, &serde_json::json!(patterns).to_string()],
+            )?;
+        }
+        self.claims.lock().set(group, claim);
+        Ok(())
+    }
+
+    pub fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        let db = self.db.lock();
+        let mut query = db.prepare_cached("SELECT key, value FROM state WHERE key >= ? ORDER BY key")?;
+        let entries = query.query_map([prefix], |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?;
+        let entries = entries.take_while(|entry| entry.as_ref().map_or(true, |(key, _)| key.starts_with(prefix)));
+        Ok(entries.collect::<Result<_, _>>()?)
+    }
+
+    pub fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
+        put(&self.db.lock(), "state", key, value)
+    }
+}
+
+fn put(db: &Connection, table: &'static str, key: &str, value: Option<&str>) -> Result<()> {
+    match value {
+        Some(value) => db
+            .prepare_cached(&format!("INSERT INTO {table} VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2"))?
+            .execute([key, value])?,
+        None => db.execute(&format!("DELETE FROM {table} WHERE key = ?"), [key])?,
+    };
+    Ok(())
+}
+
+fn load_topics(db: &Connection) -> Result<BTreeMap<Arc<str>, Arc<Topic>>> {
+    let mut query = db.prepare("SELECT id, name, config, end_offset FROM topics")?;
+    let topics = query.query_and_then([], |row| {
+        let name: String = row.get(1)?;
+        let config = serde_json::from_str(&row.get::<_, String>(2)?).map_err(|error| unreadable(&name, error))?;
+        let policy = Policy::parse(&config).map_err(|why| unreadable(&name, why))?;
+        let topic = Topic::new(row.get(0)?, &name, policy, row.get(3)?);
+        Ok((topic.name.clone(), Arc::new(topic)))
+    })?;
+    topics.collect()
+}
+
+fn load_claims(db: &Connection, topics: &BTreeMap<Arc<str>, Arc<Topic>>) -> Result<Claims> {
+    let mut claims = Claims::default();
+    let mut query = db.prepare("SELECT name, patterns FROM readers")?;
+    let mut rows = query.query([])?;
+    while let Some(row) = rows.next()? {
+        let (group, patterns): (String, String) = (row.get(0)?, row.get(1)?);
+        let patterns: Vec<String> = serde_json::from_str(&patterns).map_err(|error| unreadable(&group, error))?;
+        claims.set(&group, Claim::load(db, &group, &patterns, topics.values())?);
+    }
+    Ok(claims)
+}
+
+fn unreadable(name: &str, why: impl std::fmt::Display) -> Error {
+    Error::Fatal(format!("the embedded log's settings for `{name}` are damaged ({why}): restore the data folder"))
+}
