@@ -1,0 +1,306 @@
+//! Debezium's form for each Postgres type.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use lockgate_schemas::{Bytes, Decimal, Field, Schema, TimeUnit, Type, Value};
+
+use super::options::{BinaryMode, DecimalMode, TimeMode, ViewOptions};
+use super::temporal::{self, Strings};
+use super::textual;
+use crate::types::{PgType, Syntax};
+
+pub(super) const UUID: &str = "io.debezium.data.Uuid";
+
+/// Why a form cannot hold a value, and what can.
+pub(super) type Refusal = &'static str;
+
+const UNREADABLE: Refusal = "is not in the form that its type writes";
+
+/// How the database's own value becomes the envelope's.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Form {
+    Same,
+    Array(Box<Form>),
+    Decimal {
+        scale: i32,
+    },
+    VariableScaleDecimal,
+    DecimalAsDouble,
+    DecimalAsText,
+    Encoded(BinaryMode),
+    Days,
+    Time(TimeUnit),
+    Timestamp(TimeUnit),
+    IsoDate,
+    IsoTime,
+    /// With this many digits after the seconds; with 0, as many as it takes.
+    IsoTimestamp {
+        digits: u8,
+    },
+    /// Read from the type's text.
+    Parsed(Parser),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Parser {
+    Bit,
+    Bits,
+    ZonedTime,
+    IntervalAsMicros,
+    IntervalAsText,
+    HstoreAsJson,
+    HstoreAsMap,
+    Point,
+    Geometry,
+    Geography,
+    Vector,
+    HalfVector,
+    SparseVector,
+}
+
+/// One of Debezium's semantic types, by the end of its name.
+fn debezium(ty: Type, name: &str) -> Schema {
+    Schema::new(ty).named(format!("io.debezium.{name}")).with_version(1)
+}
+
+pub(super) fn enum_schema(allowed: &str) -> Schema {
+    debezium(Type::String, "data.Enum").with_parameter("allowed", allowed)
+}
+
+pub(super) fn structure<const N: usize>(fields: [(&str, Schema); N]) -> Type {
+    Type::Struct(fields.into_iter().map(|(name, schema)| Field::new(name, schema)).collect())
+}
+
+fn documented(schema: Schema, doc: &str) -> Schema {
+    Schema { doc: Some(doc.to_owned()), ..schema }
+}
+
+fn map(key: Type, value: Schema) -> Schema {
+    Schema::new(Type::Map { key: Box::new(Schema::new(key)), value: Box::new(value) })
+}
+
+impl Form {
+    /// The form of `ty` under `options`, and the schema of what it yields.
+    pub fn of(ty: &PgType, options: &ViewOptions) -> (Self, Schema) {
+        match ty {
+            PgType::Bool | PgType::Int16 | PgType::Int32 | PgType::Int64 | PgType::Float32 | PgType::Float64 => {
+                (Self::Same, ty.schema())
+            }
+            PgType::Numeric(declared) => {
+                Self::of_decimal(declared.map(|(precision, scale)| (Some(precision), scale)), options.decimals)
+            }
+            PgType::Money { scale } => Self::of_decimal(Some((None, *scale)), options.decimals),
+            PgType::Bytea if options.binaries == BinaryMode::Bytes => (Self::Same, ty.schema()),
+            PgType::Bytea => (Self::Encoded(options.binaries), Schema::new(Type::String)),
+            PgType::Date => match options.times {
+                TimeMode::Connect => (Self::Days, ty.schema()),
+                TimeMode::IsoString => (Self::IsoDate, debezium(Type::String, "time.IsoDate")),
+                _ => (Self::Days, debezium(Type::Int32, "time.Date")),
+            },
+            PgType::Time { digits } => Self::of_time(*digits, options.times),
+            PgType::Timestamp { digits, utc: false } => Self::of_timestamp(*digits, options.times),
+            PgType::Timestamp { digits, utc: true } => {
+                (Self::IsoTimestamp { digits: *digits }, debezium(Type::String, "time.ZonedTimestamp"))
+            }
+            PgType::Uuid => (Self::Same, Schema::new(Type::String).named(UUID).with_version(1)),
+            PgType::Json => (Self::Same, debezium(Type::String, "data.Json")),
+            PgType::Enum(labels) => (Self::Same, enum_schema(&labels.join(","))),
+            PgType::Array { element, .. } => {
+                let (form, schema) = Self::of(element, options);
+                let form = if form == Self::Same { form } else { Self::Array(Box::new(form)) };
+                (form, Schema::new(Type::Array(Box::new(schema.optional()))))
+            }
+            PgType::Text(syntax) => Self::of_text(*syntax, options),
+        }
+    }
+
+    fn of_decimal(declared: Option<(Option<u32>, i32)>, mode: DecimalMode) -> (Self, Schema) {
+        match (mode, declared) {
+            (DecimalMode::Double, _) => (Self::DecimalAsDouble, Schema::new(Type::Float64)),
+            (DecimalMode::String, _) => (Self::DecimalAsText, Schema::new(Type::String)),
+            (DecimalMode::Precise, None) => {
+                let fields = structure([("scale", Schema::new(Type::Int32)), ("value", Schema::new(Type::Bytes))]);
+                let schema = documented(debezium(fields, "data.VariableScaleDecimal"), "Variable scaled decimal");
+                (Self::VariableScaleDecimal, schema)
+            }
+            // Avro allows only a scale from 0 to the precision, so other numerics are widened.
+            (DecimalMode::Precise, Some((precision, declared_scale))) => {
+                let scale = declared_scale.max(0);
+                let precision = precision.map(|digits| (digits + declared_scale.abs_diff(scale)).max(scale as u32));
+                (Self::Decimal { scale }, Schema::new(Type::Decimal { precision, scale: Some(scale) }))
+            }
+        }
+    }
+
+    fn of_time(digits: u8, mode: TimeMode) -> (Self, Schema) {
+        match mode {
+            TimeMode::Adaptive if digits <= 3 => (Self::Time(TimeUnit::Millis), debezium(Type::Int32, "time.Time")),
+            TimeMode::Connect => (Self::Time(TimeUnit::Millis), Schema::new(Type::Time(TimeUnit::Millis))),
+            TimeMode::Nanoseconds => (Self::Time(TimeUnit::Nanos), debezium(Type::Int64, "time.NanoTime")),
+            TimeMode::IsoString => (Self::IsoTime, debezium(Type::String, "time.IsoTime")),
+            _ => (Self::Same, debezium(Type::Int64, "time.MicroTime")),
+        }
+    }
+
+    fn of_timestamp(digits: u8, mode: TimeMode) -> (Self, Schema) {
+        let counted = |unit, name| (Self::Timestamp(unit), debezium(Type::Int64, name));
+        match mode {
+            TimeMode::Adaptive | TimeMode::AdaptiveTimeMicroseconds if digits <= 3 => {
+                counted(TimeUnit::Millis, "time.Timestamp")
+            }
+            TimeMode::Connect => {
+                let unit = TimeUnit::Millis;
+                (Self::Timestamp(unit), Schema::new(Type::Timestamp { unit, utc: true }))
+            }
+            TimeMode::Nanoseconds => counted(TimeUnit::Nanos, "time.NanoTimestamp"),
+            TimeMode::IsoString => (Self::IsoTimestamp { digits: 0 }, debezium(Type::String, "time.IsoTimestamp")),
+            _ => counted(TimeUnit::Micros, "time.MicroTimestamp"),
+        }
+    }
+
+    fn of_text(syntax: Syntax, options: &ViewOptions) -> (Self, Schema) {
+        let plain = Schema::new;
+        let srid = || ("srid", plain(Type::Int32).optional());
+        let (parser, schema) = match syntax {
+            Syntax::Characters | Syntax::Other => return (Self::Same, plain(Type::String)),
+            Syntax::Xml => return (Self::Same, debezium(Type::String, "data.Xml")),
+            Syntax::TsVector => return (Self::Same, debezium(Type::String, "data.Tsvector")),
+            Syntax::Ltree => return (Self::Same, debezium(Type::String, "data.Ltree")),
+            Syntax::Bits { max_length: 1 } => (Parser::Bit, plain(Type::Bool)),
+            Syntax::Bits { max_length } => {
+                (Parser::Bits, debezium(Type::Bytes, "data.Bits").with_parameter("length", max_length))
+            }
+            Syntax::TimeWithZone => (Parser::ZonedTime, debezium(Type::String, "time.ZonedTime")),
+            Syntax::Interval if options.intervals_as_text => {
+                (Parser::IntervalAsText, debezium(Type::String, "time.Interval"))
+            }
+            Syntax::Interval => (Parser::IntervalAsMicros, debezium(Type::Int64, "time.MicroDuration")),
+            Syntax::Hstore if options.hstores_as_maps => {
+                (Parser::HstoreAsMap, map(Type::String, plain(Type::String).optional()))
+            }
+            Syntax::Hstore => (Parser::HstoreAsJson, debezium(Type::String, "data.Json")),
+            Syntax::Point => {
+                let wkb = ("wkb", plain(Type::Bytes).optional());
+                let fields = structure([("x", plain(Type::Float64)), ("y", plain(Type::Float64)), wkb, srid()]);
+                (Parser::Point, documented(debezium(fields, "data.geometry.Point"), "Geometry (POINT)"))
+            }
+            Syntax::Geometry => {
+                let extensions = ("extensions", map(Type::String, plain(Type::String)).optional());
+                let fields = structure([("wkb", plain(Type::Bytes)), srid(), extensions]);
+                let schema = debezium(fields, "data.geometry.Geometry").with_version(2).optional();
+                (Parser::Geometry, documented(schema, "Geometry"))
+            }
+            Syntax::Geography => {
+                let fields = structure([("wkb", plain(Type::Bytes)), srid()]);
+                (Parser::Geography, documented(debezium(fields, "data.geometry.Geography"), "Geography"))
+            }
+            Syntax::Vector => {
+                (Parser::Vector, debezium(Type::Array(Box::new(plain(Type::Float64))), "data.DoubleVector"))
+            }
+            Syntax::HalfVector => {
+                (Parser::HalfVector, debezium(Type::Array(Box::new(plain(Type::Float32))), "data.FloatVector"))
+            }
+            Syntax::SparseVector => {
+                let fields =
+                    structure([("dimensions", plain(Type::Int16)), ("vector", map(Type::Int16, plain(Type::Float64)))]);
+                (Parser::SparseVector, documented(debezium(fields, "data.SparseDoubleVector"), "Sparse double vector"))
+            }
+        };
+        (Self::Parsed(parser), schema)
+    }
+
+    /// In place. Null stays null.
+    #[inline]
+    pub fn convert(&self, value: &mut Value, strings: &mut Strings) -> Result<(), Refusal> {
+        match (self, &mut *value) {
+            (Self::Same, _) | (_, Value::Null) => {}
+            (Self::Decimal { scale }, Value::Decimal(number)) if number.scale() == *scale => {}
+            (Self::Days, Value::Int(days)) => *days = temporal::days(*days),
+            (Self::Time(unit), Value::Int(micros)) => *micros = temporal::time(*micros, *unit),
+            (Self::Timestamp(unit), Value::Int(micros)) => *micros = temporal::timestamp(*micros, *unit)?,
+            (Self::IsoTimestamp { digits }, Value::Int(micros)) => *value = strings.timestamp(*micros, *digits),
+            _ => self.convert_uncommon(value, strings)?,
+        }
+        Ok(())
+    }
+
+    fn convert_uncommon(&self, value: &mut Value, strings: &mut Strings) -> Result<(), Refusal> {
+        *value = match (self, &mut *value) {
+            (Self::Array(form), Value::Array(items)) => {
+                return items.iter_mut().try_for_each(|item| form.convert(item, strings));
+            }
+            (Self::Decimal { scale }, Value::Decimal(number)) => {
+                Value::Decimal(number.rescale(*scale).ok_or(UNREADABLE)?)
+            }
+            (Self::VariableScaleDecimal, Value::Decimal(number)) => variable_scale(number).ok_or(UNREADABLE)?,
+            (Self::Decimal { .. } | Self::VariableScaleDecimal, Value::Double(_)) => {
+                return Err("is NaN or infinite, which decimal.handling.mode=precise cannot hold; \
+                     decimal.handling.mode=string or double can");
+            }
+            (Self::DecimalAsDouble, Value::Double(_)) => return Ok(()),
+            (Self::DecimalAsDouble, Value::Decimal(number)) => Value::Double(double(number)?),
+            (Self::DecimalAsText, Value::Decimal(number)) => strings.display(number),
+            (Self::DecimalAsText, Value::Double(special)) => Value::text(match *special {
+                f64::INFINITY => "POSITIVE_INFINITY",
+                f64::NEG_INFINITY => "NEGATIVE_INFINITY",
+                _ => "NAN",
+            }),
+            (Self::Encoded(BinaryMode::Base64), Value::Bytes(bytes)) => Value::text(STANDARD.encode(bytes)),
+            (Self::Encoded(BinaryMode::Base64UrlSafe), Value::Bytes(bytes)) => Value::text(URL_SAFE.encode(bytes)),
+            (Self::Encoded(_), Value::Bytes(bytes)) => Value::text(hex::encode(bytes)),
+            (Self::IsoDate, Value::Int(days)) => strings.date(*days),
+            (Self::IsoTime, Value::Int(micros)) => strings.time(*micros),
+            (Self::Parsed(parser), Value::Text(text)) => parser.parse(text, strings)?,
+            _ => return Err(UNREADABLE),
+        };
+        Ok(())
+    }
+}
+
+impl Parser {
+    fn parse(self, text: &str, strings: &mut Strings) -> Result<Value, Refusal> {
+        let parsed = match self {
+            Self::Bit if text.is_empty() => {
+                return Err("is an empty bit string, which a boolean cannot hold; a contract can");
+            }
+            Self::Bit => Some(Value::Bool(text == "1")),
+            Self::Bits => Some(textual::bits(text)),
+            Self::ZonedTime => temporal::time_in_utc(text).map(|micros| strings.time(micros)),
+            Self::IntervalAsMicros => {
+                let micros = temporal::Interval::parse(text).and_then(|interval| interval.micros());
+                return micros.map(Value::Int).ok_or(
+                    "is too long for interval.handling.mode=numeric to hold; interval.handling.mode=string can",
+                );
+            }
+            Self::IntervalAsText if text.ends_with("infinity") => Some(Value::text(text)),
+            Self::IntervalAsText => temporal::Interval::parse(text).map(|interval| strings.display(&interval)),
+            Self::HstoreAsJson => textual::hstore_as_json(text),
+            Self::HstoreAsMap => textual::hstore_as_map(text),
+            Self::Point => textual::point(text),
+            Self::Geometry => textual::spatial(text).map(|(wkb, srid)| Value::Record(vec![wkb, srid, Value::Null])),
+            Self::Geography => textual::spatial(text).map(|(wkb, srid)| Value::Record(vec![wkb, srid])),
+            Self::Vector => textual::vector(text, Value::Double),
+            Self::HalfVector => textual::vector(text, Value::Float),
+            Self::SparseVector => {
+                return textual::sparse_vector(text)
+                    .ok_or("has over 32767 dimensions, which Debezium's sparse vector cannot hold; a contract can");
+            }
+        };
+        parsed.ok_or(UNREADABLE)
+    }
+}
+
+fn variable_scale(number: &Decimal) -> Option<Value> {
+    let shortest = number.normalized();
+    let number = if shortest.scale() < 0 { number.rescale(0)? } else { shortest };
+    let unscaled = number.with_be_bytes(Bytes::copy_from_slice);
+    Some(Value::Record(vec![Value::Int(number.scale().into()), Value::Bytes(unscaled)]))
+}
+
+/// The nearest double, unless that is an infinity or a zero that the number is not.
+fn double(number: &Decimal) -> Result<f64, Refusal> {
+    let nearest = number.to_string().parse().ok();
+    nearest
+        .filter(|nearest: &f64| nearest.is_finite() && (*nearest != 0.0 || number.normalized() == Decimal::new(0, 0)))
+        .ok_or("is out of range for decimal.handling.mode=double; decimal.handling.mode=string or precise can hold it")
+}

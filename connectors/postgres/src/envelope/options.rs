@@ -1,0 +1,131 @@
+//! The options that shape the envelope.
+
+use lockgate_connector::{Kind, OptionSpec, Options};
+use lockgate_schemas::Bytes;
+
+pub(crate) const DEFAULT_PLACEHOLDER: &str = "__debezium_unavailable_value";
+
+const DECIMALS: &str = "decimal.handling.mode";
+const TIMES: &str = "time.precision.mode";
+const BINARIES: &str = "binary.handling.mode";
+const INTERVALS: &str = "interval.handling.mode";
+const HSTORES: &str = "hstore.handling.mode";
+const PLACEHOLDER: &str = "unavailable.value.placeholder";
+const TOMBSTONES: &str = "tombstones.on.delete";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum DecimalMode {
+    Precise,
+    Double,
+    String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum TimeMode {
+    Adaptive,
+    AdaptiveTimeMicroseconds,
+    Connect,
+    Microseconds,
+    Nanoseconds,
+    IsoString,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum BinaryMode {
+    Bytes,
+    Base64,
+    Base64UrlSafe,
+    Hex,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ViewOptions {
+    pub(super) decimals: DecimalMode,
+    pub(super) times: TimeMode,
+    pub(super) binaries: BinaryMode,
+    pub(super) intervals_as_text: bool,
+    pub(super) hstores_as_maps: bool,
+    pub(super) placeholder: Bytes,
+    pub(super) tombstones: bool,
+}
+
+impl ViewOptions {
+    pub fn specs() -> Vec<OptionSpec> {
+        let choice = |name, choices: &'static [&'static str], help| {
+            OptionSpec::new(name, Kind::Choice(choices), help).default(choices[0])
+        };
+        vec![
+            choice(DECIMALS, &["precise", "double", "string"], "The form of numeric and money values."),
+            choice(
+                TIMES,
+                &["adaptive", "adaptive_time_microseconds", "connect", "microseconds", "nanoseconds", "isostring"],
+                "The form of date, time and timestamp values. \"connect\" keeps only milliseconds.",
+            ),
+            choice(BINARIES, &["bytes", "base64", "base64-url-safe", "hex"], "The form of bytea values."),
+            choice(INTERVALS, &["numeric", "string"], "Intervals as approximate microseconds, or as exact ISO text."),
+            choice(HSTORES, &["json", "map"], "The form of hstore values."),
+            OptionSpec::new(
+                PLACEHOLDER,
+                Kind::Text,
+                "Stands for a large unchanged value whose row was gone when it was read again. \
+                 After \"hex:\" come bytes in hexadecimal.",
+            )
+            .default(DEFAULT_PLACEHOLDER)
+            .aliases(&["toasted.value.placeholder"]),
+            OptionSpec::new(TOMBSTONES, Kind::Bool, "Whether a tombstone follows each delete.").default("true"),
+            OptionSpec::refused("money.fraction.digits").default("2"),
+            OptionSpec::refused("include.unknown.datatypes"),
+            OptionSpec::refused("include.schema.comments").default("false"),
+            OptionSpec::refused("event.converting.failure.handling.mode").default("fail"),
+            OptionSpec::refused("extended.headers.enabled").default("false"),
+            OptionSpec::refused("schema.name.adjustment.mode").default("none"),
+            OptionSpec::refused("field.name.adjustment.mode").default("none"),
+            OptionSpec::refused("sanitize.field.names").default("false"),
+            OptionSpec::refused("column.propagate.source.type"),
+            OptionSpec::refused("datatype.propagate.source.type"),
+            OptionSpec::refused("converters"),
+            OptionSpec::refused("sourceinfo.struct.maker")
+                .default("io.debezium.connector.postgresql.PostgresSourceInfoStructMaker"),
+        ]
+    }
+
+    pub fn read(options: &Options) -> Self {
+        let placeholder = placeholder_bytes(options.text(PLACEHOLDER)).unwrap_or_else(|| {
+            options.reject(PLACEHOLDER, "\"hex:\" must be followed by pairs of hexadecimal digits");
+            DEFAULT_PLACEHOLDER.into()
+        });
+        Self {
+            decimals: match options.text(DECIMALS) {
+                "double" => DecimalMode::Double,
+                "string" => DecimalMode::String,
+                _ => DecimalMode::Precise,
+            },
+            times: match options.text(TIMES) {
+                "adaptive_time_microseconds" => TimeMode::AdaptiveTimeMicroseconds,
+                "connect" => TimeMode::Connect,
+                "microseconds" => TimeMode::Microseconds,
+                "nanoseconds" => TimeMode::Nanoseconds,
+                "isostring" => TimeMode::IsoString,
+                _ => TimeMode::Adaptive,
+            },
+            binaries: match options.text(BINARIES) {
+                "base64" => BinaryMode::Base64,
+                "base64-url-safe" => BinaryMode::Base64UrlSafe,
+                "hex" => BinaryMode::Hex,
+                _ => BinaryMode::Bytes,
+            },
+            intervals_as_text: options.text(INTERVALS) == "string",
+            hstores_as_maps: options.text(HSTORES) == "map",
+            placeholder,
+            tombstones: options.flag(TOMBSTONES),
+        }
+    }
+}
+
+/// The bytes that a value of `unavailable.value.placeholder` stands for.
+pub(crate) fn placeholder_bytes(option: &str) -> Option<Bytes> {
+    match option.strip_prefix("hex:") {
+        Some(digits) => hex::decode(digits).ok().filter(|bytes| !bytes.is_empty()).map(Bytes::from),
+        None => Some(option.to_owned().into()),
+    }
+}
