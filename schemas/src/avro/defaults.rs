@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::binary::{write_block, write_bytes, write_long};
 use super::{AvroField, AvroSchema, Decoder, NodeId, Shape};
 use crate::error::{Located, clip};
-use crate::json::non_finite;
+use crate::json::text::non_finite;
 use crate::{SchemaError, Value};
 
 impl AvroSchema {

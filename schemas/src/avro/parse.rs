@@ -254,7 +254,7 @@ fn attributes(object: &Object, structure: &[&str]) -> Object {
     other.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-pub(super) fn primitive(name: &str) -> Option<Shape> {
+fn primitive(name: &str) -> Option<Shape> {
     use Shape::{Boolean, Bytes, Double, Float, Int, Long, Null, String};
     [Null, Boolean, Int, Long, Float, Double, Bytes, String].into_iter().find(|shape| shape.type_name() == name)
 }

@@ -99,6 +99,29 @@ impl Plan {
 }
 
 impl Step {
+    pub fn description(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Boolean => "boolean",
+            Self::Int { .. } => "int",
+            Self::Long => "long",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::String => "string",
+            Self::Bytes { .. } => "byte string",
+            Self::Decimal { .. } => "decimal",
+            Self::Uuid { .. } => "UUID",
+            Self::Date => "date",
+            Self::Time(_) => "time",
+            Self::Timestamp { .. } => "timestamp",
+            Self::Enum(_) => "enum",
+            Self::Array(_) => "array",
+            Self::Map(_) | Self::Entries { .. } => "map",
+            Self::Record(_) => "record",
+            Self::Union { .. } => "union",
+        }
+    }
+
     /// The Connect type of a step that holds no others and lists no symbols.
     pub fn scalar_type(&self) -> Option<Type> {
         Some(match *self {

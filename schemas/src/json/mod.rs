@@ -1,7 +1,13 @@
-//! JSON: Kafka Connect's converter format, and plain JSON for people.
+//! JSON: the format of Kafka's `JsonConverter`, and plain JSON for people.
 
+mod decode;
+mod encode;
 pub(crate) mod plain;
+mod read_typed;
+mod read_untyped;
+mod schema;
 pub(crate) mod text;
 
+pub use decode::Decoder;
+pub use encode::{Encoder, Options};
 pub use plain::{describe_key, write_plain};
-pub(crate) use text::non_finite;
