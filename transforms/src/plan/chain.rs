@@ -1,0 +1,195 @@
+//! Works out one chain's steps for a table.
+
+use lockgate_schemas::Field;
+
+use super::fill::{Fill, Filler};
+use crate::definition::{Action, Chain, Step};
+use crate::expression::{Absence, Draft, Expression, Findings, Kind, Node, Op, Path, Scope, check};
+use crate::misfit::Outcome;
+use crate::suggest::did_you_mean;
+
+#[derive(Debug)]
+pub struct PreparedChain {
+    pub when: Option<Condition>,
+    pub filters: Vec<Condition>,
+    pub fields: Vec<Fill>,
+}
+
+#[derive(Debug)]
+pub struct Condition {
+    place: String,
+    pub node: Node,
+}
+
+impl Condition {
+    #[inline]
+    pub fn holds<'a>(&'a self, scope: &Scope<'a>) -> Outcome<bool> {
+        self.node.test(scope).map_err(|fault| fault.within(&self.place))
+    }
+}
+
+/// A chain, and what stands in the way of using it.
+pub struct Checked {
+    pub name: String,
+    pub chain: PreparedChain,
+    pub key: Vec<Fill>,
+    pub mistakes: Vec<String>,
+    /// Why it names what the table does not have.
+    pub lacking: Option<String>,
+    /// Why some field gets no value.
+    pub unfilled: Option<String>,
+    pub steps_set_aside: Vec<String>,
+}
+
+pub fn check_chain(
+    number: usize,
+    chain: &Chain,
+    key: &[Field],
+    fields: &[Field],
+    findings: &mut Findings<'_>,
+) -> Checked {
+    let name = format!("chain {number}");
+    let mut steps = Steps {
+        findings,
+        readable: Draft::default(),
+        result: Draft::default(),
+        filters: Vec::new(),
+        set_aside: Vec::new(),
+    };
+    let when = chain.when.as_ref().map(|when| steps.condition(format!("{name}, when"), when, Absence::Lacking));
+    for (at, step) in chain.steps.iter().enumerate() {
+        steps.take(&format!("{name}, step {}", at + 1), step);
+    }
+    let Steps { result, filters, set_aside, .. } = steps;
+    let place =
+        if number == 1 && when.is_none() && chain.steps.is_empty() { String::new() } else { format!("{name}, ") };
+    let mut filler = Filler { place: &place, result: &result, findings, unfilled: Vec::new() };
+    let fields = filler.fill(&[], fields);
+    let unfilled = std::mem::take(&mut filler.unfilled);
+    let mistakes = std::mem::take(&mut filler.findings.mistakes);
+    // A key field is also a field of the record, so its mistakes are already known.
+    let key = filler.fill(&[], key);
+    findings.mistakes.clear();
+    Checked {
+        name,
+        chain: PreparedChain { when, filters, fields },
+        key,
+        mistakes,
+        lacking: take_lacking(findings, 0),
+        unfilled: describe_unfilled(&unfilled, findings),
+        steps_set_aside: set_aside,
+    }
+}
+
+struct Steps<'a, 't> {
+    findings: &'a mut Findings<'t>,
+    /// What `row` means to the next step. A renamed value can still be read by its old name.
+    readable: Draft,
+    /// What fills the fields.
+    result: Draft,
+    filters: Vec<Condition>,
+    set_aside: Vec<String>,
+}
+
+impl Steps<'_, '_> {
+    fn condition(&mut self, place: String, expression: &Expression, absence: Absence) -> Condition {
+        let node = check(expression, &place, &self.readable, absence, self.findings);
+        Condition { node: self.findings.condition(&place, node), place }
+    }
+
+    fn take(&mut self, place: &str, step: &Step) {
+        let when = step.when.as_ref().map(|when| self.condition(format!("{place}, when"), when, Absence::False).node);
+        if when.as_ref().is_some_and(|when| when.is(false)) {
+            self.set_aside.push(format!("{place} is set aside: its `when` never holds for this table"));
+            return;
+        }
+        let when = when.filter(|when| !when.is(true));
+        let (lacked, mistaken) = (self.findings.lacking.len(), self.findings.mistakes.len());
+        let mut values = self.values(place, &step.action);
+        // The rows that reach a step which cannot run must not get past it unchanged.
+        if when.is_some()
+            && let Some(lacking) = take_lacking(self.findings, lacked)
+        {
+            self.findings.mistakes.truncate(mistaken);
+            self.set_aside.push(format!("{place} is a misfit for any row that passes its `when`: {lacking}"));
+            values.fill(Node::leaf(Op::Fail(format!("{place} applies, but {lacking}")), Kind::Null));
+        }
+        if let Err(mistake) = self.store(place, &step.action, values, when) {
+            self.findings.mistakes.push(format!("{place}: {mistake}"));
+        }
+    }
+
+    /// One for each of the action's targets, or a filter's test.
+    fn values(&mut self, place: &str, action: &Action) -> Vec<Node> {
+        match action {
+            Action::Filter(test) => vec![self.condition(format!("{place}, filter"), test, Absence::Lacking).node],
+            Action::Set(values) => {
+                let value = |(target, expression): (&Path, &Expression)| {
+                    let place = format!("{place}, set `{}`", target.join("."));
+                    check(expression, &place, &self.readable, Absence::Lacking, self.findings)
+                };
+                values.iter().map(value).collect()
+            }
+            Action::Rename(names) => {
+                let value = |from: &Path| {
+                    let path = self.source_path(from);
+                    let read = self.findings.read(&self.readable, &path);
+                    self.findings.or_note(&format!("{place}, rename `{}`", from.join(".")), read)
+                };
+                names.keys().map(value).collect()
+            }
+        }
+    }
+
+    /// A column may have dots in its own name.
+    fn source_path(&mut self, path: &Path) -> Path {
+        let whole = path.join(".");
+        self.findings.columns.extend((path.len() > 1).then(|| whole.clone()));
+        let columns = self.findings.table.map_or(&[][..], |table| &table.columns);
+        if columns.iter().any(|column| column.name == whole) { vec![whole] } else { path.clone() }
+    }
+
+    fn store(&mut self, place: &str, action: &Action, values: Vec<Node>, when: Option<Node>) -> Result<(), String> {
+        if let Action::Filter(_) = action {
+            let args = |test| when.iter().cloned().chain([test, Node::boolean(true)]).collect();
+            let guard =
+                |test| if when.is_some() { Node { op: Op::Choice, args: args(test), kind: Kind::Bool } } else { test };
+            let place = format!("{place}, filter");
+            self.filters.extend(values.into_iter().map(|test| Condition { place: place.clone(), node: guard(test) }));
+            return Ok(());
+        }
+        let mut assignments: Vec<_> = action.targets().into_iter().zip(values).collect();
+        // A record is set before its parts.
+        assignments.sort_by_key(|(target, _)| *target);
+        if let Action::Rename(names) = action {
+            for from in names.keys() {
+                let from = self.source_path(from);
+                self.result.assign(&from, Node::unfilled(), when.as_ref(), self.findings)?;
+            }
+        }
+        for (target, value) in assignments {
+            self.readable.assign(target, value.clone(), when.as_ref(), self.findings)?;
+            self.result.assign(target, value, when.as_ref(), self.findings)?;
+        }
+        Ok(())
+    }
+}
+
+fn with_nearest_column(name: &str, findings: &Findings<'_>) -> String {
+    let columns = findings.table.iter().flat_map(|table| &table.columns).map(|column| column.name.as_str());
+    format!("`{name}`{}", did_you_mean(name, columns.filter(|column| *column != name)))
+}
+
+/// Takes the lacking columns that were noted after the first `kept`.
+fn take_lacking(findings: &mut Findings<'_>, kept: usize) -> Option<String> {
+    let mut names = findings.lacking.split_off(kept);
+    names.sort();
+    names.dedup();
+    let names: Vec<_> = names.iter().map(|name| with_nearest_column(name, findings)).collect();
+    (!names.is_empty()).then(|| format!("the table has no column {}", names.join(", ")))
+}
+
+fn describe_unfilled(fields: &[Path], findings: &Findings<'_>) -> Option<String> {
+    let names: Vec<_> = fields.iter().map(|path| with_nearest_column(&path.join("."), findings)).collect();
+    (!names.is_empty()).then(|| format!("no column or step fills the field {}", names.join(", ")))
+}
