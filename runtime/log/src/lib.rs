@@ -6,6 +6,7 @@
 mod common;
 mod embedded;
 mod interface;
+mod kafka;
 mod records;
 mod sqlite;
 mod stale;
@@ -13,5 +14,6 @@ mod stale;
 pub use common::check_topic_name;
 pub use embedded::{EmbeddedOptions, open_embedded};
 pub use interface::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+pub use kafka::{KafkaOptions, check_producer_settings, open_kafka};
 pub use records::{Record, RecordBuffer, RecordView};
 pub use stale::StaleKeys;

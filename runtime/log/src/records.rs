@@ -129,4 +129,21 @@ impl RecordBuffer {
             headers: &self.headers[entry.headers.clone()],
         })
     }
+
+    /// The records as they are read, all sharing `data`, given each one's offset and timestamp.
+    pub(crate) fn into_records(self, places: Vec<(i64, i64)>) -> Vec<Record> {
+        let data = Bytes::from(self.data);
+        let share = |range: Option<Range<usize>>| range.map(|range| data.slice(range));
+        let header = |(name, value): &HeaderRanges| (data.slice(name.clone()), share(value.clone()));
+        let record = |(entry, (offset, timestamp_ms)): (Entry, _)| Record {
+            topic: self.topics[entry.topic].clone(),
+            partition: entry.partition.unwrap_or_default(),
+            offset,
+            timestamp_ms,
+            key: share(entry.key),
+            value: share(entry.value),
+            headers: self.headers[entry.headers].iter().map(header).collect(),
+        };
+        self.entries.into_iter().zip(places).map(record).collect()
+    }
 }

@@ -1,0 +1,273 @@
+//! Topics, watermarks and group offsets, over one client. Every call blocks.
+
+use std::collections::BTreeMap;
+use std::ptr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::bindings::rd_kafka_IsolationLevel_t as Isolation;
+use rdkafka::bindings::rd_kafka_admin_op_t::*;
+use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaType};
+use rdkafka::{Offset, TopicPartitionList, bindings as sys};
+
+use super::client::{Client, Event, Owned, c_string, millis};
+use super::failure::{Failure, Outcome, check, check_borrowed, check_owned, check_with, text};
+use super::settings::Properties;
+use crate::{Offsets, TopicSpec, Watermarks};
+
+pub(super) const REQUEST_WAIT: Duration = Duration::from_secs(20);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+/// At start, a broker that refuses us gets this long to change its mind, and a silent one longer.
+const REFUSED_WAIT: Duration = Duration::from_secs(3);
+const SILENT_WAIT: Duration = Duration::from_secs(15);
+
+/// Which end of a partition to ask for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    /// Past all that was written.
+    Written,
+    /// At the first transaction that is still open.
+    Settled,
+}
+
+pub(super) struct Admin {
+    client: Client,
+}
+
+impl Admin {
+    /// Also returns the cluster's id.
+    pub fn connect(properties: Properties) -> Outcome<(Self, String)> {
+        let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties)?;
+        let (started, mut refusal) = (Instant::now(), None);
+        loop {
+            if let Some(id) = client.cluster_id(Duration::from_millis(250)) {
+                return Ok((Self { client }, id));
+            }
+            client.serve_events()?;
+            refusal = client.take_trouble().or(refusal);
+            match refusal {
+                Some(refusal) if refusal.is_permanent() || started.elapsed() > REFUSED_WAIT => return Err(refusal),
+                _ if started.elapsed() > SILENT_WAIT => return Err(Failure::new(Code::OperationTimedOut, "no answer")),
+                _ => {}
+            }
+        }
+    }
+
+    /// Repeats `attempt` while leaders and coordinators are being chosen, or news is on its way.
+    pub fn patiently<T>(&self, mut attempt: impl FnMut() -> Outcome<T>) -> Outcome<T> {
+        let started = Instant::now();
+        loop {
+            match attempt().map_err(|failure| self.client.explain(failure)) {
+                Err(failure) if !failure.is_permanent() && started.elapsed() < REQUEST_WAIT => {
+                    std::thread::sleep(RETRY_PAUSE);
+                }
+                outcome => return self.client.serve_events().and(outcome),
+            }
+        }
+    }
+
+    /// Every topic, with its number of partitions.
+    pub fn topics(&self) -> Outcome<BTreeMap<String, usize>> {
+        let metadata = self.client.metadata(None, REQUEST_WAIT)?;
+        let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty());
+        Ok(topics.map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect())
+    }
+
+    /// Zero if there is no such topic.
+    pub fn partitions(&self, topic: &str) -> Outcome<usize> {
+        let metadata = self.client.metadata(Some(topic), REQUEST_WAIT)?;
+        let Some(topic) = metadata.topics().first() else { return Ok(0) };
+        match topic.error().map_or(Ok(()), check) {
+            Err(failure) if matches!(failure.code, Code::UnknownTopicOrPartition | Code::InvalidTopic) => Ok(0),
+            outcome => outcome.map(|()| topic.partitions().len()),
+        }
+    }
+
+    pub fn watermarks(&self, topic: &str, end: End) -> Outcome<Vec<Watermarks>> {
+        let partitions = self.partitions(topic)?;
+        if partitions == 0 {
+            return Ok(Vec::new());
+        }
+        let starts = self.list_offsets(topic, partitions, Offset::Beginning, end)?;
+        let ends = self.list_offsets(topic, partitions, Offset::End, end)?;
+        Ok(starts.into_iter().zip(ends).map(|(start, end)| Watermarks { start, end }).collect())
+    }
+
+    fn list_offsets(&self, topic: &str, partitions: usize, which: Offset, end: End) -> Outcome<Vec<i64>> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(topic, 0, partitions as i32 - 1);
+        list.set_all_offsets(which)?;
+        let isolation = match end {
+            End::Written => Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED,
+            End::Settled => Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
+        };
+        let mut offsets = vec![-1; partitions];
+        // SAFETY: see `request`.
+        unsafe {
+            let answer = self.request(RD_KAFKA_ADMIN_OP_LISTOFFSETS, |client, options, queue| {
+                check_owned(sys::rd_kafka_AdminOptions_set_isolation_level(options, isolation))?;
+                sys::rd_kafka_ListOffsets(client, list.ptr(), options, queue);
+                Ok(())
+            })?;
+            for &info in items(answer.get(), sys::rd_kafka_ListOffsets_result_infos) {
+                let partition = &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info);
+                check(partition.err)?;
+                if let Some(offset) = offsets.get_mut(partition.partition as usize) {
+                    *offset = partition.offset;
+                }
+            }
+        }
+        if offsets.iter().any(|offset| *offset < 0) {
+            return Err(Failure::new(Code::LeaderNotAvailable, "a partition has no leader"));
+        }
+        Ok(offsets)
+    }
+
+    /// Succeeds also if the topic is there already.
+    pub fn create_topic(&self, name: &str, spec: &TopicSpec) -> Outcome {
+        let name = c_string(name)?;
+        let partitions = spec.partitions.map_or(-1, |count| count.try_into().unwrap_or(i32::MAX));
+        let replicas = spec.replication_factor.map_or(-1, i32::from);
+        // SAFETY: see `request`.
+        let created = unsafe {
+            let topic = sys::rd_kafka_NewTopic_new(name.as_ptr(), partitions, replicas, ptr::null_mut(), 0);
+            let topic = Owned::new(topic, sys::rd_kafka_NewTopic_destroy)?;
+            for (name, value) in &spec.config {
+                check(sys::rd_kafka_NewTopic_set_config(
+                    topic.get(),
+                    c_string(name)?.as_ptr(),
+                    c_string(value)?.as_ptr(),
+                ))?;
+            }
+            let answer = self.request(RD_KAFKA_ADMIN_OP_CREATETOPICS, |client, options, queue| {
+                sys::rd_kafka_CreateTopics(client, &mut topic.get(), 1, options, queue);
+                Ok(())
+            })?;
+            let result = only(answer.get(), sys::rd_kafka_CreateTopics_result_topics)?;
+            check_with(sys::rd_kafka_topic_result_error(result), sys::rd_kafka_topic_result_error_string(result))
+        };
+        created.or_else(|failure| if failure.code == Code::TopicAlreadyExists { Ok(()) } else { Err(failure) })
+    }
+
+    /// `None` if there is no such topic.
+    pub fn topic_config(&self, topic: &str) -> Outcome<Option<BTreeMap<String, String>>> {
+        if self.partitions(topic)? == 0 {
+            return Ok(None);
+        }
+        let name = c_string(topic)?;
+        // SAFETY: see `request`.
+        unsafe {
+            let resource =
+                sys::rd_kafka_ConfigResource_new(sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, name.as_ptr());
+            let resource = Owned::new(resource, sys::rd_kafka_ConfigResource_destroy)?;
+            let answer = self.request(RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, |client, options, queue| {
+                sys::rd_kafka_DescribeConfigs(client, &mut resource.get(), 1, options, queue);
+                Ok(())
+            })?;
+            let found = only(answer.get(), sys::rd_kafka_DescribeConfigs_result_resources)?;
+            check_with(sys::rd_kafka_ConfigResource_error(found), sys::rd_kafka_ConfigResource_error_string(found))?;
+            let entry =
+                |&entry| (text(sys::rd_kafka_ConfigEntry_name(entry)), text(sys::rd_kafka_ConfigEntry_value(entry)));
+            Ok(Some(items(found, sys::rd_kafka_ConfigResource_configs).iter().map(entry).collect()))
+        }
+    }
+
+    /// All that the group has committed.
+    pub fn group_offsets(&self, group: &str) -> Outcome<Offsets> {
+        let group = c_string(group)?;
+        // SAFETY: see `request`.
+        unsafe {
+            let query = sys::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), ptr::null());
+            let query = Owned::new(query, sys::rd_kafka_ListConsumerGroupOffsets_destroy)?;
+            let answer = self.request(RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, |client, options, queue| {
+                sys::rd_kafka_ListConsumerGroupOffsets(client, &mut query.get(), 1, options, queue);
+                Ok(())
+            })?;
+            group_result(only(answer.get(), sys::rd_kafka_ListConsumerGroupOffsets_result_groups)?)
+        }
+    }
+
+    pub fn commit_group_offsets(&self, group: &str, offsets: &Offsets) -> Outcome {
+        let group = c_string(group)?;
+        let mut list = TopicPartitionList::new();
+        for ((topic, partition), offset) in offsets {
+            c_string(topic)?;
+            list.add_partition(topic, *partition).set_offset(Offset::Offset(*offset))?;
+        }
+        // SAFETY: see `request`.
+        let committed = unsafe {
+            let change = sys::rd_kafka_AlterConsumerGroupOffsets_new(group.as_ptr(), list.ptr());
+            let change = Owned::new(change, sys::rd_kafka_AlterConsumerGroupOffsets_destroy)?;
+            self.request(RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS, |client, options, queue| {
+                sys::rd_kafka_AlterConsumerGroupOffsets(client, &mut change.get(), 1, options, queue);
+                Ok(())
+            })
+            .and_then(|answer| group_result(only(answer.get(), sys::rd_kafka_AlterConsumerGroupOffsets_result_groups)?))
+        };
+        committed.map(drop).map_err(|failure| match failure.code {
+            Code::UnknownMemberId => Failure::new(failure.code, "other consumers are active in the group: stop them"),
+            _ => failure,
+        })
+    }
+
+    /// Sends one request and waits for its answer, which is an event of the request's own kind.
+    ///
+    /// The callers rely on librdkafka's rules: it copies the arguments of a request, and all that
+    /// an answer points to lives as long as the event does.
+    fn request(
+        &self,
+        operation: sys::rd_kafka_admin_op_t,
+        send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t) -> Outcome,
+    ) -> Outcome<Event> {
+        let client = self.client.get();
+        // SAFETY: the client outlives the options and the queue, which are ours.
+        let (options, queue) = unsafe {
+            let options =
+                Owned::new(sys::rd_kafka_AdminOptions_new(client, operation), sys::rd_kafka_AdminOptions_destroy)?;
+            check(sys::rd_kafka_AdminOptions_set_request_timeout(
+                options.get(),
+                millis(REQUEST_WAIT),
+                ptr::null_mut(),
+                0,
+            ))?;
+            (options, Owned::new(sys::rd_kafka_queue_new(client), sys::rd_kafka_queue_destroy)?)
+        };
+        send(client, options.get(), queue.get())?;
+        let answer = queue.next(2 * REQUEST_WAIT).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"))?;
+        answer.outcome().map(|()| answer)
+    }
+}
+
+type ArrayGetter<Parent, Item> = unsafe extern "C" fn(*const Parent, *mut usize) -> *mut *const Item;
+
+/// # Safety
+/// `parent` is of the kind that `getter` expects, and outlives the slice.
+unsafe fn items<'a, Parent, Item>(parent: *const Parent, getter: ArrayGetter<Parent, Item>) -> &'a [*const Item] {
+    let mut count = 0;
+    let first = unsafe { getter(parent, &mut count) };
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
+}
+
+/// # Safety
+/// As for [`items`].
+unsafe fn only<Parent, Item>(parent: *const Parent, getter: ArrayGetter<Parent, Item>) -> Outcome<*const Item> {
+    unsafe { items(parent, getter) }.first().copied().ok_or_else(|| Failure::new(Code::BadMessage, "an empty answer"))
+}
+
+/// # Safety
+/// `result` is live.
+unsafe fn group_result(result: *const sys::rd_kafka_group_result_t) -> Outcome<Offsets> {
+    let mut offsets = Offsets::new();
+    unsafe {
+        check_borrowed(sys::rd_kafka_group_result_error(result))?;
+        let Some(list) = sys::rd_kafka_group_result_partitions(result).as_ref() else { return Ok(offsets) };
+        for partition in (0..list.cnt as usize).map(|index| &*list.elems.add(index)) {
+            check(partition.err)?;
+            if partition.offset >= 0 {
+                offsets.insert((Arc::from(text(partition.topic)), partition.partition), partition.offset);
+            }
+        }
+    }
+    Ok(offsets)
+}

@@ -1,0 +1,176 @@
+//! The log on Kafka, for one worker to a group id. librdkafka's calls block, so all of them are
+//! made off the async threads.
+
+mod admin;
+mod client;
+mod cluster;
+mod failure;
+mod producer;
+mod reader;
+mod security;
+mod settings;
+mod state;
+mod table;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::{FairMutex, Mutex};
+
+use self::admin::{Admin, End};
+use self::client::Detached;
+use self::cluster::Cluster;
+use self::reader::{Consumer, KafkaReader};
+pub use self::settings::check_producer_settings;
+use self::state::State;
+use self::table::Table;
+use self::writer::KafkaWriter;
+use crate::common::blocking;
+use crate::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+
+#[derive(Clone)]
+pub struct KafkaOptions {
+    pub bootstrap_servers: String,
+    /// Begins the names of the internal topics and the transactional ids.
+    pub group_id: String,
+    /// The whole worker config. Kafka's client settings in it go by their Java names.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// Fences any other worker with the same group id.
+pub async fn open_kafka(options: KafkaOptions) -> Result<Arc<dyn Log>> {
+    Ok(Arc::new(KafkaLog { parts: blocking(move || Parts::open(&options).map(Detached::new)).await? }))
+}
+
+struct KafkaLog {
+    parts: Detached<Parts>,
+}
+
+struct Parts {
+    cluster: Arc<Cluster>,
+    state: FairMutex<State>,
+    offsets: Mutex<Table>,
+}
+
+impl Parts {
+    fn open(options: &KafkaOptions) -> Result<Self> {
+        let replicas = |setting| match options.settings.get(setting).map(|count| count.trim()) {
+            None | Some("-1") => Ok(None),
+            Some(count) => match count.parse() {
+                Ok(count @ 1..) => Ok(Some(count)),
+                _ => Err(Error::Fatal(format!("`{setting}` must be a number of brokers, or -1 for their default"))),
+            },
+        };
+        let state_replicas = replicas("config.storage.replication.factor")?;
+        let offset_replicas = replicas("offset.storage.replication.factor")?;
+        let cluster = Arc::new(Cluster::connect(options)?);
+        // Both topics are vetted before anything is written or anyone is fenced.
+        let state = Table::open(cluster.clone(), cluster.state_topic.clone(), state_replicas)?;
+        let offsets = Table::open(cluster.clone(), cluster.offsets_topic.clone(), offset_replicas)?;
+        Ok(Self { state: State::take_over(cluster.clone(), state)?.into(), offsets: offsets.into(), cluster })
+    }
+
+    fn writer(&self, name: &str, options: &WriterOptions) -> Result<KafkaWriter> {
+        let cluster = &self.cluster;
+        let properties = cluster.settings.producer(&options.producer)?;
+        // A worker that was replaced must not fence the writers of its successor.
+        self.state.lock().check_owner()?;
+        let id = format!("{}-{name}", cluster.group_id);
+        KafkaWriter::open(cluster.clone(), id, cluster.offsets_topic.clone(), properties, options.buffer_bytes)
+    }
+}
+
+impl KafkaLog {
+    async fn with_parts<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Parts) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let parts = self.parts.get().clone();
+        blocking(move || work(&parts)).await
+    }
+}
+
+#[async_trait]
+impl Log for KafkaLog {
+    fn id(&self) -> &str {
+        &self.parts.get().cluster.id
+    }
+
+    async fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<()> {
+        self.parts.get().cluster.check_not_internal(name)?;
+        let (name, spec) = (name.to_owned(), spec.clone());
+        self.with_parts(move |parts| parts.cluster.ensure_topic(&name, &spec)).await
+    }
+
+    async fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        let name = name.to_owned();
+        self.with_parts(move |parts| parts.cluster.topic_config(&name)).await
+    }
+
+    async fn topics(&self) -> Result<BTreeMap<String, usize>> {
+        let mut topics = self.with_parts(|parts| parts.cluster.ask("list the topics", Admin::topics)).await?;
+        topics.retain(|name, _| !self.parts.get().cluster.is_internal(name));
+        Ok(topics)
+    }
+
+    async fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>> {
+        let topic = topic.to_owned();
+        self.with_parts(move |parts| parts.cluster.watermarks(&topic, End::Written)).await
+    }
+
+    async fn writer(&self, name: &str, options: WriterOptions) -> Result<Box<dyn Writer>> {
+        let name = name.to_owned();
+        Ok(Box::new(self.with_parts(move |parts| parts.writer(&name, &options)).await?))
+    }
+
+    async fn source_offset(&self, key: &str) -> Result<Option<String>> {
+        let key = key.to_owned();
+        self.with_parts(move |parts| Ok(parts.offsets.lock().read_to(End::Written)?.get(&key).cloned())).await
+    }
+
+    async fn reader(&self, from: &BTreeMap<(Arc<str>, i32), ReadFrom>, buffer_bytes: usize) -> Result<Box<dyn Reader>> {
+        let from = from.clone();
+        let open =
+            move |parts: &Parts| Consumer::open(parts.cluster.clone(), &from, buffer_bytes).map(KafkaReader::new);
+        Ok(Box::new(self.with_parts(open).await?))
+    }
+
+    async fn group_offsets(&self, group: &str, topics: &[String]) -> Result<Offsets> {
+        let group = group.to_owned();
+        let list = move |parts: &Parts| {
+            parts.cluster.ask(format_args!("read the offsets of group `{group}`"), |admin| admin.group_offsets(&group))
+        };
+        let mut offsets = self.with_parts(list).await?;
+        offsets.retain(|(topic, _), _| topics.iter().any(|wanted| **wanted == **topic));
+        Ok(offsets)
+    }
+
+    async fn commit_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<()> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let (group, offsets) = (group.to_owned(), offsets.clone());
+        self.with_parts(move |parts| {
+            let commit = |admin: &Admin| admin.commit_group_offsets(&group, &offsets);
+            parts.cluster.ask(format_args!("commit the offsets of group `{group}`"), commit)
+        })
+        .await
+    }
+
+    /// Kafka's retention heeds no reader.
+    async fn register_reader(&self, _: &str, _: &[String]) -> Result<()> {
+        Ok(())
+    }
+
+    async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        let prefix = prefix.to_owned();
+        self.with_parts(move |parts| parts.state.lock().load(&prefix)).await
+    }
+
+    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
+        let (key, value) = (key.to_owned(), value.map(str::to_owned));
+        self.with_parts(move |parts| parts.state.lock().put(&key, value.as_deref())).await
+    }
+}

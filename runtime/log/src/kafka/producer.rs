@@ -1,0 +1,216 @@
+//! A transactional producer with a bounded queue.
+//!
+//! Only failed deliveries are reported, so a delivered record costs no event, and a flush ends on
+//! librdkafka's own signal that the queue is empty instead of at the next poll.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::time::{Duration, Instant};
+
+use rdkafka::bindings as sys;
+use rdkafka::bindings::rd_kafka_vtype_t::*;
+use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr, RDKafkaType};
+
+use super::client::{Client, TopicHandle, millis};
+use super::failure::{Failure, Outcome, check, check_owned};
+use super::settings::Properties;
+use crate::RecordView;
+use crate::common::now_ms;
+
+/// How long a step may make no headway before it counts as an outage.
+const STALL: Duration = Duration::from_secs(30);
+const ABORT_WAIT: Duration = Duration::from_secs(3);
+/// A failed delivery holds up a flush until its report is served, which happens this often.
+const REPORT_INTERVAL: Duration = Duration::from_millis(50);
+const ROOM_INTERVAL: Duration = Duration::from_millis(1);
+
+/// What librdkafka holds for a queued record besides its bytes. It is more than the wire takes.
+const RECORD_OVERHEAD: usize = 256;
+const HEADER_OVERHEAD: usize = 96;
+const ANY_PARTITION: i32 = -1;
+
+pub(super) fn weight(record: &RecordView<'_>) -> usize {
+    record.size() + RECORD_OVERHEAD + record.headers().len() * HEADER_OVERHEAD
+}
+
+pub(super) struct Producer {
+    pub client: Client,
+    /// When the open transaction began.
+    began: Option<Instant>,
+    queue_bytes: usize,
+    /// Bounds on the weight of the queue and of any record in it. librdkafka's own limit leaves out
+    /// keys and headers, and never takes a record that is larger than the limit.
+    queued_at_most: usize,
+    heaviest: usize,
+}
+
+impl Producer {
+    /// Fences earlier producers with the same transactional id, and settles their transactions.
+    pub fn start(properties: Properties, queue_bytes: usize) -> Outcome<Self> {
+        let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties)?;
+        let producer = Self { client, began: None, queue_bytes, queued_at_most: 0, heaviest: 0 };
+        // SAFETY: the client is live, and the error is ours.
+        let started = unsafe { check_owned(sys::rd_kafka_init_transactions(producer.client.get(), millis(STALL))) };
+        started.map_err(|failure| producer.explain(failure))?;
+        Ok(producer)
+    }
+
+    pub fn transaction_age(&self) -> Option<Duration> {
+        self.began.map(|began| began.elapsed())
+    }
+
+    /// Finds the cause behind an error such as "wrong state" or "purged".
+    pub fn explain(&self, failure: Failure) -> Failure {
+        let delivery = self.client.serve_events().err().filter(|_| !failure.is_permanent());
+        self.client.fatal_failure().unwrap_or_else(|| self.client.explain(delivery.unwrap_or(failure)))
+    }
+
+    /// Queues records for one topic, whose weights add up to `weight` and reach `heaviest`.
+    pub fn send(&mut self, topic: &TopicHandle, records: &[RecordView<'_>], weight: usize, heaviest: usize) -> Outcome {
+        if self.began.is_none() {
+            // SAFETY: the client is live, and the error is ours.
+            unsafe { check_owned(sys::rd_kafka_begin_transaction(self.client.get())) }?;
+            self.began = Some(Instant::now());
+        }
+        self.make_room(weight)?;
+        self.queued_at_most += weight;
+        self.heaviest = self.heaviest.max(heaviest);
+        if records.iter().all(|record| record.headers().len() == 0) {
+            return send_together(topic, records);
+        }
+        let timestamp_ms = now_ms();
+        records.iter().try_for_each(|record| self.send_with_headers(topic, record, timestamp_ms))
+    }
+
+    fn send_with_headers(&self, topic: &TopicHandle, record: &RecordView<'_>, timestamp_ms: i64) -> Outcome {
+        let ((key, key_size), (value, value_size)) = (raw(record.key), raw(record.value));
+        // SAFETY: the arguments have the C types that their tags call for. librdkafka copies the
+        // bytes, and takes over the headers unless it fails.
+        unsafe {
+            let headers = sys::rd_kafka_headers_new(record.headers().len());
+            for (name, value) in record.headers() {
+                let (value, size) = raw(value);
+                sys::rd_kafka_header_add(headers, name.as_ptr().cast(), name.len() as isize, value, size as isize);
+            }
+            let code = sys::rd_kafka_producev(
+                self.client.get(),
+                RD_KAFKA_VTYPE_RKT,
+                topic.get(),
+                RD_KAFKA_VTYPE_PARTITION,
+                record.partition.unwrap_or(ANY_PARTITION),
+                RD_KAFKA_VTYPE_MSGFLAGS,
+                sys::RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_KEY,
+                key,
+                key_size,
+                RD_KAFKA_VTYPE_VALUE,
+                value,
+                value_size,
+                RD_KAFKA_VTYPE_TIMESTAMP,
+                timestamp_ms,
+                RD_KAFKA_VTYPE_HEADERS,
+                headers,
+                RD_KAFKA_VTYPE_END,
+            );
+            check(code).inspect_err(|_| sys::rd_kafka_headers_destroy(headers))
+        }
+    }
+
+    /// An empty queue takes any weight.
+    fn make_room(&mut self, weight: usize) -> Outcome {
+        if self.queued_at_most + weight <= self.queue_bytes {
+            return Ok(());
+        }
+        let room = self.queue_bytes.saturating_sub(weight);
+        self.wait_until_queue_is_within(room, ROOM_INTERVAL)
+    }
+
+    pub fn flush(&mut self) -> Outcome {
+        self.wait_until_queue_is_within(0, REPORT_INTERVAL)
+    }
+
+    fn wait_until_queue_is_within(&mut self, limit: usize, interval: Duration) -> Outcome {
+        let (mut fewest, mut headway) = (usize::MAX, Instant::now());
+        loop {
+            // A failed record is counted until its report is served, so the count is taken first.
+            // SAFETY: the client is live.
+            let queued = unsafe { sys::rd_kafka_outq_len(self.client.get()) } as usize;
+            self.client.serve_events()?;
+            self.queued_at_most = self.queued_at_most.min(queued.saturating_mul(self.heaviest));
+            if queued == 0 {
+                self.heaviest = 0;
+            }
+            if self.queued_at_most <= limit {
+                return Ok(());
+            }
+            if queued < fewest {
+                (fewest, headway) = (queued, Instant::now());
+            } else if headway.elapsed() > STALL {
+                return Err(Failure::new(Code::OperationTimedOut, "Kafka has stopped taking records"));
+            }
+            // This also sends what is lingering. SAFETY: the client is live.
+            unsafe { sys::rd_kafka_flush(self.client.get(), millis(interval)) };
+        }
+    }
+
+    pub fn commit(&mut self) -> Outcome {
+        if self.began.is_none() {
+            return Ok(());
+        }
+        self.flush()?;
+        // SAFETY: the client is live, and the error is ours.
+        unsafe { check_owned(sys::rd_kafka_commit_transaction(self.client.get(), millis(STALL))) }?;
+        self.began = None;
+        self.client.take_trouble();
+        Ok(())
+    }
+}
+
+impl Drop for Producer {
+    /// An open transaction holds back every reader of its topics until it times out, so it is
+    /// aborted if that is quick. Otherwise the next producer with this id settles it.
+    fn drop(&mut self) {
+        let (client, started) = (self.client.get(), Instant::now());
+        while self.began.is_some() && started.elapsed() < ABORT_WAIT {
+            // SAFETY: the client is live, and the error is ours. An abort that timed out is resumed.
+            let aborted = unsafe { check_owned(sys::rd_kafka_abort_transaction(client, millis(REPORT_INTERVAL))) };
+            if !aborted.is_err_and(|failure| failure.code == Code::OperationTimedOut) {
+                break;
+            }
+            let _ = self.client.serve_events();
+        }
+        // SAFETY: the client is live.
+        unsafe { sys::rd_kafka_purge(client, sys::RD_KAFKA_PURGE_F_QUEUE | sys::RD_KAFKA_PURGE_F_INFLIGHT) };
+        let _ = self.client.serve_events();
+    }
+}
+
+/// The cheapest way in, which takes no headers.
+fn send_together(topic: &TopicHandle, records: &[RecordView<'_>]) -> Outcome {
+    let message = |record: &RecordView<'_>| {
+        let ((key, key_len), (payload, len)) = (raw(record.key), raw(record.value));
+        sys::rd_kafka_message_t {
+            err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
+            rkt: ptr::null_mut(),
+            partition: record.partition.unwrap_or(ANY_PARTITION),
+            payload,
+            len,
+            key,
+            key_len,
+            offset: 0,
+            _private: ptr::null_mut(),
+        }
+    };
+    let mut messages: Vec<_> = records.iter().map(message).collect();
+    let flags = sys::RD_KAFKA_MSG_F_COPY | sys::RD_KAFKA_MSG_F_PARTITION;
+    // SAFETY: the topic is live, and librdkafka copies the bytes and writes only to `err`.
+    unsafe {
+        sys::rd_kafka_produce_batch(topic.get(), ANY_PARTITION, flags, messages.as_mut_ptr(), messages.len() as c_int)
+    };
+    messages.iter().try_for_each(|message| check(message.err))
+}
+
+/// A null pointer is a null field; an empty slice's pointer is not null.
+fn raw(field: Option<&[u8]>) -> (*mut c_void, usize) {
+    field.map_or((ptr::null_mut(), 0), |field| (field.as_ptr().cast_mut().cast(), field.len()))
+}

@@ -1,0 +1,305 @@
+//! The Java clients' settings, translated for librdkafka. Each is honoured, known to have no bearing
+//! here, or refused by name. No message repeats the value of a secret.
+
+use std::collections::BTreeMap;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+
+use super::security;
+use crate::{Error, Result};
+
+/// Settings under librdkafka's names.
+pub(super) type Properties = BTreeMap<&'static str, String>;
+/// Settings under the Java clients' names.
+pub(super) type JavaSettings = BTreeMap<String, String>;
+/// What one Java setting becomes, or what is wrong with it.
+pub(super) type Translation = Result<Vec<(&'static str, String)>, String>;
+
+/// For every client, with librdkafka's name where it differs.
+const COMMON: [(&str, Option<&str>); 13] = [
+    ("client.dns.lookup", None),
+    ("client.id", None),
+    ("client.rack", None),
+    ("connections.max.idle.ms", None),
+    ("enable.metrics.push", None),
+    ("metadata.max.age.ms", Some("topic.metadata.refresh.interval.ms")),
+    ("receive.buffer.bytes", Some("socket.receive.buffer.bytes")),
+    ("reconnect.backoff.max.ms", None),
+    ("reconnect.backoff.ms", None),
+    ("retry.backoff.max.ms", None),
+    ("retry.backoff.ms", None),
+    ("send.buffer.bytes", Some("socket.send.buffer.bytes")),
+    ("socket.connection.setup.timeout.ms", None),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Admin,
+    Producer,
+    Consumer,
+}
+
+pub(super) struct Settings {
+    admin: Properties,
+    producer: Properties,
+    consumer: Properties,
+}
+
+impl Settings {
+    /// `admin.`, `producer.` and `consumer.` settings go over those at the worker's own level.
+    pub fn read(bootstrap_servers: &str, worker: &JavaSettings) -> Result<Self> {
+        let mut problems = BTreeMap::new();
+        let mut read_role = |role, prefix: &str| {
+            let shared = worker.iter().filter(|(name, _)| is_shared(name)).map(|(name, value)| (name.as_str(), value));
+            let own = worker.iter().filter_map(|(name, value)| Some((name.strip_prefix(prefix)?, value)));
+            let own = own.filter(|(name, value)| *name != "bootstrap.servers" || *value != bootstrap_servers);
+            let given = shared.chain(own).map(|(name, value)| (name.to_owned(), value.clone())).collect();
+            let (translated, wrong) = translate_all(role, &given);
+            let mut properties = defaults(role);
+            properties.insert("bootstrap.servers", bootstrap_servers.to_owned());
+            properties.extend(translated);
+            for (name, why) in wrong.into_iter().chain(security::check_complete(&given)) {
+                let prefixed = format!("{prefix}{name}");
+                problems.insert(if worker.contains_key(&prefixed) { prefixed } else { name }, why);
+            }
+            properties
+        };
+        let settings = Self {
+            admin: read_role(Role::Admin, "admin."),
+            producer: read_role(Role::Producer, "producer."),
+            consumer: read_role(Role::Consumer, "consumer."),
+        };
+        refuse(problems).map(|()| settings)
+    }
+
+    pub fn admin(&self) -> Properties {
+        self.admin.clone()
+    }
+
+    pub fn producer(&self, overrides: &JavaSettings) -> Result<Properties> {
+        refuse(check_producer_settings(overrides))?;
+        let mut properties = self.producer.clone();
+        properties.extend(translate_all(Role::Producer, overrides).0);
+        Ok(properties)
+    }
+
+    /// Half of `buffer_bytes` is for the client's queue. A fetch is counted before it is
+    /// decompressed, and a queued record without its bookkeeping, so both limits are lower.
+    pub fn consumer(&self, buffer_bytes: usize) -> Properties {
+        let mut properties = self.consumer.clone();
+        let fetch_bytes = (buffer_bytes / 16).clamp(16 << 10, 8 << 20).to_string();
+        properties.entry("fetch.max.bytes").or_insert(fetch_bytes.clone());
+        properties.entry("max.partition.fetch.bytes").or_insert(fetch_bytes);
+        properties.insert("queued.max.messages.kbytes", (buffer_bytes / 4 / 1024).clamp(1, 1 << 20).to_string());
+        properties.insert("queued.min.messages", (buffer_bytes / 4 / 256).clamp(1, 1 << 20).to_string());
+        properties
+    }
+}
+
+/// Checks a connector's own producer settings, and returns each bad one with what is wrong.
+pub fn check_producer_settings(settings: &BTreeMap<String, String>) -> Vec<(String, String)> {
+    let mut problems = BTreeMap::from_iter(translate_all(Role::Producer, settings).1);
+    for name in settings.keys().filter(|name| name.starts_with("ssl.") && name.ends_with(".location")) {
+        problems.insert(name.clone(), "names a file, which only the worker's own config may do".into());
+    }
+    problems.into_iter().collect()
+}
+
+/// A setting that has a default here, and so is present and was checked.
+pub(super) fn number(properties: &Properties, name: &str) -> usize {
+    properties[name].parse().expect("checked by `translate`")
+}
+
+fn refuse(problems: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+    let problems: Vec<_> = problems.into_iter().map(|(name, why)| format!("`{name}` {why}")).collect();
+    if problems.is_empty() { Ok(()) } else { Err(Error::Fatal(format!("bad Kafka settings: {}", problems.join("; ")))) }
+}
+
+fn is_shared(name: &str) -> bool {
+    name == "request.timeout.ms" || security::owns(name) || COMMON.iter().any(|(common, _)| *common == name)
+}
+
+fn defaults(role: Role) -> Properties {
+    let common = [
+        ("client.id", "lockgate"),
+        ("allow.auto.create.topics", "false"),
+        ("enable.metrics.push", "false"),
+        ("socket.keepalive.enable", "true"),
+    ];
+    let own: &[_] = match role {
+        Role::Admin => &[],
+        Role::Producer => &[
+            ("partitioner", "murmur2_random"),
+            ("compression.type", "lz4"),
+            // A commit sends at once, so lingering only fills batches.
+            ("linger.ms", "50"),
+            ("batch.size", "262144"),
+            ("batch.num.messages", "100000"),
+            ("transaction.timeout.ms", "60000"),
+            ("delivery.report.only.error", "true"),
+            // The topic sets the limit on a record, and the writer that on its queue.
+            ("message.max.bytes", "1000000000"),
+            ("queue.buffering.max.messages", "0"),
+            ("queue.buffering.max.kbytes", "2147483647"),
+        ],
+        Role::Consumer => &[
+            ("isolation.level", "read_committed"),
+            ("auto.offset.reset", "error"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("enable.partition.eof", "true"),
+            ("check.crcs", "true"),
+            ("fetch.queue.backoff.ms", "10"),
+            // For a consumer this is only a floor under `fetch.max.bytes`.
+            ("message.max.bytes", "1000"),
+            ("receive.message.max.bytes", "1100000000"),
+        ],
+    };
+    common.iter().chain(own).map(|(name, value)| (*name, (*value).to_owned())).collect()
+}
+
+fn translate_all(role: Role, given: &JavaSettings) -> (Properties, Vec<(String, String)>) {
+    let (mut properties, mut problems) = (Properties::new(), Vec::new());
+    for (name, value) in given {
+        match translate(role, name, value.trim(), given).and_then(check_with_librdkafka) {
+            Ok(translated) => properties.extend(translated),
+            Err(why) => problems.push((name.clone(), why)),
+        }
+    }
+    (properties, problems)
+}
+
+/// librdkafka quotes only numbers and choices that it refuses, and a secret is neither.
+fn check_with_librdkafka(translated: Vec<(&'static str, String)>) -> Translation {
+    for (name, value) in &translated {
+        match ClientConfig::new().set(*name, value).create_native_config() {
+            Ok(_) => {}
+            Err(KafkaError::ClientConfig(_, why, ..)) => {
+                return Err(format!("is refused by the client: {}", why.trim()));
+            }
+            Err(_) => return Err("has a NUL character in it".into()),
+        }
+    }
+    Ok(translated)
+}
+
+fn translate(role: Role, name: &str, value: &str, given: &JavaSettings) -> Translation {
+    let to = |name| Ok(vec![(name, value.to_owned())]);
+    let within = |name, low: u32, high: u32| match value.parse::<u32>() {
+        Ok(number) if (low..=high).contains(&number) => Ok(vec![(name, number.to_string())]),
+        _ => Err(format!("must be a whole number from {low} to {high}")),
+    };
+    let only = |allowed: &[&str], why: &str| match allowed.iter().any(|allowed| value.eq_ignore_ascii_case(allowed)) {
+        true => Ok(Vec::new()),
+        false => Err(format!("can only be `{}`, {why}", allowed[0])),
+    };
+    const EXACTLY_ONCE: &str = "since each change is delivered exactly once";
+    const MOST: u32 = i32::MAX as u32;
+    if security::owns(name) {
+        return security::translate(name, value, given);
+    }
+    if let Some((java, ours)) = COMMON.iter().find(|(java, _)| *java == name) {
+        // -1 is Java's "the system's own" or "never", which is librdkafka's default.
+        return if value == "-1" { Ok(Vec::new()) } else { to(ours.unwrap_or(java)) };
+    }
+    match (role, name) {
+        (_, "bootstrap.servers") => Err("cannot differ from the worker's: records and offsets commit together".into()),
+        (Role::Admin | Role::Consumer, "request.timeout.ms") => to("socket.timeout.ms"),
+
+        (Role::Producer, "request.timeout.ms") => to("request.timeout.ms"),
+        (Role::Producer, "compression.type") => to("compression.type"),
+        (Role::Producer, "linger.ms") => within("linger.ms", 0, 10_000),
+        (Role::Producer, "batch.size") => within("batch.size", 1, MOST),
+        (Role::Producer, "max.request.size") => within("message.max.bytes", 2048, 1_000_000_000),
+        (Role::Producer, "max.in.flight.requests.per.connection") => within("max.in.flight", 1, 5),
+        (Role::Producer, "retries") => within("retries", 1, MOST),
+        (Role::Producer, "transaction.timeout.ms") => within("transaction.timeout.ms", 1000, MOST),
+        (Role::Producer, "acks") => only(&["all", "-1"], EXACTLY_ONCE),
+        (Role::Producer, "enable.idempotence") => only(&["true"], EXACTLY_ONCE),
+        (Role::Producer, "transactional.id") => Err("is made from the group id and the connector's name".into()),
+
+        (Role::Consumer, "check.crcs") => to("check.crcs"),
+        (Role::Consumer, "fetch.min.bytes") => to("fetch.min.bytes"),
+        (Role::Consumer, "fetch.max.wait.ms") => to("fetch.wait.max.ms"),
+        (Role::Consumer, "fetch.max.bytes") => within("fetch.max.bytes", 1000, 1_000_000_000),
+        (Role::Consumer, "max.partition.fetch.bytes") => to("max.partition.fetch.bytes"),
+        (Role::Consumer, "isolation.level") => only(&["read_committed"], EXACTLY_ONCE),
+        (Role::Consumer, "enable.auto.commit") => only(&["false"], EXACTLY_ONCE),
+        (Role::Consumer, "auto.offset.reset") => only(&["earliest", "none"], "since no record is ever skipped"),
+
+        // Outages are retried without end, one budget sets every queue, and readers join no group.
+        (Role::Admin, "retries" | "default.api.timeout.ms")
+        | (Role::Producer, "buffer.memory" | "delivery.timeout.ms" | "max.block.ms")
+        | (
+            Role::Consumer,
+            "default.api.timeout.ms"
+            | "group.protocol"
+            | "heartbeat.interval.ms"
+            | "max.poll.interval.ms"
+            | "max.poll.records"
+            | "partition.assignment.strategy"
+            | "session.timeout.ms",
+        ) => Ok(Vec::new()),
+        _ => Err("is not a setting that Lockgate's Kafka client supports: remove it".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn java(pairs: &[(&str, &str)]) -> JavaSettings {
+        pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
+    }
+
+    #[test]
+    fn prefixed_settings_go_over_the_workers_and_a_connectors_over_both() {
+        let worker = java(&[
+            ("client.id", "all"),
+            ("producer.client.id", "writes"),
+            ("producer.linger.ms", "7"),
+            ("producer.bootstrap.servers", "broker:9092"),
+            ("consumer.fetch.max.wait.ms", "20"),
+            ("key.converter", "not for Kafka"),
+        ]);
+        let settings = Settings::read("broker:9092", &worker).unwrap();
+        let producer = settings.producer(&java(&[("linger.ms", "9"), ("max.request.size", "5000")])).unwrap();
+        assert_eq!(settings.admin()["client.id"], "all");
+        assert_eq!(settings.consumer(1 << 20)["fetch.wait.max.ms"], "20");
+        assert_eq!(
+            [&producer["client.id"], &producer["linger.ms"], &producer["message.max.bytes"]],
+            ["writes", "9", "5000"]
+        );
+    }
+
+    #[test]
+    fn every_bad_setting_is_named_and_no_secret_is() {
+        let worker = java(&[
+            ("producer.acks", "1"),
+            ("producer.compression.type", "rar"),
+            ("consumer.isolation.level", "read_uncommitted"),
+            ("admin.no.such.thing", "1"),
+            ("ssl.truststore.location", "/etc/trust.jks"),
+            ("ssl.truststore.password", "hunter2"),
+            ("sasl.jaas.config", "com.example.Module required password=\"hunter2\";"),
+        ]);
+        let error = Settings::read("broker:9092", &worker).err().unwrap().to_string();
+        assert!(worker.keys().all(|name| error.contains(&format!("`{name}`"))), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+
+    #[test]
+    fn a_connector_can_neither_break_exactly_once_nor_read_files() {
+        let bad = java(&[
+            ("bootstrap.servers", "elsewhere:9092"),
+            ("enable.idempotence", "false"),
+            ("partitioner.class", "com.example.Partitioner"),
+            ("ssl.truststore.location", "/etc/ca.pem"),
+            ("transactional.id", "mine"),
+        ]);
+        let mut given = java(&[("acks", "all"), ("ssl.truststore.type", "PEM"), ("compression.type", "zstd")]);
+        given.extend(bad.clone());
+        assert!(check_producer_settings(&given).iter().map(|(name, _)| name).eq(bad.keys()));
+    }
+}

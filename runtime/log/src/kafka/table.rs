@@ -1,0 +1,124 @@
+//! A compacted topic of ours, read as a map.
+//!
+//! Each look reads only what is new since the last, and holds a consumer only meanwhile. Every
+//! record has a header with the format's version; a topic with any other record is not ours.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::admin::End;
+use super::cluster::Cluster;
+use super::reader::Consumer;
+use crate::common::now_ms;
+use crate::{Error, Offsets, Record, RecordBuffer, Result, TopicSpec};
+
+const FORMAT_HEADER: &str = "lockgate.format";
+const FORMAT_VERSION: u32 = 1;
+
+const BUFFER_BYTES: usize = 2 << 20;
+/// A transaction's marker moves the position without ending a poll.
+const POLL_WAIT: Duration = Duration::from_millis(10);
+const STALL: Duration = Duration::from_secs(30);
+
+/// One record of a table. No value removes the key.
+pub(super) fn entry(topic: &Arc<str>, key: &str, value: Option<&str>) -> RecordBuffer {
+    let mut buffer = RecordBuffer::default();
+    let (name, version) = (buffer.store(FORMAT_HEADER.as_bytes()), buffer.store(FORMAT_VERSION.to_string().as_bytes()));
+    buffer.push_header(name, Some(version));
+    let (key, value) = (buffer.store(key.as_bytes()), value.map(|value| buffer.store(value.as_bytes())));
+    buffer.push(topic, None, Some(key), value);
+    buffer
+}
+
+pub(super) struct Table {
+    cluster: Arc<Cluster>,
+    topic: Arc<str>,
+    entries: BTreeMap<String, String>,
+    position: i64,
+    read_at_ms: i64,
+    /// After this long, a tombstone that we have not read may have been compacted away.
+    trusted_for_ms: i64,
+}
+
+impl Table {
+    /// Creates the topic if it is missing, and refuses one that could lose entries or is another's.
+    pub fn open(cluster: Arc<Cluster>, topic: Arc<str>, replication_factor: Option<u16>) -> Result<Self> {
+        let config = [("cleanup.policy", "compact"), ("max.message.bytes", "8388608"), ("segment.bytes", "52428800")];
+        let config = config.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        cluster.ensure_topic(&topic, &TopicSpec { partitions: Some(1), replication_factor, config })?;
+        let config = cluster.topic_config(&topic)?;
+        let policy = config.get("cleanup.policy").map_or("", String::as_str);
+        if policy != "compact" {
+            return Err(Error::Fatal(format!(
+                "topic `{topic}` has `cleanup.policy={policy}` and would lose the worker's data: \
+                 set it to `compact`, or choose another --group-id"
+            )));
+        }
+        let tombstone_ms = config.get("delete.retention.ms").and_then(|ms| ms.parse::<i64>().ok());
+        let trusted_for_ms = tombstone_ms.unwrap_or(0) / 2;
+        let mut table = Self { cluster, topic, entries: BTreeMap::new(), position: 0, read_at_ms: 0, trusted_for_ms };
+        table.read_to(End::Settled)?;
+        Ok(table)
+    }
+
+    /// The entries as of the topic's present end. [`End::Written`] waits for open transactions.
+    pub fn read_to(&mut self, end: End) -> Result<&BTreeMap<String, String>> {
+        let now_ms = now_ms();
+        let [marks] = self.cluster.watermarks(&self.topic, end)?[..] else {
+            return Err(self.not_ours("does not have exactly one partition"));
+        };
+        if now_ms - self.read_at_ms >= self.trusted_for_ms || self.position < marks.start {
+            self.entries.clear();
+            self.position = marks.start;
+        }
+        if self.position < marks.end {
+            self.read_until(marks.end)?;
+        }
+        self.read_at_ms = now_ms;
+        Ok(&self.entries)
+    }
+
+    fn read_until(&mut self, end: i64) -> Result<()> {
+        let partition = (self.topic.clone(), 0);
+        let from = Offsets::from([(partition.clone(), self.position)]);
+        let mut consumer = Consumer::open_at(self.cluster.clone(), from, BUFFER_BYTES)?;
+        let mut headway = Instant::now();
+        while self.position < end {
+            consumer.poll(POLL_WAIT)?.into_iter().try_for_each(|record| self.apply(record))?;
+            if consumer.positions[&partition] > self.position {
+                (self.position, headway) = (consumer.positions[&partition], Instant::now());
+            } else if headway.elapsed() > STALL {
+                return Err(Error::Transient(format!(
+                    "cannot read topic `{}` to its end: Kafka is slow, or has yet to time out a dead worker's transaction",
+                    self.topic
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, record: Record) -> Result<()> {
+        let foreign = || self.not_ours("holds records that Lockgate did not write");
+        let text = |bytes: &[u8]| str::from_utf8(bytes).map(str::to_owned).map_err(|_| foreign());
+        let version =
+            record.headers.iter().find(|(name, _)| name == FORMAT_HEADER).and_then(|(_, value)| value.as_deref());
+        let version: u32 = text(version.ok_or_else(foreign)?)?.parse().map_err(|_| foreign())?;
+        if version > FORMAT_VERSION {
+            return Err(Error::Fatal(format!(
+                "topic `{}` has format version {version}, and this Lockgate reads up to {FORMAT_VERSION}: upgrade Lockgate",
+                self.topic
+            )));
+        }
+        let key = text(record.key.as_deref().ok_or_else(foreign)?)?;
+        match record.value.as_deref().map(text).transpose()? {
+            Some(value) => self.entries.insert(key, value),
+            None => self.entries.remove(&key),
+        };
+        Ok(())
+    }
+
+    fn not_ours(&self, why: &str) -> Error {
+        Error::Fatal(format!("topic `{}` {why}, so it is not this worker's: choose another --group-id", self.topic))
+    }
+}
