@@ -1,0 +1,67 @@
+use lockgate_connector::Error;
+use lockgate_schemas::avro::{Compatibility, Incompatibility};
+
+/// Why the built-in registry does not do as asked.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub code: Code,
+    pub message: String,
+}
+
+/// Confluent's error codes. The first three digits are the HTTP status.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Code {
+    BadRequest = 400,
+    MethodNotAllowed = 405,
+    Incompatible = 409,
+    TooLarge = 413,
+    UnsupportedMediaType = 415,
+    Unsupported = 422,
+    SubjectNotFound = 40401,
+    VersionNotFound = 40402,
+    SchemaNotFound = 40403,
+    NoSubjectLevel = 40408,
+    InvalidSchema = 42201,
+    InvalidVersion = 42202,
+    InvalidLevel = 42203,
+    NotPermitted = 42205,
+    InvalidSubject = 42208,
+    StoreFailed = 50001,
+    StoreUnavailable = 50002,
+}
+
+impl Code {
+    pub fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal { code: self, message: message.into() }
+    }
+}
+
+impl Refusal {
+    pub fn incompatible(subject: &str, level: Compatibility, reasons: &[Incompatibility]) -> Self {
+        let reasons: Vec<_> = reasons.iter().map(|reason| format!("[{reason}]")).collect();
+        Code::Incompatible.because(format!(
+            "the schema is incompatible with an earlier one of subject {subject}, under {level}: {}. If its readers \
+             are ready for that, PUT {{\"compatibility\": \"NONE\"}} to /config/{subject}",
+            reasons.join(", ")
+        ))
+    }
+}
+
+impl From<lockgate_log::Error> for Refusal {
+    fn from(error: lockgate_log::Error) -> Self {
+        let code = match error {
+            lockgate_log::Error::Transient(_) => Code::StoreUnavailable,
+            lockgate_log::Error::Fatal(_) => Code::StoreFailed,
+        };
+        code.because(format!("cannot reach the schema registry's store: {error}"))
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal.code {
+            Code::StoreUnavailable => Self::Transient(refusal.message),
+            _ => Self::Fatal(refusal.message),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The converters' options, and how a connector's combine with the worker's.
+
+use lockgate_connector::{Config, Kind, OptionSpec, Options, Problem, nearest};
+
+use super::Side;
+use crate::outside::{Address, address_options};
+
+const AVRO: &str = "io.confluent.connect.avro.AvroConverter";
+const JSON: &str = "org.apache.kafka.connect.json.JsonConverter";
+const STRING: &str = "org.apache.kafka.connect.storage.StringConverter";
+const BYTE_ARRAY: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
+
+pub const CONVERTER_CLASSES: &[&str] = &[AVRO, JSON, STRING, BYTE_ARRAY];
+
+const BY_TOPIC: &str = "io.confluent.kafka.serializers.subject.TopicNameStrategy";
+const BY_RECORD: &str = "io.confluent.kafka.serializers.subject.RecordNameStrategy";
+const BY_TOPIC_AND_RECORD: &str = "io.confluent.kafka.serializers.subject.TopicRecordNameStrategy";
+
+macro_rules! side_options {
+    ($side:literal) => {{
+        macro_rules! name {
+            ($name:expr) => {
+                concat!($side, ".converter.", $name)
+            };
+        }
+        let own = [
+            OptionSpec::new(
+                concat!($side, ".converter"),
+                Kind::Text,
+                "AvroConverter, JsonConverter, StringConverter or ByteArrayConverter. Unset: the worker's, or Avro.",
+            ),
+            OptionSpec::new(name!("auto.register.schemas"), Kind::Bool, "Avro: whether to register new schemas.")
+                .default("true"),
+            OptionSpec::new(
+                name!(concat!($side, ".subject.name.strategy")),
+                Kind::Text,
+                "Avro: TopicNameStrategy, RecordNameStrategy or TopicRecordNameStrategy.",
+            )
+            .default(BY_TOPIC),
+            OptionSpec::new(name!("schemas.enable"), Kind::Bool, "JSON: whether each message carries its schema.")
+                .default("true"),
+            OptionSpec::new(
+                name!("decimal.format"),
+                Kind::Choice(&["BASE64", "NUMERIC"]),
+                "JSON: how to write decimals.",
+            )
+            .default("BASE64"),
+            OptionSpec::new(name!("converter.encoding"), Kind::Choice(&["UTF-8", "UTF8"]), "String: the encoding.")
+                .aliases(&[name!("encoding")]),
+            OptionSpec::refused(name!("replace.null.with.default")).default("false"),
+            OptionSpec::refused(name!("ignore.default.for.nullables")).default("true"),
+            OptionSpec::refused(name!("use.latest.version")).default("false"),
+            OptionSpec::refused(name!("use.latest.with.metadata")),
+            OptionSpec::refused(name!("use.schema.id")).default("-1"),
+            OptionSpec::refused(name!("use.schema.guid")),
+            OptionSpec::refused(name!("normalize.schemas")).default("false"),
+            OptionSpec::refused(name!("connect.meta.data")).default("true"),
+            OptionSpec::refused(name!("enhanced.avro.schema.support")).default("false"),
+            OptionSpec::refused(name!("generalized.sum.type.support")).default("false"),
+            OptionSpec::refused(name!("flatten.singleton.unions")).default("true"),
+            OptionSpec::refused(name!("discard.type.doc.default")).default("false"),
+            OptionSpec::refused(name!("allow.optional.map.keys")).default("false"),
+            OptionSpec::refused(name!("avro.remove.java.properties")).default("false"),
+            OptionSpec::refused(name!("context.name.strategy")),
+            OptionSpec::refused(name!(concat!($side, ".schema.id.serializer"))),
+            OptionSpec::refused(name!("schema.content")),
+            OptionSpec::refused(name!("proxy.*")),
+            OptionSpec { kind: Kind::Secret, ..OptionSpec::refused(name!("rule.*")) },
+            OptionSpec { kind: Kind::Secret, ..OptionSpec::refused(name!("ssl.*")) },
+            OptionSpec::tuning(name!("scrub.invalid.names")),
+            OptionSpec::tuning(name!("schemas.cache.*")),
+            OptionSpec::tuning(name!("max.schemas.per.subject")),
+        ];
+        own.into_iter().chain(address_options!(name!("")))
+    }};
+}
+
+pub fn converter_options() -> Vec<OptionSpec> {
+    side_options!("key").chain(side_options!("value")).collect()
+}
+
+/// A converter's format, with the settings that apply to it.
+#[derive(Clone)]
+pub(super) enum Format {
+    Avro { auto_register: bool, subjects: Subjects },
+    Json { schemas: bool, decimals_as_numbers: bool },
+    String,
+    ByteArray,
+}
+
+/// What a schema's subject is named after.
+#[derive(Clone, Copy)]
+pub(super) enum Subjects {
+    Topic,
+    Record,
+    TopicAndRecord,
+}
+
+impl Format {
+    pub const DEFAULT: Self = Self::Avro { auto_register: true, subjects: Subjects::Topic };
+}
+
+/// A connector's options lie over the worker's, unless it names the class: then it inherits none.
+pub(super) fn resolve(connector: &Options, side: Side, worker: &Config) -> (Format, Vec<Address>) {
+    let class = format!("{side}.converter");
+    let mut merged = Config::new();
+    if !connector.is_set(&class) {
+        // The worker's credentials are for the worker's registry, and never go to another address.
+        let url = format!("{class}.schema.registry.url");
+        let keeps_credentials = !connector.is_set(&format!("{class}.basic.auth.user.info"))
+            && connector.get(&url).is_none_or(|own| worker.get(&url).is_some_and(|url| url.trim() == own));
+        let is_inherited = |key: &str| key.starts_with(&class) && (keeps_credentials || !key.contains(".basic.auth."));
+        merged.extend(worker.clone().into_iter().filter(|(key, _)| is_inherited(key)));
+    }
+    for (rest, value) in connector.with_prefix(&class).into_iter().filter(|(_, value)| !value.trim().is_empty()) {
+        merged.insert(format!("{class}{rest}"), value);
+    }
+    let specs = converter_options();
+    // Faults in single values were reported with the connector's config, or when the worker started.
+    let reported = Options::new(&specs, &merged).into_problems();
+    let options = Options::new(&specs, &merged);
+    let settings = read(&options, side);
+    for problem in options.into_problems().into_iter().filter(|problem| !reported.contains(problem)) {
+        connector.reject(&problem.option, problem.message);
+    }
+    settings
+}
+
+pub(crate) fn worker_problems(worker: &Config) -> Vec<Problem> {
+    let specs = converter_options();
+    let options = Options::new(&specs, worker);
+    read(&options, Side::Key);
+    read(&options, Side::Value);
+    options.into_problems()
+}
+
+fn read(options: &Options, side: Side) -> (Format, Vec<Address>) {
+    let name = |option: &str| format!("{side}.converter.{option}");
+    let format = match class(options, &format!("{side}.converter"), CONVERTER_CLASSES) {
+        Some(JSON) => Format::Json {
+            schemas: options.flag(&name("schemas.enable")),
+            decimals_as_numbers: options.text(&name("decimal.format")) == "NUMERIC",
+        },
+        Some(STRING) => Format::String,
+        Some(BYTE_ARRAY) => Format::ByteArray,
+        _ => {
+            let strategy = name(&format!("{side}.subject.name.strategy"));
+            let subjects = match class(options, &strategy, &[BY_TOPIC, BY_RECORD, BY_TOPIC_AND_RECORD]) {
+                Some(BY_RECORD) => Subjects::Record,
+                Some(BY_TOPIC_AND_RECORD) => Subjects::TopicAndRecord,
+                _ => Subjects::Topic,
+            };
+            let format = Format::Avro { auto_register: options.flag(&name("auto.register.schemas")), subjects };
+            return (format, Address::read(options, &name("")));
+        }
+    };
+    (format, Vec::new())
+}
+
+/// The class that `option` names: in full, by its simple name, or by that without `Converter`.
+fn class(options: &Options, option: &str, classes: &[&'static str]) -> Option<&'static str> {
+    let given = options.get(option)?;
+    let simple = |class: &'static str| class.rsplit('.').next().unwrap_or(class);
+    let found = classes.iter().copied().find(|&class| {
+        [class, simple(class), simple(class).trim_end_matches("Converter")]
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(given))
+    });
+    if found.is_none() {
+        let advice = match nearest(given, classes.iter().flat_map(|&class| [class, simple(class)])) {
+            Some(near) => format!("did you mean {near}?"),
+            None => format!("use one of {}", classes.join(", ")),
+        };
+        options.reject(option, format!("\"{given}\" is not supported; {advice}"));
+    }
+    found
+}

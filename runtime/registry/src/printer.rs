@@ -1,0 +1,45 @@
+//! Keys and values for people to read, whichever converter wrote them.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use lockgate_connector::{Error, Result};
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::Registry;
+use crate::wire::{WireDecoder, schema_id};
+
+pub struct Printer {
+    avro: WireDecoder,
+}
+
+impl Printer {
+    pub fn new(registry: &Arc<Registry>) -> Self {
+        Self { avro: WireDecoder::new(registry.clone()) }
+    }
+
+    /// Appends one JSON value with no line break in it: Avro as plain JSON, JSON as it is stored,
+    /// other text as a string, and the rest as `{"base64": ...}`. It fails only if the registry does.
+    pub async fn print(&mut self, bytes: &Bytes, out: &mut Vec<u8>) -> Result<()> {
+        let looks_like_avro = schema_id(bytes).is_some();
+        if looks_like_avro {
+            let start = out.len();
+            match self.avro.write_plain_json(bytes, out).await {
+                Err(Error::Record(_)) => out.truncate(start),
+                done => return done,
+            }
+        }
+        match str::from_utf8(bytes).ok().filter(|_| !looks_like_avro) {
+            // In valid JSON a raw line break can only be whitespace.
+            Some(text) if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
+                out.extend(text.bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));
+            }
+            Some(text) => out.extend(json!(text).to_string().as_bytes()),
+            None => out.extend(json!({"base64": BASE64_STANDARD.encode(bytes)}).to_string().as_bytes()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use lockgate_log::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+
+/// A log that has only state, and whose next write can be made to fail.
+#[derive(Default)]
+pub struct FlakyLog {
+    pub state: Mutex<BTreeMap<String, String>>,
+    pub next_fault: Mutex<Option<Fault>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    BeforeWriting,
+    AfterWriting,
+}
+
+#[async_trait]
+impl Log for FlakyLog {
+    async fn load_state(&self, _: &str) -> Result<BTreeMap<String, String>> {
+        Ok(self.state.lock().unwrap().clone())
+    }
+
+    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
+        let fault = self.next_fault.lock().unwrap().take();
+        if fault != Some(Fault::BeforeWriting) {
+            let mut state = self.state.lock().unwrap();
+            match value {
+                Some(value) => state.insert(key.to_owned(), value.to_owned()),
+                None => state.remove(key),
+            };
+        }
+        tokio::task::yield_now().await;
+        fault.map_or(Ok(()), |_| Err(Error::Transient("timed out".to_owned())))
+    }
+
+    fn id(&self) -> &str {
+        unreachable!()
+    }
+    async fn ensure_topic(&self, _: &str, _: &TopicSpec) -> Result<()> {
+        unreachable!()
+    }
+    async fn topic_config(&self, _: &str) -> Result<BTreeMap<String, String>> {
+        unreachable!()
+    }
+    async fn topics(&self) -> Result<BTreeMap<String, usize>> {
+        unreachable!()
+    }
+    async fn watermarks(&self, _: &str) -> Result<Vec<Watermarks>> {
+        unreachable!()
+    }
+    async fn writer(&self, _: &str, _: WriterOptions) -> Result<Box<dyn Writer>> {
+        unreachable!()
+    }
+    async fn source_offset(&self, _: &str) -> Result<Option<String>> {
+        unreachable!()
+    }
+    async fn reader(&self, _: &BTreeMap<(Arc<str>, i32), ReadFrom>, _: usize) -> Result<Box<dyn Reader>> {
+        unreachable!()
+    }
+    async fn group_offsets(&self, _: &str, _: &[String]) -> Result<Offsets> {
+        unreachable!()
+    }
+    async fn commit_group_offsets(&self, _: &str, _: &Offsets) -> Result<()> {
+        unreachable!()
+    }
+    async fn register_reader(&self, _: &str, _: &[String]) -> Result<()> {
+        unreachable!()
+    }
+}

@@ -1,0 +1,41 @@
+//! What the end-to-end tests cannot stage: a store that fails, and a registry that misbehaves.
+
+mod converters;
+mod flaky_log;
+mod outside;
+mod store;
+
+use std::sync::Arc;
+
+use lockgate_connector::{Config, Options, Problem};
+use lockgate_schemas::avro::AvroSchema;
+
+use self::flaky_log::FlakyLog;
+use crate::{Converter, Registry, Side, converter_options};
+
+fn config(pairs: &[(&str, &str)]) -> Config {
+    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+}
+
+async fn open(log: &Arc<FlakyLog>, worker: &[(&str, &str)]) -> Arc<Registry> {
+    Registry::open(log.clone(), &config(worker)).await.unwrap()
+}
+
+/// A value converter on an empty log.
+async fn configure(connector: &[(&str, &str)], worker: &[(&str, &str)]) -> (Converter, Vec<Problem>) {
+    let registry = open(&Arc::default(), worker).await;
+    let (specs, connector) = (converter_options(), config(connector));
+    let options = Options::new(&specs, &connector);
+    (Converter::configure(&options, Side::Value, &config(worker), &registry), options.into_problems())
+}
+
+fn empty_record(name: &str) -> AvroSchema {
+    AvroSchema::from_json(serde_json::json!({"type": "record", "name": name, "fields": []})).unwrap()
+}
+
+/// Registers an empty record called `name`, and gives its id.
+async fn register(registry: &Registry, subject: &str, name: &str) -> lockgate_connector::Result<u32> {
+    let mut bytes = Vec::new();
+    registry.wire_encoder(subject, &empty_record(name)).await?.encode_fields([].iter(), &mut bytes).unwrap();
+    Ok(crate::wire::schema_id(&bytes).unwrap())
+}
