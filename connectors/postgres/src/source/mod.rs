@@ -1,1 +1,87 @@
+//! Captures Postgres: a parallel snapshot, then the pgoutput stream, with re-reads beside it.
+//!
+//! `setup` finds the tables and makes the publication and slot. `snapshot`, `stream` and `reread`
+//! each yield rows, `task` takes turns among them, and `offset` is all that survives a restart.
 
+mod catalog;
+mod config;
+mod copy;
+mod keyset;
+mod offset;
+mod reread;
+mod scope;
+mod setup;
+mod shape;
+mod snapshot;
+mod stream;
+mod task;
+mod visibility;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lockgate_connector::{Connector, Needs, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext};
+use lockgate_schemas::Table;
+use serde_json::{Value as Json, json};
+
+use crate::envelope;
+use catalog::Catalog;
+use config::Config;
+use scope::Scope;
+use shape::Shapes;
+
+pub fn plugin() -> Plugin {
+    Plugin {
+        class: "io.debezium.connector.postgresql.PostgresConnector",
+        role: Role::Source,
+        options: config::specs(),
+        configure: |options| Connector::Source(Arc::new(PostgresSource(Arc::new(Config::read(options))))),
+    }
+}
+
+struct PostgresSource(Arc<Config>);
+
+impl PostgresSource {
+    async fn catalog(&self, needs: Needs) -> Result<Catalog> {
+        Catalog::connect(Arc::new(Scope { config: self.0.clone(), needs })).await
+    }
+}
+
+#[async_trait]
+impl SourceConnector for PostgresSource {
+    fn partition(&self) -> Json {
+        json!({ "server": self.0.topic_prefix })
+    }
+
+    fn exclusive_resource(&self) -> Option<String> {
+        let Config { slot, connection, .. } = &*self.0;
+        self.0.streams().then(|| format!("replication slot \"{slot}\" on {}:{}", connection.host, connection.port))
+    }
+
+    async fn describe(&self) -> Result<Vec<Arc<Table>>> {
+        let catalog = self.catalog(Needs { raw: true, ..Needs::default() }).await?;
+        let mut shapes = Shapes::load(&catalog).await?;
+        let mut tables = Vec::new();
+        for table in catalog.used_tables().await?.tables {
+            tables.push(shapes.of_table(&catalog, &table).await?.table.clone());
+        }
+        Ok(tables)
+    }
+
+    async fn check(&self, needs: &Needs) -> Result<()> {
+        setup::check(&self.catalog(needs.clone()).await?).await
+    }
+
+    async fn backlog_note(&self) -> Option<String> {
+        setup::retained_wal(&self.catalog(Needs::default()).await.ok()?).await
+    }
+
+    fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
+        envelope::view(&self.0.view, &self.0.topic_prefix, table)
+    }
+
+    async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {
+        let catalog = self.catalog(context.needs).await?;
+        Ok(Box::new(task::Task::open(catalog, context.offset, context.buffer_bytes).await?))
+    }
+}

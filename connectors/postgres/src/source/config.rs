@@ -1,0 +1,327 @@
+//! The source's options, under Debezium's names.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use lockgate_connector::{Kind, OptionSpec, Options};
+use lockgate_schemas::Op;
+
+use super::scope::{Filter, is_topic_character};
+use crate::connection::{Settings, SslMode, TlsSettings};
+use crate::envelope::ViewOptions;
+
+/// Postgres cuts longer names short.
+const MAX_NAME_BYTES: usize = 63;
+
+const fn text(name: &'static str, help: &'static str) -> OptionSpec {
+    OptionSpec::new(name, Kind::Text, help)
+}
+
+const fn list(name: &'static str, help: &'static str) -> OptionSpec {
+    OptionSpec::new(name, Kind::List, help)
+}
+
+const fn int(name: &'static str, min: i64, max: i64, help: &'static str) -> OptionSpec {
+    OptionSpec::new(name, Kind::Int { min, max }, help)
+}
+
+const HONOURED: &[OptionSpec] = &[
+    text("topic.prefix", "Starts each topic's name: <prefix>.<schema>.<table>.")
+        .aliases(&["database.server.name"])
+        .required(),
+    text("database.hostname", "The primary server, or the folder of its Unix socket.").required(),
+    int("database.port", 1, 65535, "The server's port.").default("5432"),
+    text("database.user", "A role that may replicate and read the tables.").required(),
+    OptionSpec::new("database.password", Kind::Secret, "That role's password."),
+    text("database.dbname", "The database to capture.").required(),
+    OptionSpec::new("database.sslmode", Kind::Choice(SslMode::NAMES), "As libpq's sslmode.").default("prefer"),
+    text("database.sslrootcert", "A file of the certificates to trust."),
+    text("database.sslcert", "A file with the client certificate."),
+    text("database.sslkey", "A file with that certificate's key."),
+    text("slot.name", "The replication slot; made if it is missing.").default("debezium"),
+    text("publication.name", "The publication to stream.").default("dbz_publication"),
+    OptionSpec::new(
+        "publication.autocreate.mode",
+        Kind::Choice(&["filtered", "all_tables", "disabled"]),
+        "Unset, a missing publication is made for the captured tables and kept up to date. \"filtered\" also adds \
+         tables to a publication made by others, \"all_tables\" makes it FOR ALL TABLES, \"disabled\" changes nothing.",
+    ),
+    OptionSpec::new("publish.via.partition.root", Kind::Bool, "Capture a partitioned table as one.").default("false"),
+    list("schema.include.list", "Patterns for the schemas to capture.").aliases(&["schema.whitelist"]),
+    list("schema.exclude.list", "Patterns for the schemas to leave out.").aliases(&["schema.blacklist"]),
+    list("table.include.list", "Patterns for the schema.table names to capture.").aliases(&["table.whitelist"]),
+    list("table.exclude.list", "Patterns for the schema.table names to leave out.").aliases(&["table.blacklist"]),
+    list("column.include.list", "Patterns for the schema.table.column names to keep.").aliases(&["column.whitelist"]),
+    list("column.exclude.list", "Patterns for the schema.table.column names to drop.").aliases(&["column.blacklist"]),
+    list("skipped.operations", "Streamed operations to leave out: c, u, d, t, or none.").default("none"),
+    OptionSpec::new(
+        "snapshot.mode",
+        Kind::Choice(&["initial", "no_data", "never", "when_needed", "initial_only"]),
+        "When existing rows are read: on the first start, not at all (no_data, never), also when the position is \
+         lost, or on the first start with no stream after it.",
+    )
+    .default("initial"),
+    int("snapshot.max.threads", 1, 64, "Connections that read the snapshot.").default("4"),
+    int("snapshot.range.bytes", 8192, 1 << 40, "Larger tables are read in ranges of about this size.")
+        .default("33554432"),
+    int("incremental.snapshot.chunk.size", 1, 1 << 20, "The most rows in one chunk of a re-read.").default("8192"),
+    int("stream.socket.buffer.bytes", 0, 1 << 30, "The stream's receive buffer; 0 leaves it to the system.")
+        .default("262144"),
+    int("stream.read.pause.ms", 0, 1000, "The rest between reads of the stream, which saves the server work.")
+        .default("2"),
+];
+
+const REFUSED: &[&str] = &[
+    "column.mask.*",
+    "column.truncate.to.*",
+    "database.initial.statements",
+    "database.sslfactory",
+    "message.key.columns",
+    "message.prefix.include.list",
+    "notification.enabled.channels",
+    "post.processors",
+    "replica.identity.autoset.values",
+    "signal.data.collection",
+    "signal.kafka.topic",
+    "slot.stream.params",
+    "snapshot.include.collection.list",
+    "snapshot.mode.configuration.based.*",
+    "snapshot.mode.custom.name",
+    "snapshot.query.mode.custom.name",
+    "snapshot.select.statement.overrides*",
+    "transaction.metadata.factory",
+];
+
+const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
+    ("event.processing.failure.handling.mode", "fail"),
+    ("lsn.flush.mode", "connector"),
+    ("flush.lsn.source", "true"),
+    ("offset.mismatch.strategy", "trust_offset"),
+    ("provide.transaction.metadata", "false"),
+    ("signal.enabled.channels", "source"),
+    ("skip.messages.without.change", "false"),
+    ("slot.drop.on.stop", "false"),
+    ("slot.failover", "false"),
+    ("snapshot.query.mode", "select_all"),
+    ("topic.delimiter", "."),
+    ("topic.naming.strategy", "io.debezium.schema.SchemaTopicNamingStrategy"),
+    ("xmin.fetch.interval.ms", "0"),
+];
+
+const TUNING: &[&str] = &[
+    "connection.validation.timeout.ms",
+    "custom.metric.tags",
+    "database.query.timeout.ms",
+    "database.tcpKeepAlive",
+    "executor.shutdown.timeout.ms",
+    "guardrail.collections.*",
+    "heartbeat.action.query",
+    "heartbeat.interval.ms",
+    "heartbeat.topics.prefix",
+    "include.schema.changes",
+    "incremental.snapshot.allow.schema.changes",
+    "incremental.snapshot.watermarking.strategy",
+    "lsn.flush.timeout.*",
+    "max.batch.size",
+    "max.queue.size",
+    "max.queue.size.in.bytes",
+    "message.prefix.exclude.list",
+    "plugin.name",
+    "poll.interval.ms",
+    "query.fetch.size",
+    "read.only",
+    "retriable.restart.connector.wait.ms",
+    "schema.history.internal*",
+    "schema.refresh.mode",
+    "signal.poll.interval.ms",
+    "slot.max.retries",
+    "slot.retry.delay.ms",
+    "snapshot.delay.ms",
+    "snapshot.fetch.size",
+    "snapshot.isolation.mode",
+    "snapshot.lock.timeout.ms",
+    "snapshot.locking.mode",
+    "snapshot.tables.order.by.row.count",
+    "status.update.interval.ms",
+    "streaming.delay.ms",
+    "table.ignore.builtin",
+    "topic.cache.size",
+    "topic.heartbeat.prefix",
+    "topic.transaction",
+];
+
+pub(super) fn specs() -> Vec<OptionSpec> {
+    let mut specs = HONOURED.to_vec();
+    specs.extend(ViewOptions::specs());
+    specs.push(OptionSpec { kind: Kind::Secret, ..OptionSpec::refused("database.sslpassword") });
+    specs.extend(REFUSED.iter().map(|name| OptionSpec::refused(name)));
+    specs.extend(ONLY_THE_DEFAULT.iter().map(|(name, default)| OptionSpec::refused(name).default(default)));
+    specs.extend(TUNING.iter().map(|name| OptionSpec::tuning(name)));
+    specs
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum SnapshotMode {
+    Initial,
+    NoData,
+    WhenNeeded,
+    InitialOnly,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Autocreate {
+    /// Makes a publication of the used tables, and changes no other.
+    Own,
+    Filtered,
+    AllTables,
+    Disabled,
+}
+
+pub(super) struct Config {
+    pub topic_prefix: String,
+    pub connection: Settings,
+    pub slot: String,
+    pub publication: String,
+    pub autocreate: Autocreate,
+    pub via_root: bool,
+    pub schemas: Filter,
+    pub tables: Filter,
+    pub columns: Filter,
+    pub skipped: Vec<Op>,
+    pub snapshot_mode: SnapshotMode,
+    pub snapshot_threads: usize,
+    pub range_bytes: u64,
+    pub chunk_rows: usize,
+    pub socket_bytes: usize,
+    pub read_pause: Duration,
+    pub view: ViewOptions,
+}
+
+impl Config {
+    pub fn read(options: &Options) -> Self {
+        let path = |name| options.get(name).map(PathBuf::from);
+        let config = Self {
+            topic_prefix: options.text("topic.prefix").to_owned(),
+            connection: Settings {
+                host: options.text("database.hostname").to_owned(),
+                port: options.int("database.port") as u16,
+                user: options.text("database.user").to_owned(),
+                password: options.get("database.password").map(str::to_owned),
+                dbname: options.text("database.dbname").to_owned(),
+                tls: TlsSettings {
+                    mode: options.text("database.sslmode").parse().unwrap_or_default(),
+                    root_cert: path("database.sslrootcert"),
+                    cert: path("database.sslcert"),
+                    key: path("database.sslkey"),
+                },
+            },
+            slot: options.text("slot.name").to_owned(),
+            publication: options.text("publication.name").to_owned(),
+            autocreate: match options.get("publication.autocreate.mode") {
+                Some("filtered") => Autocreate::Filtered,
+                Some("all_tables") => Autocreate::AllTables,
+                Some("disabled") => Autocreate::Disabled,
+                _ => Autocreate::Own,
+            },
+            via_root: options.flag("publish.via.partition.root"),
+            schemas: Filter::read(options, "schema.include.list", "schema.exclude.list"),
+            tables: Filter::read(options, "table.include.list", "table.exclude.list"),
+            columns: Filter::read(options, "column.include.list", "column.exclude.list"),
+            skipped: skipped_operations(options),
+            snapshot_mode: match options.text("snapshot.mode") {
+                "no_data" | "never" => SnapshotMode::NoData,
+                "when_needed" => SnapshotMode::WhenNeeded,
+                "initial_only" => SnapshotMode::InitialOnly,
+                _ => SnapshotMode::Initial,
+            },
+            snapshot_threads: options.int("snapshot.max.threads") as usize,
+            range_bytes: options.int("snapshot.range.bytes") as u64,
+            chunk_rows: options.int("incremental.snapshot.chunk.size") as usize,
+            socket_bytes: options.int("stream.socket.buffer.bytes") as usize,
+            read_pause: Duration::from_millis(options.int("stream.read.pause.ms") as u64),
+            view: ViewOptions::read(options),
+        };
+        if !config.topic_prefix.chars().all(is_topic_character) {
+            options.reject("topic.prefix", "may hold only letters, digits, '.', '_' and '-'");
+        }
+        let fits_slot = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+        if config.slot.len() > MAX_NAME_BYTES || !config.slot.bytes().all(fits_slot) {
+            options.reject("slot.name", "may hold only lower-case letters, digits and '_', and at most 63 of them");
+        }
+        if config.publication.len() > MAX_NAME_BYTES || config.publication.contains('\0') {
+            options.reject("publication.name", "must be a Postgres name of at most 63 bytes");
+        }
+        config
+    }
+
+    /// Whether there is a slot and a publication at all.
+    pub fn streams(&self) -> bool {
+        self.snapshot_mode != SnapshotMode::InitialOnly
+    }
+}
+
+fn skipped_operations(options: &Options) -> Vec<Op> {
+    let read = |code: &str| {
+        let all = [Op::Create, Op::Update, Op::Delete, Op::Truncate];
+        let op = all.into_iter().find(|op| op.code().eq_ignore_ascii_case(code));
+        if op.is_none() && !code.eq_ignore_ascii_case("none") {
+            options.reject("skipped.operations", format!("\"{code}\" is not one of c, u, d, t, none"));
+        }
+        op
+    };
+    options.list("skipped.operations").into_iter().filter_map(read).collect()
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use lockgate_connector::Problem;
+
+    use super::*;
+
+    pub fn read(extra: &[(&str, &str)]) -> (Config, Vec<Problem>) {
+        let base =
+            [("topic.prefix", "shop"), ("database.hostname", "db"), ("database.user", "u"), ("database.dbname", "d")];
+        let given = base.iter().chain(extra).map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        let specs = specs();
+        let options = Options::new(&specs, &given);
+        (Config::read(&options), options.into_problems())
+    }
+
+    #[test]
+    fn each_option_is_declared_once() {
+        let mut names: Vec<_> = specs().iter().map(|spec| spec.name).collect();
+        names.sort_unstable();
+        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
+    }
+
+    #[test]
+    fn an_ordinary_debezium_config_is_accepted() {
+        let (config, problems) = read(&[
+            ("plugin.name", "pgoutput"),
+            ("heartbeat.interval.ms", "10000"),
+            ("schema.name.adjustment.mode", "avro"),
+            ("snapshot.mode", "never"),
+            ("skipped.operations", "t, D"),
+            ("slot.drop.on.stop", "false"),
+        ]);
+        assert_eq!(problems, []);
+        assert_eq!((config.snapshot_mode, config.skipped), (SnapshotMode::NoData, vec![Op::Truncate, Op::Delete]));
+    }
+
+    #[test]
+    fn what_would_change_the_data_is_refused_by_name() {
+        for (option, value) in [
+            ("column.mask.hash.SHA-256.with.salt.x", "public.a.b"),
+            ("snapshot.select.statement.overrides.public.a", "SELECT 1"),
+            ("message.key.columns", "public.a:b"),
+            ("snapshot.mode", "always"),
+            ("skipped.operations", "x"),
+            ("slot.name", "Shop"),
+            ("topic.prefix", "a b"),
+            ("table.include.list", "public.(a"),
+        ] {
+            let named: Vec<_> = read(&[(option, value)]).1.into_iter().map(|problem| problem.option).collect();
+            assert_eq!(named, [option]);
+        }
+    }
+}

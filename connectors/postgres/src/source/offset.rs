@@ -1,0 +1,182 @@
+//! All that survives a restart.
+//!
+//! What must hold: every change up to `position` has been handed out, and so has every row that a
+//! table's entry does not call unread. `position.commit` is the start of a commit record or lies
+//! between records, so the stream can start there and the slot can be confirmed there: the server
+//! then sends exactly the transactions that commit at or after it. The first of them may have been
+//! handed out in part, which `change` and `index` tell. Row positions alone would not do, since
+//! transactions interleave in the WAL and the rows of one `COPY` share theirs.
+
+use std::collections::BTreeMap;
+
+use lockgate_connector::{Error, Result};
+use lockgate_schemas::Position;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::keyset::Cursor;
+use super::visibility::Seen;
+
+const VERSION: u64 = 1;
+/// Each takes some 60 bytes of the offset, which must fit in a Kafka message.
+pub(super) const MAX_TABLES: usize = 10_000;
+pub(super) const RESET_ADVICE: &str = "stop the connector, call DELETE /connectors/{name}/offsets and resume it";
+
+/// A table that is being captured.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// 0 while a contract's table does not exist.
+    pub oid: u32,
+    /// Its row in the publication. Another one means that it was left out for a while.
+    pub listing: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unread: Option<Unread>,
+    /// A keyless table was read under this snapshot, so the stream skips what that saw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Seen>,
+}
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub(super) struct Unread {
+    /// Rows of it may be downstream already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub begun: bool,
+    /// The rows up to here are read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<Cursor>,
+}
+
+/// The captured tables by topic.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Ledger {
+    entries: BTreeMap<String, Entry>,
+    /// The entries as JSON, until they change.
+    text: std::sync::OnceLock<String>,
+}
+
+impl Ledger {
+    pub fn entries(&self) -> &BTreeMap<String, Entry> {
+        &self.entries
+    }
+
+    pub fn edit(&mut self) -> &mut BTreeMap<String, Entry> {
+        self.text.take();
+        &mut self.entries
+    }
+
+    /// The entry for `topic`, if it is about this table rather than another of the same name.
+    pub fn get(&self, topic: &str, oid: u32) -> Option<&Entry> {
+        self.entries.get(topic).filter(|entry| entry.oid == oid)
+    }
+
+    pub fn update(&mut self, topic: &str, change: impl FnOnce(&mut Entry)) {
+        self.edit().get_mut(topic).map(change);
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Offset {
+    pub position: Position,
+    /// The commit before the transaction that comes next, or that is under way.
+    pub previous_commit: u64,
+    /// The snapshot is not finished, and the stream has not begun.
+    pub in_snapshot: bool,
+    /// Raw topics were written, and so hold the ledger's tables.
+    pub raw: bool,
+    pub ledger: Ledger,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    /// Text, since many JSON readers would round it.
+    system: String,
+    commit: u64,
+    change: u64,
+    index: u32,
+    previous_commit: u64,
+    snapshot: bool,
+    raw: bool,
+    /// JSON as text, since Connect allows only scalars in an offset.
+    tables: String,
+}
+
+impl Offset {
+    pub fn parse(offset: Json) -> Result<Self> {
+        let foreign = |cause: &dyn std::fmt::Display| {
+            Error::Fatal(format!("the stored offset is not one of this source's ({cause}); {RESET_ADVICE}"))
+        };
+        match offset.get("version").and_then(Json::as_u64) {
+            Some(VERSION) => {}
+            Some(version) if version > VERSION => {
+                return Err(Error::Fatal(format!(
+                    "the stored offset has format {version}, from a newer Lockgate; this one reads format {VERSION}"
+                )));
+            }
+            _ => return Err(foreign(&"it has no version")),
+        }
+        let Stored { system, commit, change, index, previous_commit, snapshot, raw, tables } =
+            serde_json::from_value(offset).map_err(|error| foreign(&error))?;
+        let system = system.parse().map_err(|error| foreign(&error))?;
+        let entries = serde_json::from_str(&tables).map_err(|error| foreign(&error))?;
+        let ledger = Ledger { entries, ..Ledger::default() };
+        Ok(Self {
+            position: Position { system, commit, change, index },
+            previous_commit,
+            in_snapshot: snapshot,
+            raw,
+            ledger,
+        })
+    }
+
+    pub fn to_json(&self) -> Json {
+        self.at(self.position, self.previous_commit)
+    }
+
+    /// This offset, at another place in the stream.
+    pub fn at(&self, position: Position, previous_commit: u64) -> Json {
+        let write = || serde_json::to_string(&self.ledger.entries).expect("plain data with text keys");
+        json!({
+            "version": VERSION,
+            "system": position.system.to_string(),
+            "commit": position.commit,
+            "change": position.change,
+            "index": position.index,
+            "previous_commit": previous_commit,
+            "snapshot": self.in_snapshot,
+            "raw": self.raw,
+            "tables": self.ledger.text.get_or_init(write),
+        })
+    }
+}
+
+/// A WAL position as Postgres writes it.
+pub(super) fn lsn_text(lsn: u64) -> String {
+    format!("{:X}/{:X}", lsn >> 32, lsn as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_is_flat_and_reads_back() {
+        let position = Position { system: u64::MAX, commit: 9, change: 7, index: 3 };
+        let mut offset = Offset { position, previous_commit: 5, in_snapshot: true, ..Offset::default() };
+        offset.to_json();
+        let entry = Entry { oid: 1, unread: Some(Unread { begun: true, cursor: None }), ..Entry::default() };
+        offset.ledger.edit().insert("shop.public.a".to_owned(), entry);
+        let json = offset.to_json();
+        assert!(json.as_object().unwrap().values().all(|value| !value.is_object() && !value.is_array()));
+        let read = Offset::parse(json).unwrap();
+        assert_eq!((read.position, read.previous_commit, read.in_snapshot), (position, 5, true));
+        assert_eq!(read.ledger.entries(), offset.ledger.entries());
+    }
+
+    #[test]
+    fn newer_and_foreign_offsets_are_refused() {
+        let refusal = |offset| Offset::parse(offset).unwrap_err().to_string();
+        assert!(refusal(json!({"version": 2})).contains("newer Lockgate"));
+        assert!(refusal(json!({"lsn": 1234, "txId": 7})).contains("DELETE /connectors"));
+        assert!(refusal(json!({"version": 1, "system": 1})).contains("DELETE /connectors"));
+    }
+}

@@ -1,0 +1,161 @@
+//! Notices tables that become captured while the source runs, or while it was stopped.
+//!
+//! What must hold: a table enters the ledger, and so is read, only when the stream will carry
+//! every change that the read does not see. Adding it to the publication is not enough: a
+//! transaction that wrote to it earlier and commits later would be in neither.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use lockgate_connector::{Needs, Result};
+use tokio::sync::mpsc::Sender;
+
+use super::refuse;
+use super::survey::Survey;
+use crate::source::catalog::Catalog;
+use crate::source::offset::{Entry, Ledger, Offset, Unread};
+
+const INTERVAL: Duration = Duration::from_secs(3);
+pub(super) const SETTLING_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(in crate::source) struct Discovery {
+    catalog: Catalog,
+    /// For each published table, by oid and listing: the transactions that it still waits for.
+    writers: HashMap<(u32, u32), Vec<String>>,
+}
+
+impl Discovery {
+    /// Has a connection of its own, since it may have to wait for locks.
+    pub(super) async fn new(catalog: &Catalog, ledger: &Ledger) -> Result<Self> {
+        let catalog = Catalog::connect(catalog.scope.clone()).await?;
+        catalog.execute("SET lock_timeout = '5s'").await?;
+        let writers = ledger.entries().values().map(|entry| ((entry.oid, entry.listing), Vec::new())).collect();
+        Ok(Self { catalog, writers })
+    }
+
+    /// Brings the publication up to date, and tells how things then stand.
+    pub(super) async fn survey(&mut self) -> Result<Survey> {
+        let mut survey = Survey::take(&self.catalog, true).await?;
+        if !survey.repairs.is_empty() {
+            for statement in &survey.repairs {
+                match self.catalog.execute(statement).await {
+                    Ok(()) => tracing::info!("ran {statement}"),
+                    Err(error) => tracing::warn!("will try {statement} again: {error}"),
+                }
+            }
+            survey = Survey::take(&self.catalog, true).await?;
+        }
+        let mut writers = HashMap::new();
+        for found in &mut survey.tables {
+            let Some(listing) = found.listing else { continue };
+            let earlier = self.writers.get(&(found.table.oid, listing));
+            let mut waiting = Vec::new();
+            if self.catalog.config().streams() && earlier.is_none_or(|earlier| !earlier.is_empty()) {
+                waiting = writers_of(&self.catalog, &found.table.storage(), earlier).await?;
+            }
+            found.settled = waiting.is_empty();
+            writers.insert((found.table.oid, listing), waiting);
+        }
+        self.writers = writers;
+        Ok(survey)
+    }
+
+    pub async fn run(mut self, surveys: Sender<Result<Survey>>) {
+        let mut took = Duration::ZERO;
+        loop {
+            let is_settling = self.writers.values().any(|writers| !writers.is_empty());
+            // A catalog of thousands of tables is read less often.
+            tokio::time::sleep(if is_settling { SETTLING_INTERVAL } else { INTERVAL }.max(took * 10)).await;
+            let started = Instant::now();
+            match self.survey().await {
+                Err(error) if !self.catalog.session.is_closed() => {
+                    tracing::warn!("cannot look for new tables: {error}")
+                }
+                outcome => {
+                    took = started.elapsed().min(INTERVAL);
+                    if surveys.send(outcome).await.is_err() {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The open transactions that write to `tables`; with `among`, only those that are left of them.
+pub(super) async fn writers_of(catalog: &Catalog, tables: &[u32], among: Option<&Vec<String>>) -> Result<Vec<String>> {
+    // A transaction goes by another name once it is prepared. Every lock that allows a write counts,
+    // except that of a vacuum.
+    let query = "
+        SELECT DISTINCT to_json(virtualtransaction)::text FROM pg_locks
+        WHERE relation = ANY ($1) AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+            AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+            AND ($2::text[] IS NULL OR virtualtransaction = ANY ($2) OR pid IS NULL)";
+    catalog.documents(query, &[&tables, &among]).await
+}
+
+/// Keeps the ledger in step with the surveys.
+#[derive(Default)]
+pub(in crate::source) struct Reconciler {
+    warned: HashSet<String>,
+}
+
+impl Reconciler {
+    /// Gives the topics whose entries have changed. A fault stops the source if it concerns a table
+    /// that outputs rely on; a new table that nobody has named is only warned of.
+    pub fn apply(&mut self, survey: &Survey, needs: &Needs, offset: &mut Offset) -> Result<Vec<String>> {
+        let (mut faults, mut warnings) = (survey.faults.clone(), survey.mistakes.clone());
+        let (ledger, mut entries) = (&offset.ledger, BTreeMap::new());
+        for found in &survey.tables {
+            let (topic, oid) = (&found.table.topic, found.table.oid);
+            let (earlier, known) = (ledger.entries().get(topic), ledger.get(topic, oid));
+            match known {
+                Some(_) => {
+                    faults.extend_from_slice(&found.stream_faults);
+                    warnings.extend_from_slice(&found.read_faults);
+                }
+                None if needs.tables.contains_key(topic) => faults.extend(found.faults().cloned()),
+                None => warnings.extend(found.faults().map(|fault| format!("a table is not captured yet: {fault}"))),
+            }
+            let entry = match found.listing.filter(|_| found.is_sound() && found.settled) {
+                Some(listing) if known.is_none_or(|known| known.listing != listing) => {
+                    if known.is_some() {
+                        tracing::warn!(
+                            "{topic} was out of the publication and is read again; deletes meanwhile are missed"
+                        );
+                    }
+                    // A contract that is new to a table asks for its own backfill.
+                    let begun = earlier.is_some_and(|earlier| earlier.oid != 0);
+                    let unread = (needs.raw || earlier.is_some()).then_some(Unread { begun, cursor: None });
+                    Some(Entry { oid, listing, unread, seen: None })
+                }
+                _ if known.is_some() => known.cloned(),
+                _ => earlier.map(|_| Entry::default()),
+            };
+            entries.extend(entry.map(|entry| (topic.clone(), entry)));
+        }
+        refuse(&faults)?;
+        for warning in warnings.iter().filter(|warning| !self.warned.contains(*warning)) {
+            tracing::warn!("{warning}");
+        }
+        self.warned = warnings.into_iter().collect();
+
+        let present: HashSet<&String> = survey.tables.iter().map(|found| &found.table.topic).collect();
+        let awaited = needs.tables.keys().filter(|topic| !present.contains(topic));
+        entries.extend(awaited.map(|topic| (topic.clone(), Entry::default())));
+        for entry in entries.values_mut() {
+            entry.seen.take_if(|seen| seen.until <= offset.position.commit);
+            if needs.raw && !offset.raw && entry.oid != 0 {
+                entry.unread = Some(Unread::default());
+            }
+        }
+        offset.raw = needs.raw;
+        let gone = ledger.entries().keys().filter(|topic| !entries.contains_key(*topic));
+        let changed = entries.iter().filter(|(topic, entry)| ledger.entries().get(*topic) != Some(entry));
+        let changed: Vec<String> = changed.map(|(topic, _)| topic).chain(gone).cloned().collect();
+        if !changed.is_empty() {
+            *offset.ledger.edit() = entries;
+        }
+        Ok(changed)
+    }
+}

@@ -1,0 +1,109 @@
+//! Reads the values that the stream leaves out: large ones that an update did not touch, and
+//! generated ones that are not published.
+//!
+//! The change's transaction is visible by then, so a row that cannot be found has since been
+//! deleted or given another key, and the stream will say so. Its values stay [`Value::Unchanged`].
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use lockgate_connector::{Event, Result};
+use lockgate_schemas::{ByteString, Value};
+
+use super::MAX_BATCH_ROWS;
+use crate::connection::quote_identifier;
+use crate::source::catalog::{Catalog, ColumnInfo, TableInfo};
+use crate::source::copy::Stride;
+use crate::source::keyset::{Keyset, join, operand};
+use crate::source::shape::{Shape, Shapes};
+
+/// A change that lacks values.
+pub(super) struct Gap {
+    /// Its place among the decoded events.
+    pub event: usize,
+    pub shape: Arc<Shape>,
+    pub key: Vec<ByteString>,
+    pub columns: Vec<usize>,
+}
+
+pub(super) struct Refill {
+    pub gaps: VecDeque<Gap>,
+    stride: Stride,
+}
+
+impl Refill {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { gaps: VecDeque::new(), stride: Stride::new(MAX_BATCH_ROWS, max_bytes) }
+    }
+
+    /// Closes the first gap, and as many like it as one bounded query can.
+    pub async fn fill(&mut self, catalog: &Catalog, shapes: &mut Shapes, events: &mut [Event]) -> Result<()> {
+        let Some(first) = self.gaps.front() else { return Ok(()) };
+        let (streamed, columns) = (first.shape.clone(), first.columns.clone());
+        let alike = |gap: &Gap| Arc::ptr_eq(&gap.shape, &streamed) && gap.columns == columns;
+        let mut shape = streamed.clone();
+        let gaps: Vec<&Gap> = self.gaps.iter().take(self.stride.rows).filter(|gap| alike(gap)).collect();
+        let mut closed = gaps.len();
+
+        // By number rather than by name, since the catalog may have moved on again.
+        let table = catalog.table(shape.oid).await?;
+        let lookup = table.as_ref().and_then(|table| Lookup::new(table, &shape, &columns));
+        if lookup.as_ref().is_none_or(|lookup| lookup.values.len() < columns.len()) {
+            tracing::warn!("{} has lost the columns or the key by which to read a value again", shape.table.topic);
+        }
+        if let Some(lookup) = lookup {
+            let (mut rows, _) = self.stride.read(&catalog.session, &lookup.query(&gaps), gaps.len()).await?;
+            closed = rows.count;
+            for gap in gaps.iter().take(closed) {
+                let (Some("t"), Event::Change(change)) = (rows.cell().as_deref(), &mut events[gap.event]) else {
+                    rows.skip_rest();
+                    continue;
+                };
+                let row = change.after.get_or_insert_default();
+                for (index, _) in &lookup.values {
+                    row[*index] = rows.cell().map_or(Value::Null, |text| shape.columns[*index].ty.decode(text));
+                }
+                change.table = shape.table.clone();
+                shapes.admit_nulls(&mut shape, change);
+            }
+        }
+        self.gaps.retain(|gap| {
+            let is_closed = closed > 0 && alike(gap);
+            closed -= usize::from(is_closed);
+            !is_closed
+        });
+        Ok(())
+    }
+}
+
+struct Lookup<'a> {
+    table: &'a TableInfo,
+    key: Keyset<'a>,
+    /// Each wanted column that still exists, by its place in the row.
+    values: Vec<(usize, &'a ColumnInfo)>,
+}
+
+impl<'a> Lookup<'a> {
+    fn new(table: &'a TableInfo, shape: &Shape, columns: &[usize]) -> Option<Self> {
+        let now = |index: &usize| table.column(shape.columns[*index].number?);
+        let key = Keyset::new(table, shape.row_key.iter().map(now).collect::<Option<_>>()?);
+        let values: Vec<_> = columns.iter().filter_map(|index| Some((*index, now(index)?))).collect();
+        (!values.is_empty() && !key.columns.is_empty()).then_some(Self { table, key, values })
+    }
+
+    /// One row for each gap, in order: whether it was found, then its values.
+    fn query(&self, gaps: &[&Gap]) -> String {
+        let wanted = gaps.iter().enumerate().map(|(order, gap)| format!("({order}, {})", self.key.literals(&gap.key)));
+        let same_key = self.key.columns.iter().enumerate().map(|(place, column)| {
+            format!("t.{} OPERATOR({}.=) wanted.column{}", operand(column), column.operator_schema, place + 2)
+        });
+        format!(
+            "SELECT found.* FROM (VALUES {}) wanted \
+             LEFT JOIN LATERAL (SELECT true, {} FROM {} t WHERE {} LIMIT 1) found ON true ORDER BY wanted.column1",
+            join(wanted),
+            join(self.values.iter().map(|(_, column)| format!("t.{}", quote_identifier(&column.name)))),
+            self.table.rows(),
+            same_key.collect::<Vec<_>>().join(" AND "),
+        )
+    }
+}

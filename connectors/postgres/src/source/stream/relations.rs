@@ -1,0 +1,98 @@
+//! What to do with the changes of each table that the stream has described.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockgate_connector::Result;
+
+use super::pgoutput::{Begin, Relation, malformed};
+use crate::source::catalog::{Catalog, TableInfo};
+use crate::source::offset::Ledger;
+use crate::source::shape::{Shape, Shapes};
+use crate::source::visibility::Seen;
+
+enum Gate {
+    Open,
+    /// A keyless table that is still to be read. That read will see every change so far.
+    Closed,
+    After(Seen),
+}
+
+pub(super) struct Described {
+    pub relation: Relation,
+    pub used: bool,
+    pub shape: Option<Arc<Shape>>,
+    /// The catalog has not been asked since the message came.
+    pub stale: bool,
+    /// It still exists under this name, and is keyless.
+    keyless: bool,
+    gate: Gate,
+}
+
+impl Described {
+    pub fn passes(&self, begin: &Begin) -> bool {
+        match &self.gate {
+            Gate::Open => true,
+            Gate::Closed => false,
+            Gate::After(seen) => !seen.saw(begin.transaction, begin.commit),
+        }
+    }
+
+    /// Waits for the first change, since the server also describes tables whose changes it sends
+    /// under another name, and since a replay skips many.
+    pub async fn resolve(&mut self, catalog: &Catalog, shapes: &mut Shapes, ledger: &Ledger) -> Result<()> {
+        let table = catalog.table(self.relation.oid).await?;
+        // The server repeats a message after every vacuum. What we learnt the first time is then
+        // better than a catalog that has moved on.
+        if self.shape.is_none() || table.as_ref().is_some_and(|table| self.has_columns_of(table)) {
+            self.shape = Some(shapes.of_relation(catalog, &self.relation, table.as_ref()).await?);
+        }
+        let same_name =
+            |table: &TableInfo| (&table.namespace, &table.name) == (&self.relation.namespace, &self.relation.name);
+        self.keyless = table.is_some_and(|table| same_name(&table) && table.is_keyless(&catalog.scope));
+        self.stale = false;
+        self.set_gate(ledger);
+        Ok(())
+    }
+
+    fn has_columns_of(&self, table: &TableInfo) -> bool {
+        let mut now = table.columns.iter().map(|column| (&column.name, column.type_oid));
+        self.relation.columns.iter().all(|column| now.any(|now| now == (&column.name, column.type_oid)))
+    }
+
+    fn set_gate(&mut self, ledger: &Ledger) {
+        let Some(shape) = &self.shape else { return };
+        let entry = ledger.get(&shape.table.topic, shape.oid);
+        self.gate = match entry.filter(|entry| entry.unread.is_none()) {
+            Some(entry) => entry.seen.clone().map_or(Gate::Open, Gate::After),
+            None if self.keyless => Gate::Closed,
+            None => Gate::Open,
+        };
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Relations(BTreeMap<u32, Described>);
+
+impl Relations {
+    pub fn describe(&mut self, catalog: &Catalog, relation: Relation) {
+        let earlier = self.0.remove(&relation.oid).filter(|earlier| earlier.relation == relation);
+        let described = Described {
+            used: catalog.scope.uses(&relation.namespace, &relation.name),
+            shape: earlier.and_then(|earlier| earlier.shape),
+            stale: true,
+            keyless: false,
+            gate: Gate::Open,
+            relation,
+        };
+        self.0.insert(described.relation.oid, described);
+    }
+
+    pub fn get(&mut self, oid: u32) -> Result<&mut Described> {
+        self.0.get_mut(&oid).ok_or_else(malformed)
+    }
+
+    pub fn set_gates(&mut self, ledger: &Ledger) {
+        self.0.values_mut().for_each(|described| described.set_gate(ledger));
+    }
+}
