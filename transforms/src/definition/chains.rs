@@ -53,7 +53,9 @@ pub fn read(chains: Option<&Json>, problems: &mut Problems) -> Vec<Chain> {
         let object = problems.check(&place, chain.as_object().ok_or("must be a map with `steps`".to_owned()))?;
         problems.refuse_unknown(&place, object, &["when", "steps"]);
         let steps = items(&format!("{place}, steps"), given(object, "steps"), MAX_STEPS, problems).iter().enumerate();
-        let steps = steps.filter_map(|(at, step)| read_step(&format!("{place}, step {}", at + 1), step, problems));
+        let steps = steps.map(|(at, step)| read_step(&format!("{place}, step {}", at + 1), step, problems));
+        // A step that cannot be read keeps its number.
+        let steps = steps.map(|step| step.unwrap_or(Step { when: None, action: Action::Set(BTreeMap::new()) }));
         Some(Chain { steps: steps.collect(), when: when(&place, object, problems) })
     };
     chains.iter().enumerate().map(chain).map(Option::unwrap_or_default).collect()

@@ -72,13 +72,18 @@ impl<'t> Findings<'t> {
 
     /// Counts a copy of `node` against the limits.
     pub(super) fn charge(&mut self, node: &Node) -> Result<(), String> {
-        self.spend(0)?;
+        self.within_limit()?;
         let mut size = 0;
-        node.visit(&mut |node| size += node.kind.size() + node.as_constant().map_or(0, super::eval::weight) / 64);
+        node.visit(&mut |node| size += node.own_size());
         if node.depth() > MAX_DEPTH {
             return Err(format!("with the steps that it builds on, it nests more than {MAX_DEPTH} deep"));
         }
         self.spend(size)
+    }
+
+    /// Fails from the moment that the contract has grown too large.
+    pub fn within_limit(&mut self) -> Result<(), String> {
+        self.spend(0)
     }
 
     fn spend(&mut self, nodes: usize) -> Result<(), String> {
@@ -130,7 +135,7 @@ struct Checker<'a, 't> {
 
 impl<'a> Checker<'a, '_> {
     fn node(&mut self, syntax: &'a IdedExpr) -> Node {
-        let built = self.build(syntax).and_then(|node| self.findings.spend(node.kind.size()).map(|()| node));
+        let built = self.build(syntax).and_then(|node| self.findings.spend(node.own_size()).map(|()| node));
         self.findings.or_note(self.place, built)
     }
 

@@ -12,7 +12,7 @@ use crate::misfit::{Fault, Outcome};
 
 /// Bytes that one row's expressions may build; each turn of a loop counts as one value.
 const ROW_BUDGET: usize = 256 << 20;
-const CONSTANT_BUDGET: usize = 64 << 10;
+const CONSTANT_BUDGET: usize = 512 << 10;
 
 /// What the expressions of one row share.
 pub struct Scratch {

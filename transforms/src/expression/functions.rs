@@ -158,7 +158,7 @@ pub fn call(name: &str, is_method: bool, args: Vec<Node>) -> Result<Node, String
     }
     let result = match name {
         "flatten" => flattened(&args)?,
-        _ if function.result == Kind::Unknown.list() => args[0].kind.clone(),
+        _ if name == "reverse" || function.result == Kind::Unknown.list() => args[0].kind.clone(),
         _ => function.result.clone(),
     };
     let args = args.into_iter().zip(&function.parameters).map(|(arg, parameter)| match parameter {

@@ -3,6 +3,7 @@ use std::cmp::Ordering;
 use lockgate_schemas::Value;
 use regex::Regex;
 
+use super::eval::weight;
 use super::functions::Function;
 use super::lists::Loop;
 use super::numbers::Arithmetic;
@@ -147,6 +148,11 @@ impl Node {
     pub fn visit(&self, visitor: &mut impl FnMut(&Node)) {
         visitor(self);
         self.args.iter().for_each(|arg| arg.visit(visitor));
+    }
+
+    /// Roughly its memory without its arguments, counted in plain nodes.
+    pub fn own_size(&self) -> usize {
+        self.kind.size() + self.as_constant().map_or(0, weight) / size_of::<Self>()
     }
 
     pub fn depth(&self) -> usize {

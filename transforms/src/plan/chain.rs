@@ -66,7 +66,10 @@ pub fn check_chain(
     let mut filler = Filler { place: &place, result: &result, findings, unfilled: Vec::new() };
     let fields = filler.fill(&[], fields);
     let unfilled = std::mem::take(&mut filler.unfilled);
-    let mistakes = std::mem::take(&mut filler.findings.mistakes);
+    let mut mistakes = std::mem::take(&mut filler.findings.mistakes);
+    if let Err(too_large) = filler.findings.within_limit() {
+        mistakes = vec![format!("{name}: {too_large}")];
+    }
     // A key field is also a field of the record, so its mistakes are already known.
     let key = filler.fill(&[], key);
     findings.mistakes.clear();

@@ -108,9 +108,9 @@ fn absurd_sizes_are_refused_without_overflowing_the_stack() {
         assert_mentions(&set(format!("{}a{}", open.repeat(3000), close.repeat(3000))), &["may nest at most"]);
     }
     assert_mentions(&set(format!("'{}'", "x".repeat(20_000))), &["at most 16384 bytes"]);
-    let repeated = |step: &str| problems(definition("{name: string}", &format!("[{{steps: [{}]}}]", step.repeat(300))));
+    let repeated = |step: &str| problems(definition("{name: string}", &format!("[{{steps: [{}]}}]", step.repeat(200))));
     assert_mentions(&repeated("{set: {name: 'op == row.name ? row.name : op'}},"), &["operations"]);
-    assert_mentions(&repeated("{set: {name: op}, when: 'op == \"c\"'},"), &["nests more than"]);
+    assert_mentions(&repeated("{set: {name: 'op == \"c\" ? row.name : op'}},"), &["nests more than"]);
     assert_mentions(&problems(with(plain(), &format!("{{topic: {}}}", "x".repeat(2 << 20)))), &["at most 1048576"]);
 }
 
@@ -140,7 +140,10 @@ fn the_key_schema_survives_revisions() {
 fn the_fingerprint_follows_what_rows_yield() {
     let fingerprint = |definition| Contract::parse(definition).unwrap().yield_fingerprint();
     let base = fingerprint(definition("{name: string}", MIGRATION));
-    assert_eq!(base, "PINNED", "stored fingerprints would all change, and every contract be backfilled");
+    assert_eq!(
+        base, "1-48b0cc5fc3830fae8e19afb1ca3efc42",
+        "stored fingerprints would all change, and every contract be backfilled"
+    );
     let mut cosmetic =
         with(definition("{name: {type: string, default: x}}", MIGRATION), "{partitions: 9, backfill: false}");
     cosmetic["schema"]["doc"] = "For billing".into();
