@@ -2,6 +2,8 @@
 
 mod fault;
 mod resolve;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::fmt;
