@@ -15,14 +15,8 @@ pub(crate) const UNION: &str = "io.confluent.connect.avro.Union";
 
 /// The precision and scale that [`DECIMAL`]'s parameters give.
 pub(crate) fn decimal_parameters(scale: Option<&str>, precision: Option<&str>) -> Option<(Option<u32>, i32)> {
-    let scale = scale?.parse::<i32>().ok().filter(|scale| scale.unsigned_abs() <= Decimal::MAX_SCALE)?;
+    let scale = scale?.parse::<i32>().ok().filter(|scale| scale.unsigned_abs() <= Decimal::MAX_DECLARED_SCALE)?;
     Some((precision.and_then(|digits| digits.parse().ok()), scale))
-}
-
-pub(crate) fn is_union(schema: &Schema) -> bool {
-    // Avro reads null and one other branch as an optional value, which has no struct around it.
-    matches!(&schema.ty, Type::Struct(fields) if !(schema.optional && fields.len() == 1))
-        && schema.name.as_deref() == Some(UNION)
 }
 
 /// Whether the type is a string in Connect.

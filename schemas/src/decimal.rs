@@ -22,6 +22,10 @@ impl Decimal {
     /// Postgres's `numeric` has at most this many digits before the point, and fewer after it.
     pub const MAX_SCALE: u32 = 131_072;
 
+    /// The largest scale, either way, that a schema may declare, as in Postgres. Each value of such a
+    /// type prints at least that many digits, however few bytes it has.
+    pub const MAX_DECLARED_SCALE: u32 = 1000;
+
     pub const fn new(unscaled: i64, scale: i32) -> Self {
         Self { unscaled: Unscaled::Small(unscaled), scale }
     }
@@ -137,7 +141,7 @@ impl Decimal {
 impl fmt::Display for Decimal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.unscaled, self.scale) {
-            (Unscaled::Small(small), 0) => write!(out, "{small}"),
+            (Unscaled::Small(small), 0) | (Unscaled::Small(small @ 0), ..0) => write!(out, "{small}"),
             (Unscaled::Small(small), scale @ 1..=18) => {
                 let (digits, unit) = (small.unsigned_abs(), 10_u64.pow(scale as u32));
                 let sign = if *small < 0 { "-" } else { "" };

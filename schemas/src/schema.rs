@@ -1,4 +1,4 @@
-use crate::Value;
+use crate::{Value, connect};
 
 /// The type of a column, key or value: Kafka Connect's schema, with logical types made explicit.
 #[derive(Debug, Clone, PartialEq)]
@@ -125,6 +125,13 @@ impl Schema {
             Type::Struct(fields) => fields,
             _ => &[],
         }
+    }
+
+    /// Whether this is an Avro union: a struct with one optional field for each branch but null.
+    pub fn is_union(&self) -> bool {
+        // Null and one other branch make an optional value, which has no struct around it.
+        matches!(&self.ty, Type::Struct(fields) if !(self.optional && fields.len() == 1))
+            && self.name.as_deref() == Some(connect::UNION)
     }
 
     pub fn field_index(&self, name: &str) -> Option<usize> {

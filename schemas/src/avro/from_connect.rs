@@ -27,23 +27,20 @@ impl AvroSchema {
 struct Writer {
     /// The records defined so far, by their Avro names.
     records: HashMap<String, Definition>,
+    /// For each base name, the Avro names given to unnamed records, by their printed fields.
+    unnamed: HashMap<&'static str, HashMap<String, String>>,
 }
 
+#[derive(PartialEq)]
 struct Definition {
     connect_name: Option<String>,
-    fields: Vec<Field>,
-}
-
-impl Definition {
-    fn has(&self, fields: &[Field]) -> bool {
-        // A default of NaN is unequal to itself, but prints alike.
-        self.fields == fields || format!("{:?}", self.fields) == format!("{fields:?}")
-    }
+    /// Printed, since a default of NaN is unequal to itself.
+    fields: String,
 }
 
 impl Writer {
     fn nullable(&mut self, schema: &Schema, namespace: &str) -> Result<Json, SchemaError> {
-        if connect::is_union(schema) {
+        if schema.is_union() {
             let null = schema.optional.then(|| Ok("null".into()));
             let branches = schema.fields().iter().map(|field| self.required(&field.schema, namespace));
             return null.into_iter().chain(branches).collect();
@@ -114,14 +111,15 @@ impl Writer {
     fn record(
         &mut self,
         name: Option<&str>,
-        unnamed: &str,
+        unnamed: &'static str,
         fields: &[Field],
         enclosing: &str,
     ) -> Result<Json, SchemaError> {
-        let full = name.map_or_else(|| self.numbered(unnamed, fields), names::adjust_full);
+        let definition = Definition { connect_name: name.map(str::to_owned), fields: format!("{fields:?}") };
+        let full = name.map_or_else(|| self.numbered(unnamed, &definition.fields), names::adjust_full);
         let (namespace, simple) = names::split(&full);
         if let Some(known) = self.records.get(&full) {
-            if known.connect_name.as_deref() != name || !known.has(fields) {
+            if *known != definition {
                 let [first, second] = [known.connect_name.as_deref(), name].map(|name| clip(name.unwrap_or(&full)));
                 return Err(SchemaError::new(format!(
                     "the structs `{first}` and `{second}` differ, but both are `{full}` in Avro; rename one"
@@ -129,8 +127,7 @@ impl Writer {
             }
             return Ok(if namespace == enclosing { simple } else { &full }.into());
         }
-        self.records
-            .insert(full.clone(), Definition { connect_name: name.map(str::to_owned), fields: fields.to_vec() });
+        self.records.insert(full.clone(), definition);
         let mut json = json!({"type": "record", "name": simple});
         if namespace != enclosing {
             json["namespace"] = namespace.into();
@@ -139,11 +136,11 @@ impl Writer {
         Ok(json)
     }
 
-    /// The first of `base`, `base2`, `base3`... that is free or has these fields.
-    fn numbered(&self, base: &str, fields: &[Field]) -> String {
-        let mut names = std::iter::once(base.to_owned()).chain((2..).map(|number| format!("{base}{number}")));
-        let fits = |known: &Definition| known.connect_name.is_none() && known.has(fields);
-        names.find(|name| self.records.get(name).is_none_or(fits)).expect("the names never run out")
+    /// `base` for the first set of fields, then `base2`, `base3` and so on.
+    fn numbered(&mut self, base: &'static str, fields: &str) -> String {
+        let given = self.unnamed.entry(base).or_default();
+        let next = if given.is_empty() { base.to_owned() } else { format!("{base}{}", given.len() + 1) };
+        given.entry(fields.to_owned()).or_insert(next).clone()
     }
 
     fn fields(&mut self, fields: &[Field], namespace: &str) -> Result<Vec<Json>, SchemaError> {
@@ -264,7 +261,7 @@ fn default_json(schema: &Schema, value: &Value) -> Option<Json> {
             };
             entries.iter().map(entry).collect::<Option<_>>()?
         }
-        (Type::Struct(fields), Value::Record(values)) if connect::is_union(schema) => {
+        (Type::Struct(fields), Value::Record(values)) if schema.is_union() => {
             let (field, value) = fields.iter().zip(values).find(|(_, value)| !matches!(value, Value::Null))?;
             default_json(&field.schema, value)?
         }

@@ -288,6 +288,6 @@ fn decimal(object: &Object, max_precision: u32) -> Option<Logical> {
     let number = |json: &Json| u32::try_from(json.as_u64()?).ok();
     let precision = number(object.get("precision")?)?;
     let scale = object.get("scale").map_or(Some(0), number)?;
-    ((1..=max_precision).contains(&precision) && scale <= precision.min(Decimal::MAX_SCALE))
+    ((1..=max_precision).contains(&precision) && scale <= precision.min(Decimal::MAX_DECLARED_SCALE))
         .then_some(Logical::Decimal { precision, scale })
 }

@@ -24,7 +24,7 @@ impl Encoder {
         let mut prefix = None;
         if options.schemas {
             let text = schema::write(schema, options)?;
-            prefix = Some([schema::BEFORE.as_bytes(), &text, schema::AFTER.as_bytes()].concat().into());
+            prefix = Some([schema::BEFORE, &text, schema::AFTER].concat().into_bytes().into());
         }
         Ok(Self { prefix, root: Slot::new(schema, options) })
     }

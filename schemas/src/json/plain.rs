@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use super::text;
 use crate::calendar::civil_from_days;
 use crate::error::{Fault, Located, clip, clip_to, fault, mismatch, whole_or_nothing};
-use crate::{Field, Schema, TimeUnit, Type, Value, ValueError, connect};
+use crate::{Field, Schema, TimeUnit, Type, Value, ValueError};
 
 /// Appends JSON for people and for `jsonb`: decimals as exact numbers, dates and times as ISO 8601,
 /// bytes as base64, a JSON document as itself, and a union as its one value.
@@ -33,7 +33,7 @@ fn write(schema: Option<&Schema>, value: &Value, out: &mut Vec<u8>) -> Result<()
     match (value, ty) {
         (Value::Record(values), Some(Type::Struct(fields))) if values.len() == fields.len() => {
             let mut members = fields.iter().zip(values);
-            if schema.is_some_and(connect::is_union) {
+            if schema.is_some_and(Schema::is_union) {
                 let chosen = members.find(|(_, value)| !matches!(value, Value::Null));
                 return write(
                     chosen.map(|(field, _)| &field.schema),

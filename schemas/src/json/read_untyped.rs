@@ -68,7 +68,11 @@ pub(super) fn string(message: &ByteString, raw: &str) -> Result<ByteString, Faul
 
 pub(super) fn decimal(raw: &str) -> Result<Decimal, Fault> {
     let number = if raw.len() <= MAX_NUMBER_BYTES { Decimal::parse(raw) } else { None };
-    number.ok_or_else(|| fault(format_args!("the number {} has too many digits, or too large an exponent", clip(raw))))
+    // An exponent must not make a few bytes stand for a vast number of digits.
+    let modest = |number: &Decimal| number.scale().unsigned_abs() <= Decimal::MAX_DECLARED_SCALE + raw.len() as u32;
+    number
+        .filter(modest)
+        .ok_or_else(|| fault(format_args!("the number {} has too many digits, or too large an exponent", clip(raw))))
 }
 
 /// An integer or a double, as in Kafka, unless that would lose digits.

@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 
 use super::encode::{Options, Slot};
 use super::read_typed::Reader;
+use super::text;
 use crate::connect::{self, Label};
 use crate::error::{Located, clip, clip_to};
 use crate::{Field, Schema, SchemaError, TimeUnit, Type, Value};
@@ -64,8 +65,12 @@ pub(super) fn type_name(ty: &Type) -> &'static str {
     }
 }
 
-pub(super) fn write(schema: &Schema, options: Options) -> Result<Vec<u8>, SchemaError> {
-    serde_json::to_vec(&Written::new(schema, options)).map_err(|error| SchemaError::new(error.to_string()))
+/// Fails if [`read`] would, so that no message is written that cannot be read.
+pub(super) fn write(schema: &Schema, options: Options) -> Result<String, SchemaError> {
+    let mut json = Vec::new();
+    text::token(&Written::new(schema, options), &mut json);
+    let json = String::from_utf8(json).expect("serde_json writes UTF-8");
+    read(&json).map(|_| json)
 }
 
 pub(super) fn read(text: &str) -> Result<Schema, SchemaError> {
@@ -116,7 +121,9 @@ impl Written {
                 let [scale, precision] =
                     [connect::SCALE, connect::PRECISION].map(|name| parameters.get(name)?.as_str());
                 let (precision, scale) = connect::decimal_parameters(scale, precision).ok_or_else(|| {
-                    SchemaError::new("a decimal needs its scale, as in \"parameters\": {\"scale\": \"2\"}")
+                    SchemaError::new(
+                        "a decimal needs a scale from -1000 to 1000, as in \"parameters\": {\"scale\": \"2\"}",
+                    )
                 })?;
                 Type::Decimal { precision, scale: Some(scale) }
             }

@@ -23,7 +23,7 @@ impl Formatter for UpperCaseEscapes {
     }
 }
 
-/// Writes a string, boolean or finite number.
+/// Writes anything but a number that may be NaN or infinite.
 #[inline]
 pub(crate) fn token<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
     value.serialize(&mut Serializer::with_formatter(out, UpperCaseEscapes)).expect(INFALLIBLE);
