@@ -1,1 +1,14 @@
+//! The Lockgate worker and its command line.
 
+mod cli;
+mod config;
+mod rest;
+mod task;
+mod worker;
+
+pub use cli::main;
+use lockgate_connector::Plugin;
+
+pub fn built_in_plugins() -> Vec<Plugin> {
+    vec![lockgate_postgres::source::plugin()]
+}

@@ -1,0 +1,66 @@
+//! The `lockgate` command.
+
+mod apply;
+mod client;
+mod run;
+mod status;
+mod tail;
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::Parser;
+use lockgate_connector::Plugin;
+
+/// Streams database changes through versioned contracts.
+#[derive(Parser)]
+#[command(name = "lockgate", version)]
+enum Command {
+    /// Start a worker
+    Run(run::Arguments),
+    /// Put contracts and connectors from files: checks all first, never deletes, safe to repeat
+    Apply(apply::Arguments),
+    /// Show every connector and contract; exits with 1 if one has failed
+    Status(status::Arguments),
+    /// Print a topic's records as JSON lines
+    Tail(tail::Arguments),
+}
+
+/// Runs the command line, with these plugins in its worker.
+pub fn main(plugins: Vec<Plugin>) -> ExitCode {
+    let command = Command::parse();
+    let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
+        let outcome = runtime.block_on(async {
+            match command {
+                Command::Run(arguments) => run::run(arguments, plugins).await,
+                Command::Apply(arguments) => apply::run(arguments).await,
+                Command::Status(arguments) => status::run(arguments).await,
+                Command::Tail(arguments) => tail::run(arguments).await,
+            }
+        });
+        // A call to a broker that is down must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(code) => code,
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let read = || {
+        Ok::<_, anyhow::Error>(
+            crate::config::decode_text(&std::fs::read(path)?).map_err(anyhow::Error::msg)?.into_owned(),
+        )
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}

@@ -1,0 +1,64 @@
+use std::io::Write;
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+use tabwriter::TabWriter;
+
+use super::client::{Client, items, text};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    client: Client,
+}
+
+pub async fn run(Arguments { client }: Arguments) -> anyhow::Result<ExitCode> {
+    let expanded: serde_json::Map<String, Value> =
+        client.get(&["connectors"], &[("expand", "status")]).await?.json().await?;
+    let connectors: Vec<&Value> = expanded.values().map(|connector| &connector["status"]).collect();
+    let mut contracts: Vec<Value> = Vec::new();
+    for name in client.get(&["contracts"], &[]).await?.json::<Vec<String>>().await? {
+        contracts.push(client.get(&["contracts", &name], &[]).await?.json().await?);
+    }
+    if client.json {
+        writeln!(std::io::stdout(), "{}", json!({"connectors": connectors, "contracts": contracts}))?;
+    } else {
+        print_tables(&connectors, &contracts)?;
+    }
+    let failed = connectors.iter().any(|connector| connector["tasks"][0]["state"] == "FAILED")
+        || contracts
+            .iter()
+            .flat_map(|contract| items(&contract["versions"]))
+            .any(|version| version["state"] == "failed");
+    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn print_tables(connectors: &[&Value], contracts: &[Value]) -> std::io::Result<()> {
+    let mut out = TabWriter::new(std::io::stdout());
+    let mut remarks = Vec::new();
+    match connectors {
+        [] => writeln!(out, "No connectors yet. Add some with `lockgate apply`.")?,
+        _ => writeln!(out, "CONNECTOR\tTYPE\tSTATE\tRECORDS\tDEAD LETTERS")?,
+    }
+    for connector in connectors {
+        let (name, task) = (text(&connector["name"]), &connector["tasks"][0]);
+        let state = task["state"].as_str().unwrap_or(text(&connector["connector"]["state"]));
+        let [records, dead_letters] = ["records", "dead_letters"].map(|count| task[count].as_u64().unwrap_or(0));
+        writeln!(out, "{name}\t{}\t{state}\t{records}\t{dead_letters}", text(&connector["type"]))?;
+        let said = [("stopped", &task["trace"]), ("is waiting", &task["waiting"]), ("meanwhile", &task["backlog"])];
+        let said = said.into_iter().chain(items(&task["warnings"]).iter().map(|warning| ("goes on without", warning)));
+        remarks.extend(said.filter_map(|(verb, remark)| Some(format!("{name} {verb}: {}", remark.as_str()?))));
+    }
+    if !contracts.is_empty() {
+        writeln!(out, "\nCONTRACT\tTOPIC\tSTATE\tPUBLISHER")?;
+    }
+    for contract in contracts {
+        for version in items(&contract["versions"]) {
+            let (topic, state, publisher) =
+                (text(&version["topic"]), text(&version["state"]), text(&version["publisher"]));
+            writeln!(out, "{}@{}\t{topic}\t{state}\t{publisher}", text(&contract["name"]), version["version"])?;
+        }
+    }
+    remarks.iter().try_for_each(|remark| writeln!(out, "\n{remark}"))?;
+    out.flush()
+}

@@ -1,0 +1,282 @@
+//! Turns a connector's config into the job that its task runs, without I/O.
+
+use std::fmt;
+use std::sync::Arc;
+
+use lockgate_connector::{
+    Config, Connector, OptionSpec, Options, Plugin, Problem, SinkConnector, SourceConnector, nearest,
+};
+use lockgate_log::TopicSpec;
+use lockgate_registry::{Converter, Registry, Side};
+use lockgate_transforms::Contract;
+use serde_json::Value as Json;
+
+use super::options::all_options;
+
+const MAX_NAME_BYTES: usize = 200;
+
+pub struct Configurer {
+    plugins: Vec<(Plugin, Vec<OptionSpec>)>,
+    worker: Config,
+    registry: Arc<Registry>,
+}
+
+pub struct Configured {
+    pub name: String,
+    pub job: Job,
+    pub contracts: Vec<ContractRef>,
+    pub key_converter: Converter,
+    pub value_converter: Converter,
+    pub producer: Config,
+    /// `None` stops the task at a bad record.
+    pub dead_letters: Option<DeadLetterPolicy>,
+}
+
+pub enum Job {
+    Source(SourceJob),
+    Sink(SinkJob),
+}
+
+#[derive(Clone)]
+pub struct SourceJob {
+    pub connector: Arc<dyn SourceConnector>,
+    pub raw: bool,
+    pub raw_topics: TopicSpec,
+}
+
+#[derive(Clone)]
+pub struct SinkJob {
+    pub connector: Arc<dyn SinkConnector>,
+    pub topics: Vec<String>,
+    pub topics_regex: Option<regex::Regex>,
+}
+
+#[derive(Clone)]
+pub struct DeadLetterPolicy {
+    pub topic: Arc<str>,
+    pub spec: TopicSpec,
+    pub context_headers: bool,
+}
+
+/// `customers`, or `customers@2`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ContractRef {
+    pub name: String,
+    pub version: Option<u32>,
+}
+
+impl ContractRef {
+    fn covers(&self, name: &str, version: u32) -> bool {
+        self.name == name && self.version.is_none_or(|pinned| pinned == version)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        other.version.map_or(self.name == other.name, |version| self.covers(&other.name, version))
+    }
+}
+
+impl fmt::Display for ContractRef {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.name)?;
+        self.version.map_or(Ok(()), |version| write!(out, "@{version}"))
+    }
+}
+
+impl Configured {
+    pub fn uses(&self, contract: &Contract) -> bool {
+        self.contracts.iter().any(|wanted| wanted.covers(contract.name(), contract.version()))
+    }
+
+    pub fn source(&self) -> Option<&SourceJob> {
+        match &self.job {
+            Job::Source(source) => Some(source),
+            Job::Sink(_) => None,
+        }
+    }
+}
+
+impl Configurer {
+    pub fn new(plugins: Vec<Plugin>, worker: Config, registry: Arc<Registry>) -> Self {
+        let with_options = |plugin| {
+            let options = all_options(&plugin);
+            (plugin, options)
+        };
+        Self { plugins: plugins.into_iter().map(with_options).collect(), worker, registry }
+    }
+
+    pub fn plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.plugins.iter().map(|(plugin, _)| plugin)
+    }
+
+    /// Finds a plugin, with all its options, by its class, its simple name, or that without `Connector`.
+    pub fn plugin(&self, class: &str) -> Result<(&Plugin, &[OptionSpec]), String> {
+        let names = |plugin: &Plugin| {
+            let simple = plugin.class.rsplit('.').next().unwrap_or(plugin.class);
+            [plugin.class, simple, simple.trim_end_matches("Connector")]
+        };
+        let class = class.trim();
+        if let Some((plugin, options)) = self.plugins.iter().find(|(plugin, _)| names(plugin).contains(&class)) {
+            return Ok((plugin, options));
+        }
+        let advice = match nearest(class, self.plugins().flat_map(names)) {
+            Some(near) => format!("did you mean {near}?"),
+            None => format!("available: {}", self.plugins().map(|plugin| plugin.class).collect::<Vec<_>>().join(", ")),
+        };
+        // Clients recognise an unknown class by these first words.
+        Err(format!("Failed to find any class that implements Connector and which name matches {class}; {advice}"))
+    }
+
+    pub fn plugin_of(&self, config: &Config) -> Result<(&Plugin, &[OptionSpec]), String> {
+        match config.get("connector.class") {
+            Some(class) => self.plugin(class),
+            None => Err(match nearest("connector.class", config.keys().map(String::as_str)) {
+                Some(typo) => format!("is required; is {typo} meant to be it?"),
+                None => "is required".to_owned(),
+            }),
+        }
+    }
+
+    /// None if the config names no known plugin.
+    pub fn options_of(&self, config: &Config) -> &[OptionSpec] {
+        self.plugin_of(config).map_or(&[], |(_, specs)| specs)
+    }
+
+    pub fn configure(&self, config: &Config) -> Result<Configured, Vec<Problem>> {
+        let (plugin, specs) =
+            self.plugin_of(config).map_err(|message| vec![Problem { option: "connector.class".into(), message }])?;
+        let options = Options::new(specs, config);
+        let name = options.text("name").to_owned();
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            options.reject("name", format!("must have 1 to {MAX_NAME_BYTES} bytes, and no control characters"));
+        }
+        let contracts = contract_refs(&options);
+        let job = match (plugin.configure)(&options) {
+            Connector::Source(connector) => Job::Source(source_job(connector, &options)),
+            Connector::Sink(connector) => Job::Sink(sink_job(connector, &options, &contracts)),
+        };
+        let only_contracts = !contracts.is_empty() && !matches!(&job, Job::Source(source) if source.raw);
+        let converter = |side, option| {
+            let converter = Converter::configure(&options, side, &self.worker, &self.registry);
+            if only_contracts && options.is_set(option) && !converter.is_default_avro() {
+                options.reject(option, "contract topics are always Avro, in the worker's registry; remove it");
+            }
+            if only_contracts { Converter::avro(side, &self.registry) } else { converter }
+        };
+        let (key_converter, value_converter) =
+            (converter(Side::Key, "key.converter"), converter(Side::Value, "value.converter"));
+        let producer = options.with_prefix("producer.override.");
+        for (setting, fault) in lockgate_log::check_producer_settings(&producer) {
+            options.reject(&format!("producer.override.{setting}"), fault);
+        }
+        let dead_letters = dead_letter_policy(&options, &name, &job);
+        let problems = options.into_problems();
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        Ok(Configured { name, job, contracts, key_converter, value_converter, producer, dead_letters })
+    }
+}
+
+fn contract_refs(options: &Options) -> Vec<ContractRef> {
+    let parse = |item: &str| {
+        let Some((name, version)) = item.split_once('@') else {
+            return Some(ContractRef { name: item.to_owned(), version: None });
+        };
+        let Ok(version) = version.trim_start_matches('v').parse() else {
+            options.reject("contracts", format!("\"{item}\" needs a version number after the @, as in {name}@2"));
+            return None;
+        };
+        Some(ContractRef { name: name.to_owned(), version: Some(version) })
+    };
+    options.list("contracts").into_iter().filter_map(parse).collect()
+}
+
+/// `None` for -1, which leaves the number to the broker.
+fn count<T: TryFrom<i64>>(options: &Options, name: &str) -> Option<T> {
+    if options.int(name) == 0 {
+        options.reject(name, "must be at least 1, or -1 for the broker's default");
+    }
+    T::try_from(options.int(name)).ok()
+}
+
+fn source_job(connector: Arc<dyn SourceConnector>, options: &Options) -> SourceJob {
+    let mut config = options.with_prefix("topic.creation.default.");
+    config.retain(|setting, _| setting != "partitions" && setting != "replication.factor");
+    let raw_topics = TopicSpec {
+        partitions: count(options, "topic.creation.default.partitions"),
+        replication_factor: count(options, "topic.creation.default.replication.factor"),
+        config,
+    };
+    let no_contracts = options.list("contracts").is_empty();
+    if no_contracts && options.is_set("contracts.raw") && !options.flag("contracts.raw") {
+        options.reject("contracts.raw", "with no contracts, nothing would be published; name some, or remove it");
+    }
+    SourceJob { connector, raw: no_contracts || options.flag("contracts.raw"), raw_topics }
+}
+
+fn sink_job(connector: Arc<dyn SinkConnector>, options: &Options, contracts: &[ContractRef]) -> SinkJob {
+    let inputs = [!options.list("topics").is_empty(), options.is_set("topics.regex"), options.is_set("contracts")];
+    if inputs.iter().filter(|given| **given).count() != 1 {
+        options.reject("topics", "set exactly one of topics, topics.regex and contracts");
+    }
+    for unpinned in contracts.iter().filter(|contract| contract.version.is_none()) {
+        options.reject("contracts", format!("a sink reads one version; name it, as in {unpinned}@2"));
+    }
+    let topics: Vec<String> = options.list("topics").into_iter().map(str::to_owned).collect();
+    for fault in topics.iter().filter_map(|topic| lockgate_log::check_topic_name(topic).err()) {
+        options.reject("topics", fault);
+    }
+    let topics_regex = options.get("topics.regex").and_then(|pattern| {
+        let whole = regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
+        whole.inspect_err(|error| options.reject("topics.regex", error.to_string())).ok()
+    });
+    SinkJob { connector, topics, topics_regex }
+}
+
+fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> Option<DeadLetterPolicy> {
+    const OPTION: &str = "errors.deadletterqueue.topic.name";
+    if options.text("errors.tolerance") != "all" {
+        return None;
+    }
+    let in_topic_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let default = || format!("{}.dead-letters", connector.replace(|c| !in_topic_name(c), "_"));
+    let topic = options.get(OPTION).map_or_else(default, str::to_owned);
+    if let Err(fault) = lockgate_log::check_topic_name(&topic) {
+        options.reject(OPTION, fault);
+    }
+    if let Job::Sink(sink) = job
+        && (sink.topics.contains(&topic) || sink.topics_regex.as_ref().is_some_and(|regex| regex.is_match(&topic)))
+    {
+        options.reject(OPTION, format!("the sink would read its own dead letters from {topic}; name another topic"));
+    }
+    let replication_factor = count(options, "errors.deadletterqueue.topic.replication.factor");
+    // A dead letter may be the only trace of its record, so it does not age out.
+    let config = Config::from([("retention.ms".to_owned(), "-1".to_owned())]);
+    Some(DeadLetterPolicy {
+        topic: topic.into(),
+        spec: TopicSpec { partitions: Some(1), replication_factor, config },
+        context_headers: options.flag("errors.deadletterqueue.context.headers.enable"),
+    })
+}
+
+/// Reads a config from a JSON object. Numbers and booleans become their text, a list of them is
+/// joined with commas, and a null leaves its option unset.
+pub fn config_from_json(json: &Json) -> Result<Config, String> {
+    fn scalar(value: &Json) -> Option<String> {
+        match value {
+            Json::String(text) => Some(text.clone()),
+            Json::Number(_) | Json::Bool(_) => Some(value.to_string()),
+            _ => None,
+        }
+    }
+    let object = json.as_object().ok_or("a connector's config must be an object of options")?;
+    let read = |(option, value): (&String, &Json)| {
+        let text = match value {
+            Json::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>().map(|items| items.join(",")),
+            _ => scalar(value),
+        };
+        let fault = || format!("{option}: must be text, a number or a boolean; options are flat, as in \"a.b\": \"c\"");
+        Ok((option.trim().to_owned(), text.ok_or_else(fault)?))
+    };
+    object.iter().filter(|(_, value)| !value.is_null()).map(read).collect()
+}

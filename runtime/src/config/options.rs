@@ -1,0 +1,80 @@
+//! The options that the runtime adds to every connector's own.
+
+use lockgate_connector::{Kind, OptionSpec, Plugin, Role};
+
+const COUNT_OR_DEFAULT: Kind = Kind::Int { min: -1, max: 10_000 };
+
+const COMMON: &[OptionSpec] = &[
+    OptionSpec::new("name", Kind::Text, "The connector's name."),
+    OptionSpec::new("connector.class", Kind::Text, "Which plugin runs it.").required(),
+    OptionSpec::new("tasks.max", Kind::Int { min: 1, max: 10_000 }, "A connector runs as one task.").default("1"),
+    OptionSpec::new(
+        "errors.tolerance",
+        Kind::Choice(&["none", "all"]),
+        "Whether a bad record stops the task or goes to the dead-letter topic.",
+    )
+    .default("none"),
+    OptionSpec::new("errors.deadletterqueue.topic.name", Kind::Text, "By default `<name>.dead-letters`."),
+    OptionSpec::new(
+        "errors.deadletterqueue.topic.replication.factor",
+        COUNT_OR_DEFAULT,
+        "-1 takes the broker's default.",
+    )
+    .default("-1"),
+    OptionSpec::new(
+        "errors.deadletterqueue.context.headers.enable",
+        Kind::Bool,
+        "Whether a dead letter's headers say where it came from and why.",
+    )
+    .default("true"),
+    OptionSpec::new("producer.override.*", Kind::Text, "Kafka producer settings for this connector."),
+    OptionSpec::refused("transforms"),
+    OptionSpec::refused("predicates"),
+    OptionSpec::refused("header.converter").default("org.apache.kafka.connect.storage.SimpleHeaderConverter"),
+    OptionSpec::refused("admin.override.*"),
+    OptionSpec::tuning("tasks.max.enforce"),
+    OptionSpec::tuning("config.action.reload"),
+    OptionSpec::tuning("connector.plugin.version"),
+    OptionSpec::tuning("errors.log.enable"),
+    OptionSpec::tuning("errors.log.include.messages"),
+    OptionSpec::tuning("errors.retry.timeout"),
+    OptionSpec::tuning("errors.retry.delay.max.ms"),
+];
+
+const SOURCE: &[OptionSpec] = &[
+    OptionSpec::new("contracts", Kind::List, "The contracts to publish: `name` for every version, `name@2` for one."),
+    OptionSpec::new("contracts.raw", Kind::Bool, "Whether raw topics are written beside the contracts.")
+        .default("false"),
+    OptionSpec::new("topic.creation.default.partitions", COUNT_OR_DEFAULT, "-1 takes the broker's default.")
+        .default("-1"),
+    OptionSpec::new("topic.creation.default.replication.factor", COUNT_OR_DEFAULT, "-1 takes the broker's default.")
+        .default("-1"),
+    OptionSpec::new("topic.creation.default.*", Kind::Text, "Settings for the raw topics that the connector creates."),
+    OptionSpec::refused("topic.creation.groups"),
+    OptionSpec::refused("offsets.storage.topic"),
+    OptionSpec::refused("transaction.boundary").default("poll"),
+    OptionSpec::tuning("topic.creation.enable"),
+    OptionSpec::tuning("exactly.once.support"),
+];
+
+const SINK: &[OptionSpec] = &[
+    OptionSpec::new("topics", Kind::List, "The topics to read."),
+    OptionSpec::new("topics.regex", Kind::Text, "Reads every topic whose whole name matches."),
+    OptionSpec::new("contracts", Kind::List, "The contract versions to read, as `name@2`."),
+    OptionSpec::refused("consumer.override.*"),
+    OptionSpec::refused("consumer.override.auto.offset.reset").default("earliest"),
+    OptionSpec::refused("consumer.override.isolation.level").default("read_committed"),
+    OptionSpec::tuning("consumer.override.max.*"),
+    OptionSpec::tuning("consumer.override.fetch.*"),
+    OptionSpec::tuning("consumer.override.session.timeout.ms"),
+    OptionSpec::tuning("consumer.override.heartbeat.interval.ms"),
+];
+
+/// Everything that a connector of this plugin can be given.
+pub fn all_options(plugin: &Plugin) -> Vec<OptionSpec> {
+    let of_role = match plugin.role {
+        Role::Source => SOURCE,
+        Role::Sink => SINK,
+    };
+    [COMMON, of_role, &lockgate_registry::converter_options(), &plugin.options].concat()
+}

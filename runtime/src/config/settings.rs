@@ -1,0 +1,74 @@
+//! The worker's own settings.
+
+use std::path::PathBuf;
+
+use lockgate_connector::{Config, Kind, OptionSpec, Options, Problem};
+
+const MEBIBYTE: i64 = 1 << 20;
+
+const OPTIONS: &[OptionSpec] = &[
+    OptionSpec::new("listeners", Kind::Text, "The address of the API.").default("127.0.0.1:8083"),
+    OptionSpec::new("api.token", Kind::Secret, "What callers must present. Needed off loopback."),
+    OptionSpec::new("data.dir", Kind::Text, "The embedded log's folder.").default("lockgate-data"),
+    OptionSpec::new(
+        "log.max.backlog.bytes",
+        Kind::Int { min: 1, max: i64::MAX },
+        "How much the embedded log holds for a sink before it slows the source.",
+    )
+    .default("10737418240"),
+    OptionSpec::new("bootstrap.servers", Kind::Text, "Kafka brokers, in place of the embedded log."),
+    OptionSpec::new("group.id", Kind::Text, "Starts the names of the internal topics.").default("lockgate"),
+    OptionSpec::new(
+        "task.buffer.bytes",
+        Kind::Int { min: MEBIBYTE, max: 2048 * MEBIBYTE },
+        "Shared out among a task's queues.",
+    )
+    .default("16777216"),
+    OptionSpec::new("schema.registry.url", Kind::Text, "An outside registry, in place of the built-in one."),
+    OptionSpec::refused("config.providers"),
+    OptionSpec::refused("config.storage.topic"),
+    OptionSpec::refused("offset.storage.topic"),
+    OptionSpec::refused("offset.storage.file.filename"),
+];
+
+#[derive(Clone)]
+pub struct Settings {
+    /// `host:port`.
+    pub listen: String,
+    pub token: Option<String>,
+    pub data_dir: PathBuf,
+    pub max_backlog_bytes: u64,
+    pub bootstrap_servers: Option<String>,
+    pub group_id: String,
+    pub task_buffer_bytes: usize,
+    /// Everything as given, for the converters and the Kafka clients.
+    pub config: Config,
+}
+
+impl Settings {
+    pub fn read(config: Config) -> Result<Self, Vec<Problem>> {
+        let specs = [OPTIONS, &lockgate_registry::converter_options()].concat();
+        let options = Options::new(&specs, &config);
+        let listener = options.text("listeners").to_ascii_lowercase();
+        let address = listener.trim_start_matches("http://").trim_end_matches('/');
+        if address.contains([',', '/']) {
+            options.reject("listeners", "must be one plain HTTP address, such as 127.0.0.1:8083");
+        }
+        if options.is_set("bootstrap.servers") && options.is_set("data.dir") {
+            options.reject("data.dir", "a worker on Kafka stores nothing in a folder; drop it or bootstrap.servers");
+        }
+        let settings = Self {
+            // As in Connect, no host means every interface.
+            listen: if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() },
+            token: options.get("api.token").map(|token| token.trim().to_owned()).filter(|token| !token.is_empty()),
+            data_dir: options.text("data.dir").into(),
+            max_backlog_bytes: options.int("log.max.backlog.bytes") as u64,
+            bootstrap_servers: options.get("bootstrap.servers").map(str::to_owned),
+            group_id: options.text("group.id").to_owned(),
+            task_buffer_bytes: options.int("task.buffer.bytes") as usize,
+            config: config.clone(),
+        };
+        let problems = options.into_problems();
+        if problems.is_empty() { Ok(settings) } else { Err(problems) }
+    }
+}

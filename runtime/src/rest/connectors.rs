@@ -1,0 +1,202 @@
+//! `/connectors`.
+
+use axum::extract::{Path, Query as Pairs, State};
+use axum::http::{HeaderName, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use lockgate_connector::{Config, Role};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Map, Value, json};
+
+use super::reply::{Body, Query, Reply, flag};
+use super::{Api, VERSION};
+use crate::config::{config_from_json, masked};
+use crate::task::{StoredOffset, group_of, offset_key};
+use crate::worker::{ConnectorEntry, Effect, Proposal, ProposedConnector, Refusal, TargetState};
+
+const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+pub fn routes() -> Router<Api> {
+    let set_state = |state, status: StatusCode| {
+        put(async move |State(api): State<Api>, Path(name): Path<String>| -> Reply<StatusCode> {
+            api.worker.control().await.set_state(&name, state).await.map(|()| status)
+        })
+    };
+    let view = |show: fn(&Api, &str, &ConnectorEntry) -> Value| {
+        get(async move |State(api): State<Api>, Path(name): Path<String>| api.show(&name, show))
+    };
+    Router::new()
+        .route("/connectors", get(list).post(create))
+        .route("/connectors/{name}", view(info).delete(delete))
+        .route("/connectors/{name}/config", view(|api, _, entry| json!(shown_config(api, entry))).put(put_config))
+        .route("/connectors/{name}/status", view(status))
+        .route("/connectors/{name}/pause", set_state(TargetState::Paused, StatusCode::ACCEPTED))
+        .route("/connectors/{name}/resume", set_state(TargetState::Running, StatusCode::ACCEPTED))
+        .route("/connectors/{name}/stop", set_state(TargetState::Stopped, StatusCode::NO_CONTENT))
+        .route("/connectors/{name}/restart", post(restart))
+        .route("/connectors/{name}/tasks", view(tasks))
+        .route("/connectors/{name}/tasks/{task}/status", get(task_status))
+        .route("/connectors/{name}/tasks/{task}/restart", post(restart_task))
+        .route("/connectors/{name}/offsets", get(offsets).delete(reset_offsets))
+}
+
+impl Api {
+    fn show(&self, name: &str, show: fn(&Api, &str, &ConnectorEntry) -> Value) -> Reply {
+        Ok(Json(show(self, name, self.worker.catalog().connector(name)?)))
+    }
+}
+
+pub fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::Source => "source",
+        Role::Sink => "sink",
+    }
+}
+
+fn type_of(api: &Api, entry: &ConnectorEntry) -> &'static str {
+    api.worker.configurer.plugin_of(&entry.stored.config).map_or("unknown", |(plugin, _)| role_name(plugin.role))
+}
+
+fn shown_config(api: &Api, entry: &ConnectorEntry) -> Config {
+    masked(api.worker.configurer.options_of(&entry.stored.config), &entry.stored.config)
+}
+
+/// A connector has one task, and none while it is stopped.
+fn task_list(entry: &ConnectorEntry, task: Value) -> Value {
+    if entry.stored.state == TargetState::Stopped { json!([]) } else { json!([task]) }
+}
+
+fn info(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
+    let tasks = task_list(entry, json!({"connector": name, "task": 0}));
+    json!({"name": name, "config": shown_config(api, entry), "tasks": tasks, "type": type_of(api, entry)})
+}
+
+fn tasks(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
+    task_list(entry, json!({"id": {"connector": name, "task": 0}, "config": shown_config(api, entry)}))
+}
+
+fn status(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
+    let report = entry.monitor.report();
+    let state = if report.condition.trace.is_some() { json!("FAILED") } else { json!(entry.stored.state) };
+    let mut task = json!({"id": 0, "state": state, "worker_id": api.address, "version": VERSION});
+    if let (Value::Object(task), Value::Object(report)) = (&mut task, json!(report)) {
+        task.extend(report);
+    }
+    json!({
+        "name": name,
+        "connector": {"state": entry.stored.state, "worker_id": api.address, "version": VERSION},
+        "tasks": task_list(entry, task),
+        "type": type_of(api, entry),
+    })
+}
+
+async fn list(State(api): State<Api>, Pairs(query): Pairs<Vec<(String, String)>>) -> Json<Value> {
+    let catalog = api.worker.catalog();
+    let expansions: Vec<&str> =
+        query.iter().filter(|(key, _)| key == "expand").map(|(_, value)| value.as_str()).collect();
+    if expansions.is_empty() {
+        return Json(json!(catalog.connectors.keys().collect::<Vec<_>>()));
+    }
+    let expand = |(name, entry): (&String, &ConnectorEntry)| {
+        let part = |expansion: &&str| match *expansion {
+            "status" => Some(("status".to_owned(), status(&api, name, entry))),
+            "info" => Some(("info".to_owned(), info(&api, name, entry))),
+            _ => None,
+        };
+        (name.clone(), Value::Object(expansions.iter().filter_map(part).collect()))
+    };
+    Json(Value::Object(catalog.connectors.iter().map(expand).collect::<Map<_, _>>()))
+}
+
+/// Reads `{name, config, initial_state}`, or a flat config that holds its name.
+pub fn proposed_connector(body: &Value) -> Reply<ProposedConnector> {
+    let config = config_from_json(body.get("config").unwrap_or(body)).map_err(Refusal::Invalid)?;
+    let name = body.get("name").and_then(Value::as_str).or(config.get("name").map(String::as_str));
+    let name = name.ok_or_else(|| Refusal::Invalid("The connector needs a \"name\", as text".to_owned()))?;
+    let initial_state = match body.get("initial_state").and_then(Value::as_str) {
+        Some(state) => serde_json::from_value(json!(state.to_ascii_uppercase()))
+            .map_err(|_| Refusal::Invalid(format!("initial_state: \"{state}\" is not RUNNING, PAUSED or STOPPED")))?,
+        None => TargetState::Running,
+    };
+    Ok(ProposedConnector { name: name.trim().to_owned(), config, initial_state })
+}
+
+fn location(name: &str) -> [(HeaderName, String); 1] {
+    [(header::LOCATION, format!("/connectors/{}", utf8_percent_encode(name, ESCAPED_IN_PATH)))]
+}
+
+async fn put_connector(api: &Api, connector: ProposedConnector, must_be_new: bool) -> Reply<Response> {
+    let name = connector.name.clone();
+    let mut control = api.worker.control().await;
+    if must_be_new && api.worker.catalog().connectors.contains_key(&name) {
+        return Err(Refusal::Conflict(format!("Connector {name} already exists")));
+    }
+    let outcomes = control.apply(Proposal { connectors: vec![connector], ..Proposal::default() }).await?;
+    let info = api.show(&name, info)?;
+    Ok(match outcomes[0].effect {
+        Effect::Created => (StatusCode::CREATED, location(&name), info).into_response(),
+        Effect::Updated | Effect::Unchanged => info.into_response(),
+    })
+}
+
+async fn create(State(api): State<Api>, Body(body): Body) -> Reply<Response> {
+    put_connector(&api, proposed_connector(&body)?, true).await
+}
+
+async fn put_config(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply<Response> {
+    let config = config_from_json(body.get("config").unwrap_or(&body)).map_err(Refusal::Invalid)?;
+    let connector = ProposedConnector { name: name.trim().to_owned(), config, initial_state: TargetState::Running };
+    put_connector(&api, connector, false).await
+}
+
+async fn delete(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
+    api.worker.control().await.delete(&name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// A connector is nothing but its task here, so a restart without options restarts that.
+async fn restart(State(api): State<Api>, Path(name): Path<String>, query: Query) -> Reply<Response> {
+    let [only_failed, include_tasks] = ["onlyFailed", "includeTasks"].map(|name| flag(&query, name) == Some(true));
+    let mut control = api.worker.control().await;
+    let failed = api.worker.catalog().connector(&name)?.monitor.report().condition.trace.is_some();
+    if failed || !only_failed {
+        control.restart(&name).await?;
+    }
+    Ok(match only_failed || include_tasks {
+        true => (StatusCode::ACCEPTED, api.show(&name, status)?).into_response(),
+        false => StatusCode::NO_CONTENT.into_response(),
+    })
+}
+
+async fn task_status(State(api): State<Api>, Path((name, task)): Path<(String, String)>) -> Reply {
+    let Json(status) = api.show(&name, status)?;
+    let found = task.parse::<usize>().ok().and_then(|task| status["tasks"].get(task));
+    found.cloned().map(Json).ok_or_else(|| Refusal::NotFound(format!("Connector {name} has no task {task}")))
+}
+
+async fn restart_task(api: State<Api>, Path((name, task)): Path<(String, String)>) -> Reply<StatusCode> {
+    let _exists = task_status(api.clone(), Path((name.clone(), task))).await?;
+    api.worker.control().await.restart(&name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    let log = &*api.worker.services.log;
+    let configured = api.worker.catalog().connector(&name)?.configured.clone().map_err(Refusal::Invalid)?;
+    let offsets: Vec<Value> = match configured.source() {
+        Some(job) => {
+            let stored = StoredOffset::load(log, &offset_key(&name, job)).await?.source;
+            stored.iter().map(|offset| json!({"partition": job.connector.partition(), "offset": offset})).collect()
+        }
+        None => {
+            let topics: Vec<String> = log.topics().await?.into_keys().collect();
+            let entry = |((topic, partition), offset)| json!({"partition": {"kafka_topic": topic, "kafka_partition": partition}, "offset": {"kafka_offset": offset}});
+            log.group_offsets(&group_of(&name), &topics).await?.into_iter().map(entry).collect()
+        }
+    };
+    Ok(Json(json!({"offsets": offsets})))
+}
+
+async fn reset_offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    api.worker.control().await.reset_offsets(&name).await?;
+    Ok(Json(json!({"message": "The offsets for this connector have been reset successfully"})))
+}

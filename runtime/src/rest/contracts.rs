@@ -1,0 +1,111 @@
+//! `/contracts`, and `/apply`, which puts contracts and connectors together.
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use lockgate_transforms::Contract;
+use serde_json::{Value, json};
+
+use super::Api;
+use super::connectors::proposed_connector;
+use super::reply::{Body, Reply};
+use crate::task::{StoredOffset, VersionState, offset_key};
+use crate::worker::{Catalog, Effect, Proposal, Refusal, suggestion};
+
+pub fn routes() -> Router<Api> {
+    Router::new()
+        .route("/contracts", get(list))
+        .route("/contracts/{name}", get(show))
+        .route("/contracts/{name}/versions/{version}", get(definition).put(put_version))
+        .route("/contracts/{name}/versions/{version}/check", post(check_version))
+        .route("/apply", post(apply))
+}
+
+async fn list(State(api): State<Api>) -> Json<Value> {
+    Json(json!(api.worker.catalog().contract_names()))
+}
+
+async fn show(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    let catalog = api.worker.catalog();
+    let mut versions = Vec::new();
+    for contract in catalog.versions_of(&name) {
+        versions.push(version_status(&api, &catalog, contract).await?);
+    }
+    if versions.is_empty() {
+        return Err(Refusal::NotFound(format!(
+            "Contract {name} not found{}",
+            suggestion(&name, catalog.contract_names())
+        )));
+    }
+    Ok(Json(json!({"name": name, "versions": versions})))
+}
+
+async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract) -> Reply<Value> {
+    let mut status = json!({"version": contract.version(), "topic": contract.topic(), "state": "unpublished"});
+    let publisher = catalog.publisher_of(contract).and_then(|publisher| Some((&publisher.name, publisher.source()?)));
+    let Some((name, job)) = publisher else { return Ok(status) };
+    status["publisher"] = json!(name);
+    let state = match catalog.connector(name)?.monitor.report().condition.trace {
+        Some(cause) => VersionState::Failed(cause),
+        None => StoredOffset::load(&*api.worker.services.log, &offset_key(name, job)).await?.state_of(contract)?,
+    };
+    status["state"] = json!(match state {
+        VersionState::Backfilling => "backfilling",
+        VersionState::Active => "active",
+        VersionState::Failed(cause) => {
+            status["error"] = json!(cause);
+            "failed"
+        }
+    });
+    Ok(status)
+}
+
+async fn definition(State(api): State<Api>, Path((name, version)): Path<(String, String)>) -> Reply {
+    let catalog = api.worker.catalog();
+    let contract = catalog.versions_of(&name).find(|contract| contract.version().to_string() == version);
+    let missing = || Refusal::NotFound(format!("Contract {name}@{version} not found"));
+    contract.map(|contract| Json(contract.definition().clone())).ok_or_else(missing)
+}
+
+/// The body may leave out the name and version, but not contradict the path.
+fn proposal_of(name: String, version: String, mut body: Value) -> Reply<Proposal> {
+    let fields = body.as_object_mut().ok_or_else(|| Refusal::Invalid("A contract must be a JSON object".to_owned()))?;
+    for (field, in_path) in [("name", name), ("version", version)] {
+        let in_body = fields.entry(field).or_insert_with(|| json!(in_path));
+        if in_body.as_str().map_or_else(|| in_body.to_string(), |text| text.trim().to_owned()) != in_path {
+            return Err(Refusal::Invalid(format!("The path has the {field} {in_path}, but the body has {in_body}")));
+        }
+    }
+    Ok(Proposal { contracts: vec![body], ..Proposal::default() })
+}
+
+async fn put_version(
+    State(api): State<Api>,
+    Path((name, version)): Path<(String, String)>,
+    Body(body): Body,
+) -> Reply<(StatusCode, Json<Value>)> {
+    let outcomes = api.worker.control().await.apply(proposal_of(name, version, body)?).await?;
+    let status = if outcomes[0].effect == Effect::Created { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(json!(outcomes[0]))))
+}
+
+async fn check_version(
+    State(api): State<Api>,
+    Path((name, version)): Path<(String, String)>,
+    Body(body): Body,
+) -> Reply {
+    let outcomes = api.worker.control().await.check(proposal_of(name, version, body)?).await?;
+    Ok(Json(json!(outcomes[0])))
+}
+
+async fn apply(State(api): State<Api>, Body(body): Body) -> Reply {
+    let list = |field: &str| {
+        let malformed =
+            || Refusal::Invalid("The body must be {\"contracts\": [...], \"connectors\": [...]}".to_owned());
+        body.get(field).and_then(Value::as_array).ok_or_else(malformed)
+    };
+    let connectors = list("connectors")?.iter().map(proposed_connector).collect::<Reply<_>>()?;
+    let proposal = Proposal { contracts: list("contracts")?.clone(), connectors };
+    Ok(Json(json!(api.worker.control().await.apply(proposal).await?)))
+}

@@ -1,0 +1,75 @@
+//! The one port: Kafka Connect's API, contracts, the schema registry and `tail`.
+
+mod access;
+mod connectors;
+mod contracts;
+mod plugins;
+mod reply;
+mod tail;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router, ServiceExt};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tower_http::normalize_path::NormalizePath;
+
+use crate::worker::Worker;
+use reply::error_reply;
+
+/// The Kafka Connect release whose API this is. Clients switch features on by this number.
+const CONNECT_VERSION: &str = "4.3.0";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const MAX_BODY_BYTES: usize = 16 << 20;
+
+#[derive(Clone)]
+struct Api {
+    worker: Arc<Worker>,
+    /// The `worker_id` in status replies.
+    address: Arc<str>,
+}
+
+pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<String>) -> std::io::Result<()> {
+    let api = Api { address: listener.local_addr()?.to_string().into(), worker: worker.clone() };
+    let router = Router::new()
+        .route("/", get(about))
+        .route("/health", get(async || Json(json!({"status": "healthy", "message": "The worker is ready."}))))
+        .merge(connectors::routes())
+        .merge(plugins::routes())
+        .merge(contracts::routes())
+        .merge(tail::routes())
+        .with_state(api)
+        .merge(worker.services.registry.routes())
+        .fallback(async |uri: Uri| error_reply(StatusCode::NOT_FOUND, format!("There is no route {}", uri.path())))
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            error_reply(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
+        })
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn(run_to_the_end))
+        .layer(middleware::from_fn_with_state(token.map(Arc::from), access::guard));
+    let service = NormalizePath::trim_trailing_slash(router);
+    axum::serve(listener, ServiceExt::<Request>::into_make_service(service)).await
+}
+
+/// A handler is dropped when its caller hangs up, which must not leave a change half made.
+async fn run_to_the_end(request: Request, next: Next) -> Response {
+    if request.method() == Method::GET {
+        return next.run(request).await;
+    }
+    let bug = |_| error_reply(StatusCode::INTERNAL_SERVER_ERROR, "The request met a bug; see the worker's log".into());
+    tokio::spawn(next.run(request)).await.unwrap_or_else(bug)
+}
+
+async fn about(State(api): State<Api>) -> Json<Value> {
+    Json(json!({
+        "version": CONNECT_VERSION,
+        "commit": format!("lockgate-{VERSION}"),
+        "kafka_cluster_id": api.worker.services.log.id(),
+        "lockgate_version": VERSION,
+    }))
+}

@@ -1,0 +1,106 @@
+//! `/connector-plugins`.
+
+use axum::extract::{Path, State};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use lockgate_connector::{Kind, OptionSpec, Problem, Support};
+use serde_json::{Value, json};
+
+use super::connectors::role_name;
+use super::reply::{Body, Query, Reply, flag};
+use super::{Api, VERSION};
+use crate::config::{config_from_json, masked};
+use crate::worker::Refusal;
+
+const GROUP: &str = "Common";
+
+pub fn routes() -> Router<Api> {
+    Router::new()
+        .route("/connector-plugins", get(list))
+        .route("/connector-plugins/{plugin}/config", get(definitions))
+        .route("/connector-plugins/{plugin}/config/validate", put(validate))
+}
+
+async fn list(State(api): State<Api>, query: Query) -> Json<Value> {
+    let mut plugins: Vec<_> =
+        api.worker.configurer.plugins().map(|plugin| (plugin.class, role_name(plugin.role))).collect();
+    if flag(&query, "connectorsOnly") == Some(false) {
+        plugins.extend(lockgate_registry::CONVERTER_CLASSES.iter().map(|class| (*class, "converter")));
+    }
+    Json(plugins.iter().map(|(class, kind)| json!({"class": class, "type": kind, "version": VERSION})).collect())
+}
+
+fn listed(specs: &[OptionSpec]) -> impl Iterator<Item = &OptionSpec> {
+    specs.iter().filter(|spec| spec.support == Support::Honoured && !spec.name.ends_with('*'))
+}
+
+fn definition(name: &str, spec: &OptionSpec, order: usize) -> Value {
+    let kind = match spec.kind {
+        Kind::Text | Kind::Choice(_) => "STRING",
+        Kind::Secret => "PASSWORD",
+        Kind::Bool => "BOOLEAN",
+        Kind::Int { max, .. } if max > i32::MAX.into() => "LONG",
+        Kind::Int { .. } => "INT",
+        Kind::List => "LIST",
+    };
+    json!({
+        "name": name,
+        "type": kind,
+        "required": spec.required,
+        "default_value": spec.default,
+        "importance": if spec.required { "HIGH" } else { "MEDIUM" },
+        "documentation": spec.help,
+        "group": GROUP,
+        "width": "NONE",
+        "display_name": name,
+        "dependents": [],
+        "order": order,
+        "order_in_group": order,
+    })
+}
+
+async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Reply {
+    let (_, specs) = api.worker.configurer.plugin(&plugin).map_err(Refusal::NotFound)?;
+    Ok(Json(listed(specs).enumerate().map(|(order, spec)| definition(spec.name, spec, order)).collect()))
+}
+
+async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body): Body) -> Reply {
+    let configurer = &api.worker.configurer;
+    let (plugin, specs) = configurer.plugin(&plugin).map_err(Refusal::Invalid)?;
+    let config = config_from_json(&body).map_err(Refusal::Invalid)?;
+    let named = configurer.plugin_of(&config).map_err(|fault| Refusal::Invalid(format!("connector.class: {fault}")))?.0;
+    if named.class != plugin.class {
+        return Err(Refusal::Invalid(format!(
+            "connector.class is {}, but the path names {}",
+            named.class, plugin.class
+        )));
+    }
+    let problems = match configurer.configure(&config) {
+        Err(problems) => problems,
+        Ok(configured) => match api.worker.try_out(&configured).await {
+            Ok(()) => Vec::new(),
+            Err(refusal) => vec![Problem { option: "connector.class".to_owned(), message: refusal.to_string() }],
+        },
+    };
+    // Clients need a definition beside every error, so a mistyped option gets a bare one.
+    let unknown = OptionSpec::new("", Kind::Text, "");
+    let mut options: Vec<(&str, &OptionSpec)> = listed(specs).map(|spec| (spec.name, spec)).collect();
+    for problem in &problems {
+        if options.iter().all(|(name, _)| *name != problem.option) {
+            options.push((&problem.option, &unknown));
+        }
+    }
+    let shown = masked(specs, &config);
+    let entry = |(order, (name, spec)): (usize, &(&str, &OptionSpec))| {
+        let given = shown.get(*name).map(|value| if spec.kind == Kind::Secret { "[hidden]" } else { value });
+        let errors: Vec<_> =
+            problems.iter().filter(|problem| problem.option == *name).map(|problem| &problem.message).collect();
+        let choices = if let Kind::Choice(choices) = spec.kind { choices } else { &[] };
+        let value = json!({
+            "name": name, "value": given.or(spec.default), "recommended_values": choices, "errors": errors, "visible": true,
+        });
+        json!({"definition": definition(name, spec, order), "value": value})
+    };
+    let configs: Vec<Value> = options.iter().enumerate().map(entry).collect();
+    Ok(Json(json!({"name": plugin.class, "error_count": problems.len(), "groups": [GROUP], "configs": configs})))
+}

@@ -1,0 +1,105 @@
+//! `/topics/{topic}/records`: a topic's committed records, one JSON line each.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use lockgate_log::{ReadFrom, Reader, Record};
+use lockgate_registry::Printer;
+use serde_json::json;
+
+use super::Api;
+use super::reply::{Query, Reply, error_body, flag};
+use crate::worker::{Refusal, suggestion};
+
+const BUFFER_BYTES: usize = 2 << 20;
+const POLL_WAIT: Duration = Duration::from_millis(100);
+
+pub fn routes() -> Router<Api> {
+    Router::new().route("/topics/{topic}/records", get(records))
+}
+
+struct Tail {
+    topic: Arc<str>,
+    reader: Box<dyn Reader>,
+    printer: Printer,
+    /// Where to stop in each partition.
+    ends: Option<Vec<i64>>,
+}
+
+async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query) -> Reply<impl IntoResponse> {
+    let services = &api.worker.services;
+    // The internal topics are not listed, and they hold secrets.
+    let topics = services.log.topics().await?;
+    if !topics.contains_key(&topic) {
+        let hint = suggestion(&topic, topics.keys().map(String::as_str));
+        return Err(Refusal::NotFound(format!("Topic {topic} not found{hint}")));
+    }
+    let ends: Vec<i64> = services.log.watermarks(&topic).await?.iter().map(|partition| partition.end).collect();
+    let topic = Arc::<str>::from(topic);
+    let start = |end| if flag(&query, "from_start") == Some(true) { ReadFrom::Start } else { ReadFrom::Offset(end) };
+    let from: BTreeMap<_, _> =
+        (0..).zip(&ends).map(|(partition, end)| ((topic.clone(), partition), start(*end))).collect();
+    let tail = Tail {
+        topic,
+        reader: services.log.reader(&from, BUFFER_BYTES).await?,
+        printer: Printer::new(&services.registry),
+        ends: (flag(&query, "to_end") == Some(true)).then_some(ends),
+    };
+    // The status line is long gone when a fault comes, so a fault is the last line.
+    let lines = futures_util::stream::unfold(Some(tail), async |tail| {
+        let mut tail = tail.filter(|tail| !tail.is_at_end())?;
+        Some(match tail.next_lines().await {
+            Ok(lines) => (Ok::<_, std::convert::Infallible>(lines), Some(tail)),
+            Err(fault) => {
+                let line = format!("{}\n", error_body(StatusCode::INTERNAL_SERVER_ERROR, fault.to_string()));
+                (Ok(line.into_bytes()), None)
+            }
+        })
+    });
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines)))
+}
+
+impl Tail {
+    fn is_at_end(&self) -> bool {
+        let positions = self.reader.positions();
+        let position = |partition| positions.get(&(self.topic.clone(), partition)).copied().unwrap_or(0);
+        self.ends.as_ref().is_some_and(|ends| (0..).zip(ends).all(|(partition, end)| position(partition) >= *end))
+    }
+
+    async fn next_lines(&mut self) -> Reply<Vec<u8>> {
+        let mut lines = Vec::new();
+        for record in self.reader.poll(POLL_WAIT).await? {
+            if self.ends.as_ref().is_none_or(|ends| record.offset < ends[record.partition as usize]) {
+                self.write_line(&record, &mut lines).await?;
+            }
+        }
+        Ok(lines)
+    }
+
+    async fn write_line(&mut self, record: &Record, out: &mut Vec<u8>) -> Reply<()> {
+        const INFALLIBLE: &str = "writing to memory cannot fail";
+        // A topic's name has nothing that JSON escapes.
+        let Record { topic, partition, offset, .. } = record;
+        write!(out, r#"{{"topic":"{topic}","partition":{partition},"offset":{offset}"#).expect(INFALLIBLE);
+        for (field, bytes) in [(r#","key":"#, &record.key), (r#","value":"#, &record.value)] {
+            out.extend_from_slice(field.as_bytes());
+            match bytes {
+                Some(bytes) => self.printer.print(bytes, out).await?,
+                None => out.extend_from_slice(b"null"),
+            }
+        }
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let header =
+            |(name, value): &(bytes::Bytes, Option<bytes::Bytes>)| (text(name), json!(value.as_deref().map(text)));
+        let headers = serde_json::Value::Object(record.headers.iter().map(header).collect());
+        writeln!(out, r#","headers":{headers}}}"#).expect(INFALLIBLE);
+        Ok(())
+    }
+}

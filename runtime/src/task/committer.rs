@@ -1,0 +1,248 @@
+//! Writes a task's records to the log on a thread of its own, so that encoding and committing overlap.
+//!
+//! A parcel is never split between transactions, and holds the offset that goes with its records.
+//! So the log is consistent wherever the task stops. A parcel's `on_durable` runs only after its
+//! transaction has committed.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use lockgate_connector::{Error, Result};
+use lockgate_log::{RecordBuffer, TopicSpec, Writer, WriterOptions};
+use serde_json::Value as Json;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::source::StoredOffset;
+use super::{Assignment, LogResult, Monitor};
+
+/// The longest that a busy task keeps a transaction open.
+const TRANSACTION_TIME: Duration = Duration::from_millis(500);
+/// How long to wait for a parcel that was said to follow.
+const STRAGGLER_WAIT: Duration = Duration::from_millis(50);
+const HELD_BACK_PAUSE: Duration = Duration::from_millis(100);
+/// What a parcel is taken to weigh beyond its records, so that empty ones cannot pile up.
+const PARCEL_BYTES: usize = 4096;
+
+/// As in Connect's transactional ids, the connector's name and its task's number.
+pub fn writer_name(connector: &str) -> String {
+    format!("{connector}-0")
+}
+
+#[derive(Default)]
+pub struct Parcel {
+    pub records: RecordBuffer,
+    /// The parts of the stored offset that move with these records.
+    pub source_offset: Option<Json>,
+    pub contract_progress: Option<String>,
+    pub on_durable: Option<Box<dyn FnOnce() + Send>>,
+    /// Another parcel follows at once.
+    pub more: bool,
+}
+
+enum Request {
+    Write(Box<Parcel>, OwnedSemaphorePermit),
+    MaxRecordBytes(String, oneshot::Sender<Result<usize>>),
+}
+
+pub struct Committer {
+    requests: mpsc::Sender<Request>,
+    room: Arc<Semaphore>,
+    capacity: usize,
+    shared: Arc<Shared>,
+    log: Arc<dyn lockgate_log::Log>,
+}
+
+#[derive(Default)]
+struct Shared {
+    failure: OnceLock<Error>,
+    ended: CancellationToken,
+    /// Tells a thread that is held back to give up.
+    closing: AtomicBool,
+}
+
+impl Committer {
+    /// Fences the task's predecessor, and then reads what it left under `offset_key`.
+    pub async fn open(assignment: &Assignment, offset_key: Option<String>) -> Result<(Self, StoredOffset)> {
+        let Assignment { services, configured, monitor, .. } = assignment;
+        let options = WriterOptions { buffer_bytes: services.buffer_bytes / 2, producer: configured.producer.clone() };
+        let writer = services.log.writer(&writer_name(&configured.name), options).await.for_task()?;
+        let offset = match &offset_key {
+            Some(key) => StoredOffset::load(&*services.log, key).await?,
+            None => StoredOffset::default(),
+        };
+        let shared = Arc::new(Shared::default());
+        let thread = CommitThread {
+            writer,
+            offset_key,
+            offset: offset.clone(),
+            transaction_bytes: services.transaction_bytes,
+            open: None,
+            monitor: monitor.clone(),
+            shared: shared.clone(),
+        };
+        let (requests, inbox) = mpsc::channel();
+        let spawned = std::thread::Builder::new().name("commit".into()).spawn(move || thread.run(&inbox));
+        spawned.map_err(|error| Error::Transient(format!("cannot start a thread: {error}")))?;
+        let capacity = services.buffer_bytes / 4;
+        let room = Arc::new(Semaphore::new(capacity));
+        Ok((Self { requests, room, capacity, shared, log: services.log.clone() }, offset))
+    }
+
+    /// Creates `topic` if it is missing, and says how large a record it takes.
+    pub async fn prepare_topic(&self, topic: &str, spec: &TopicSpec) -> Result<usize> {
+        self.log.ensure_topic(topic, spec).await.for_task()?;
+        let (reply, answer) = oneshot::channel();
+        // A thread that has ended drops the request, and with it the reply.
+        let _ = self.requests.send(Request::MaxRecordBytes(topic.to_owned(), reply));
+        match answer.await {
+            Ok(limit) => limit,
+            Err(_) => Err(self.failure().await),
+        }
+    }
+
+    /// Waits for room in the queue.
+    pub async fn send(&self, parcel: Parcel) -> Result<()> {
+        let weight = (parcel.records.data.len() + PARCEL_BYTES).min(self.capacity) as u32;
+        let permit = self.room.clone().acquire_many_owned(weight).await.expect("the semaphore is never closed");
+        match self.requests.send(Request::Write(Box::new(parcel), permit)) {
+            Ok(()) => Ok(()),
+            Err(_) => Err(self.failure().await),
+        }
+    }
+
+    /// Returns when everything sent so far is durable.
+    pub async fn flush(&self) -> Result<()> {
+        let (done, durable) = oneshot::channel();
+        let on_durable = Box::new(move || done.send(()).unwrap_or_default());
+        self.send(Parcel { on_durable: Some(on_durable), ..Parcel::default() }).await?;
+        match durable.await {
+            Ok(()) => Ok(()),
+            Err(_) => Err(self.failure().await),
+        }
+    }
+
+    /// Waits until the thread ends, and says why it did.
+    pub async fn failure(&self) -> Error {
+        self.shared.ended.cancelled().await;
+        let unexplained = || Error::Fatal("the log writer ended unexpectedly".to_owned());
+        self.shared.failure.get().cloned().unwrap_or_else(unexplained)
+    }
+
+    /// Commits what the log takes without holding back, and ends the thread.
+    pub async fn close(self) {
+        let shared = self.shared.clone();
+        drop(self);
+        shared.ended.cancelled().await;
+    }
+}
+
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.shared.closing.store(true, Ordering::Relaxed);
+    }
+}
+
+struct CommitThread {
+    writer: Box<dyn Writer>,
+    offset_key: Option<String>,
+    offset: StoredOffset,
+    transaction_bytes: usize,
+    open: Option<Transaction>,
+    monitor: Arc<Monitor>,
+    shared: Arc<Shared>,
+}
+
+struct Transaction {
+    began: Instant,
+    bytes: usize,
+    records: u64,
+    moves_offset: bool,
+    expects_more: bool,
+    on_durable: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl CommitThread {
+    fn run(mut self, inbox: &mpsc::Receiver<Request>) {
+        let _ended = self.shared.ended.clone().drop_guard();
+        if let Err(error) = self.serve(inbox) {
+            self.shared.failure.get_or_init(|| error);
+        }
+    }
+
+    fn serve(&mut self, inbox: &mpsc::Receiver<Request>) -> Result<()> {
+        loop {
+            let wait = match &self.open {
+                None => Duration::MAX,
+                Some(open) if open.expects_more => STRAGGLER_WAIT,
+                Some(_) => Duration::ZERO,
+            };
+            match inbox.recv_timeout(wait) {
+                Ok(Request::Write(parcel, _room)) => {
+                    if !self.wait_for_log(&parcel.records)? {
+                        return Ok(());
+                    }
+                    self.write(*parcel)?;
+                }
+                Ok(Request::MaxRecordBytes(topic, reply)) => {
+                    let _ = reply.send(self.writer.max_record_bytes(&topic).for_task());
+                }
+                Err(RecvTimeoutError::Timeout) => self.commit()?,
+                Err(RecvTimeoutError::Disconnected) => return self.commit(),
+            }
+        }
+    }
+
+    /// Returns false if the task is closing instead.
+    fn wait_for_log(&mut self, records: &RecordBuffer) -> Result<bool> {
+        while let Some(reason) = self.writer.held_back(records).for_task()? {
+            self.commit()?;
+            self.monitor.set_waiting(Some(reason));
+            if self.shared.closing.load(Ordering::Relaxed) {
+                return Ok(false);
+            }
+            std::thread::sleep(HELD_BACK_PAUSE);
+        }
+        Ok(true)
+    }
+
+    fn write(&mut self, parcel: Parcel) -> Result<()> {
+        let open = self.open.get_or_insert_with(|| Transaction {
+            began: Instant::now(),
+            bytes: 0,
+            records: 0,
+            moves_offset: false,
+            expects_more: false,
+            on_durable: Vec::new(),
+        });
+        if !parcel.records.is_empty() {
+            self.writer.append(&parcel.records).for_task()?;
+        }
+        open.bytes += parcel.records.data.len();
+        open.records += parcel.records.len() as u64;
+        open.moves_offset |= self.offset.advance(parcel.source_offset, parcel.contract_progress);
+        open.expects_more = parcel.more;
+        open.on_durable.extend(parcel.on_durable);
+        if open.bytes >= self.transaction_bytes || open.began.elapsed() >= TRANSACTION_TIME {
+            self.commit()?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let Some(open) = self.open.take() else { return Ok(()) };
+        let offset = self.offset_key.as_deref().filter(|_| open.moves_offset).map(|key| (key, self.offset.to_text()));
+        if open.records > 0 || offset.is_some() {
+            self.writer.commit(offset.as_ref().map(|(key, text)| (*key, Some(text.as_str())))).for_task()?;
+            self.monitor.set_waiting(None);
+        }
+        // Only a source stores offsets here; a sink counts what it delivers.
+        if self.offset_key.is_some() {
+            self.monitor.records.fetch_add(open.records, Ordering::Relaxed);
+        }
+        open.on_durable.into_iter().for_each(|callback| callback());
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! Runs a connector's task, and decides in one place what a fault leads to.
+
+mod committer;
+mod dead_letters;
+#[cfg(test)]
+mod queue_tests;
+mod sink;
+mod source;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use lockgate_connector::{Error, Result};
+use lockgate_log::Log;
+use lockgate_registry::Registry;
+use lockgate_transforms::Contract;
+use serde::Serialize;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub use committer::writer_name;
+pub use sink::{group_of, topic_patterns};
+pub use source::{StoredOffset, VersionState, needs_of, offset_key, topic_spec, version_id};
+
+use crate::config::{Configured, Job};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+const BACKLOG_REFRESH: Duration = Duration::from_secs(5);
+/// How long a stopping task may take to commit what it has.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+/// What all tasks of a worker share.
+pub struct Services {
+    pub log: Arc<dyn Log>,
+    pub registry: Arc<Registry>,
+    /// One task's byte budget, which sets all its queues.
+    pub buffer_bytes: usize,
+    /// The most that one log transaction holds.
+    pub transaction_bytes: usize,
+}
+
+/// All that one task needs.
+pub struct Assignment {
+    pub services: Arc<Services>,
+    pub configured: Arc<Configured>,
+    /// The versions that a source publishes, or that a sink reads.
+    pub contracts: Vec<Arc<Contract>>,
+    pub monitor: Arc<Monitor>,
+}
+
+/// What a task tells about itself.
+#[derive(Default)]
+pub struct Monitor {
+    condition: Mutex<Condition>,
+    records: AtomicU64,
+    dead_letters: AtomicU64,
+    updates_left_out: AtomicU64,
+}
+
+#[derive(Default, Clone, Serialize)]
+pub struct Condition {
+    /// Why the task stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting: Option<String>,
+    /// What piles up upstream since it stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backlog: Option<String>,
+    /// Why contract versions failed while the task goes on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub condition: Condition,
+    records: u64,
+    dead_letters: u64,
+    updates_left_out: u64,
+}
+
+impl Monitor {
+    pub fn report(&self) -> Report {
+        Report {
+            condition: self.condition().clone(),
+            records: self.records.load(Ordering::Relaxed),
+            dead_letters: self.dead_letters.load(Ordering::Relaxed),
+            updates_left_out: self.updates_left_out.load(Ordering::Relaxed),
+        }
+    }
+
+    fn condition(&self) -> std::sync::MutexGuard<'_, Condition> {
+        self.condition.lock().expect("nothing panics while it holds the condition")
+    }
+
+    fn set_waiting(&self, reason: Option<String>) {
+        self.condition().waiting = reason;
+    }
+
+    pub fn fail(&self, cause: String) {
+        let mut condition = self.condition();
+        (condition.trace, condition.waiting) = (Some(cause), None);
+    }
+}
+
+pub struct Task {
+    stop: CancellationToken,
+    supervisor: JoinHandle<()>,
+}
+
+impl Task {
+    pub fn start(assignment: Assignment) -> Self {
+        let stop = CancellationToken::new();
+        let span = tracing::info_span!("task", connector = assignment.configured.name);
+        Self { supervisor: tokio::spawn(supervise(assignment, stop.clone()).instrument(span)), stop }
+    }
+
+    /// Whatever a task that overstays still writes is fenced by its successor.
+    pub async fn stop(mut self) {
+        self.stop.cancel();
+        if tokio::time::timeout(STOP_GRACE, &mut self.supervisor).await.is_err() {
+            self.supervisor.abort();
+        }
+    }
+}
+
+async fn supervise(assignment: Assignment, stop: CancellationToken) {
+    let mut delay = FIRST_RETRY;
+    let cause = loop {
+        let started = Instant::now();
+        let attempt = async {
+            match &assignment.configured.job {
+                Job::Source(job) => source::run(&assignment, job, &stop).await,
+                Job::Sink(job) => sink::run(&assignment, job, &stop).await,
+            }
+        };
+        match AssertUnwindSafe(attempt).catch_unwind().await {
+            Ok(Ok(())) => return,
+            Ok(Err(Error::Transient(cause))) => {
+                delay = if started.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { LONGEST_RETRY.min(delay * 2) };
+                tracing::warn!("trying again in {delay:?}: {cause}");
+                assignment.monitor.set_waiting(Some(cause));
+                if stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
+                    return;
+                }
+            }
+            Ok(Err(Error::Fatal(cause) | Error::Record(cause))) => break cause,
+            Err(_panic) => break "the task met a bug in Lockgate; the worker's log has the details".to_owned(),
+        }
+    };
+    tracing::error!("stopped: {cause}");
+    assignment.monitor.fail(cause);
+    if let Some(job) = assignment.configured.source() {
+        let watch_backlog = async {
+            loop {
+                let note = job.connector.backlog_note().await;
+                assignment.monitor.condition().backlog = note;
+                tokio::time::sleep(BACKLOG_REFRESH).await;
+            }
+        };
+        stop.run_until_cancelled(watch_backlog).await;
+    }
+}
+
+/// Lets `?` pass a fault of the log on as a task's fault of the same kind.
+pub trait LogResult<T> {
+    fn for_task(self) -> Result<T>;
+}
+
+impl<T> LogResult<T> for lockgate_log::Result<T> {
+    fn for_task(self) -> Result<T> {
+        self.map_err(|error| match error {
+            lockgate_log::Error::Transient(cause) => Error::Transient(cause),
+            lockgate_log::Error::Fatal(cause) => Error::Fatal(cause),
+        })
+    }
+}
+
+fn push_header(records: &mut lockgate_log::RecordBuffer, name: &[u8], value: Option<&[u8]>) {
+    let (name, value) = (records.store(name), value.map(|value| records.store(value)));
+    records.push_header(name, value);
+}

@@ -1,0 +1,114 @@
+//! Offers a batch to the sink until each record is delivered or dead-lettered, or one stops the task.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use lockgate_connector::{Error, Outcome, Result, Sink, SinkBatch, SinkRecord};
+use lockgate_log::{Offsets, Record, RecordBuffer};
+
+use super::input::Batch;
+use crate::task::Assignment;
+use crate::task::committer::{Committer, Parcel};
+use crate::task::dead_letters::{DeadLetters, Letter};
+
+pub struct Delivery<'a> {
+    assignment: &'a Assignment,
+    sink: Box<dyn Sink>,
+    dead_letters: DeadLetters<'a>,
+    /// Opened for the first dead letter.
+    committer: Option<Committer>,
+}
+
+fn offsets_after(records: &[SinkRecord]) -> Offsets {
+    records.iter().map(|record| ((record.topic.name.clone(), record.partition), record.offset + 1)).collect()
+}
+
+fn located(record: &Record, cause: &str) -> String {
+    format!("topic {}, partition {}, offset {}: {cause}", record.topic, record.partition, record.offset)
+}
+
+impl<'a> Delivery<'a> {
+    pub fn new(assignment: &'a Assignment, sink: Box<dyn Sink>) -> Self {
+        Self { assignment, sink, dead_letters: DeadLetters::new(assignment), committer: None }
+    }
+
+    pub async fn deliver(&mut self, batch: Batch) -> Result<()> {
+        let Batch { originals, mut records, undecodable, offsets } = batch;
+        if let Some(first) = undecodable.first()
+            && let Err(stop) = self.dead_letters.policy(&located(&originals[first.original], &first.cause))
+        {
+            records.truncate(first.original);
+            let offsets = offsets_after(&records);
+            self.write_all(records.into(), offsets, &originals.iter().collect::<Vec<_>>()).await?;
+            return Err(stop);
+        }
+        let mut decoded = Vec::with_capacity(records.len());
+        let mut undecodable = undecodable.iter().peekable();
+        for (index, original) in originals.iter().enumerate() {
+            match undecodable.next_if(|bad| bad.original == index) {
+                Some(bad) => self.dead_letter(original, bad.stage, &bad.cause).await?,
+                None => decoded.push(original),
+            }
+        }
+        self.write_all(records.into(), offsets, &decoded).await
+    }
+
+    /// After a refusal the rest is offered in slices that start at one record and double, so that
+    /// a run of bad records does not cost a whole batch each.
+    async fn write_all(&mut self, records: Arc<[SinkRecord]>, end: Offsets, originals: &[&Record]) -> Result<()> {
+        if records.is_empty() && end.is_empty() {
+            return Ok(());
+        }
+        let mut pending: VecDeque<usize> = (0..records.len()).collect();
+        let mut slice_length = records.len();
+        loop {
+            let slice: Vec<usize> = pending.drain(..slice_length.min(pending.len())).collect();
+            let offered = match slice.len() == records.len() {
+                true => records.clone(),
+                false => slice.iter().map(|index| records[*index].clone()).collect(),
+            };
+            let offsets = if pending.is_empty() { end.clone() } else { offsets_after(&offered) };
+            if let Some(committer) = &self.committer {
+                committer.flush().await?;
+            }
+            let undelivered = self.sink.write(SinkBatch { records: offered, offsets }).await?.await?;
+            self.assignment.monitor.records.fetch_add((slice.len() - undelivered.len()) as u64, Ordering::Relaxed);
+            if undelivered.is_empty() && pending.is_empty() {
+                return Ok(());
+            }
+            let mut again = Vec::new();
+            for (index, outcome) in &undelivered {
+                match outcome {
+                    Outcome::Refused(cause) => self.dead_letter(originals[slice[*index]], "TASK_PUT", cause).await?,
+                    Outcome::Retry => again.push(slice[*index]),
+                }
+            }
+            if !again.is_empty() && again.len() == slice.len() {
+                return Err(Error::Transient("the target takes no records for now".to_owned()));
+            }
+            again.into_iter().rev().for_each(|index| pending.push_front(index));
+            slice_length = if undelivered.is_empty() { slice_length * 2 } else { 1 };
+        }
+    }
+
+    async fn dead_letter(&mut self, original: &Record, stage: &str, cause: &str) -> Result<()> {
+        self.dead_letters.policy(&located(original, cause))?;
+        let committer = match &mut self.committer {
+            Some(committer) => committer,
+            none => none.insert(Committer::open(self.assignment, None).await?.0),
+        };
+        let letter = Letter {
+            topic: &original.topic,
+            origin: Some((original.partition, original.offset)),
+            stage,
+            cause,
+            key: original.key.as_deref(),
+            value: original.value.as_deref(),
+            headers: original.headers.iter().map(|(name, value)| (&name[..], value.as_deref())).collect(),
+        };
+        let mut records = RecordBuffer::default();
+        self.dead_letters.add(letter, committer, &mut records).await?;
+        committer.send(Parcel { records, more: true, ..Parcel::default() }).await
+    }
+}

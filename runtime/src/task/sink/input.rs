@@ -1,0 +1,183 @@
+//! Follows a sink's topics as they appear and grow, and decodes their records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
+use lockgate_log::{Offsets, ReadFrom, Reader, Record};
+use lockgate_registry::Decoder;
+use lockgate_schemas::{Bytes, Datum};
+
+use super::freshness::now_ms;
+use super::group_of;
+use crate::config::SinkJob;
+use crate::task::{Assignment, LogResult};
+
+const POLL_WAIT: Duration = Duration::from_millis(200);
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
+/// Decoded values take several times the room of their bytes.
+const BUDGET_SHARE: usize = 8;
+/// Decoding yields this often, so that the write that runs beside it keeps its target busy.
+const RECORDS_BETWEEN_YIELDS: usize = 512;
+
+#[derive(Default)]
+pub struct Batch {
+    pub originals: Vec<Record>,
+    /// One for each original that is not in `undecodable`, in order.
+    pub records: Vec<SinkRecord>,
+    pub undecodable: Vec<Undecodable>,
+    /// The partitions that moved, and where to.
+    pub offsets: Offsets,
+}
+
+pub struct Undecodable {
+    /// An index into `originals`.
+    pub original: usize,
+    pub stage: &'static str,
+    pub cause: String,
+}
+
+impl Batch {
+    /// Roughly the time up to which the log has been read, in milliseconds.
+    pub fn read_up_to(&self) -> i64 {
+        self.originals.iter().map(|record| record.timestamp_ms).min().unwrap_or_else(now_ms)
+    }
+}
+
+pub struct Input<'a> {
+    assignment: &'a Assignment,
+    job: &'a SinkJob,
+    /// The sink keeps no offsets of its own.
+    follows_group: bool,
+    reset_advice: Option<String>,
+    positions: Offsets,
+    topics: BTreeMap<Arc<str>, Arc<SinkTopic>>,
+    reader: Option<Box<dyn Reader>>,
+    discovered_at: Option<Instant>,
+    keys: Decoder,
+    values: Decoder,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(
+        assignment: &'a Assignment,
+        job: &'a SinkJob,
+        stored: Option<Offsets>,
+        reset_advice: Option<String>,
+    ) -> Self {
+        Self {
+            assignment,
+            job,
+            follows_group: stored.is_none(),
+            reset_advice,
+            positions: stored.unwrap_or_default(),
+            topics: BTreeMap::new(),
+            reader: None,
+            discovered_at: None,
+            keys: assignment.configured.key_converter.decoder(),
+            values: assignment.configured.value_converter.decoder(),
+        }
+    }
+
+    /// An empty batch comes after a short wait.
+    pub async fn next(&mut self) -> Result<Batch> {
+        let originals = self.read().await.map_err(|error| match (error, &self.reset_advice) {
+            (Error::Fatal(cause), Some(advice)) => Error::Fatal(format!("{cause}. To read from the start: {advice}")),
+            (error, _) => error,
+        })?;
+        let mut batch = Batch { records: Vec::with_capacity(originals.len()), ..Batch::default() };
+        if let Some(reader) = &self.reader {
+            batch.offsets = reader.positions();
+            batch
+                .offsets
+                .retain(|partition, offset| self.positions.insert(partition.clone(), *offset) != Some(*offset));
+        }
+        for (index, original) in originals.iter().enumerate() {
+            if index % RECORDS_BETWEEN_YIELDS == 0 {
+                tokio::task::yield_now().await;
+            }
+            match self.decode(original).await {
+                Ok(record) => batch.records.push(record),
+                Err((stage, Error::Record(cause))) => {
+                    batch.undecodable.push(Undecodable { original: index, stage, cause })
+                }
+                Err((_, error)) => return Err(error),
+            }
+        }
+        batch.originals = originals;
+        Ok(batch)
+    }
+
+    async fn read(&mut self) -> Result<Vec<Record>> {
+        if self.discovered_at.is_none_or(|at| at.elapsed() >= DISCOVERY_INTERVAL) {
+            self.discover().await?;
+        }
+        match &mut self.reader {
+            Some(reader) => reader.poll(POLL_WAIT).await.for_task(),
+            None => {
+                tokio::time::sleep(POLL_WAIT).await;
+                self.discovered_at = None;
+                Ok(Vec::new())
+            }
+        }
+    }
+
+    async fn decode(&mut self, original: &Record) -> Result<SinkRecord, (&'static str, Error)> {
+        async fn datum(decoder: &mut Decoder, bytes: &Option<Bytes>) -> Result<Option<Datum>> {
+            match bytes {
+                Some(bytes) => decoder.decode(bytes).await.map(Some),
+                None => Ok(None),
+            }
+        }
+        Ok(SinkRecord {
+            topic: self.topics[&original.topic].clone(),
+            partition: original.partition,
+            offset: original.offset,
+            timestamp_ms: original.timestamp_ms,
+            key: datum(&mut self.keys, &original.key).await.map_err(|error| ("KEY_CONVERTER", error))?,
+            value: datum(&mut self.values, &original.value).await.map_err(|error| ("VALUE_CONVERTER", error))?,
+            headers: original.headers.clone(),
+        })
+    }
+
+    /// Opens a new reader whenever the set of partitions has changed.
+    async fn discover(&mut self) -> Result<()> {
+        let Assignment { services, configured, contracts, .. } = self.assignment;
+        let wanted = |(name, partitions): (String, usize)| {
+            let contract = contracts.iter().find(|contract| contract.topic() == name);
+            let matched = self.job.topics_regex.as_ref().is_some_and(|regex| regex.is_match(&name));
+            (contract.is_some() || matched || self.job.topics.contains(&name)).then(|| {
+                let contract = contract.map(|contract| (contract.name().to_owned(), contract.version()));
+                let name = Arc::<str>::from(name);
+                (name.clone(), Arc::new(SinkTopic { name, partitions, contract }))
+            })
+        };
+        let topics: BTreeMap<_, _> = services.log.topics().await.for_task()?.into_iter().filter_map(wanted).collect();
+        self.discovered_at = Some(Instant::now());
+        if topics == self.topics {
+            return Ok(());
+        }
+        if self.follows_group {
+            let names: Vec<String> = topics.keys().map(|name| name.to_string()).collect();
+            for (partition, offset) in
+                services.log.group_offsets(&group_of(&configured.name), &names).await.for_task()?
+            {
+                self.positions.entry(partition).or_insert(offset);
+            }
+        }
+        let partitions =
+            topics.values().flat_map(|topic| (0..topic.partitions as i32).map(|n| (topic.name.clone(), n)));
+        let start = |partition| {
+            let from = self.positions.get(&partition).map_or(ReadFrom::Start, |offset| ReadFrom::Offset(*offset));
+            (partition, from)
+        };
+        let from: BTreeMap<_, _> = partitions.map(start).collect();
+        self.reader = None;
+        if !from.is_empty() {
+            self.reader = Some(services.log.reader(&from, services.buffer_bytes / BUDGET_SHARE).await.for_task()?);
+        }
+        self.topics = topics;
+        Ok(())
+    }
+}

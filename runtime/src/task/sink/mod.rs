@@ -1,0 +1,69 @@
+//! A sink task: reads and decodes the next batch while the sink writes the one before.
+//!
+//! Offsets move only past records that the sink confirmed, or whose dead letter is durable.
+
+mod delivery;
+mod freshness;
+mod input;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lockgate_connector::{Result, SinkContext};
+use lockgate_log::Offsets;
+use lockgate_transforms::Contract;
+use tokio_util::sync::CancellationToken;
+
+use super::{Assignment, LogResult};
+use crate::config::SinkJob;
+use delivery::Delivery;
+use freshness::Freshness;
+use input::Input;
+
+/// How often a busy sink tells its consumer group where it stands.
+const GROUP_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn group_of(connector: &str) -> String {
+    format!("connect-{connector}")
+}
+
+/// Regular expressions for all that a sink reads.
+pub fn topic_patterns(job: &SinkJob, contracts: &[Arc<Contract>]) -> Vec<String> {
+    let named = job.topics.iter().map(String::as_str).chain(contracts.iter().map(|contract| contract.topic()));
+    named.map(regex::escape).chain(job.topics_regex.iter().map(|regex| regex.as_str().to_owned())).collect()
+}
+
+pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToken) -> Result<()> {
+    let log = &assignment.services.log;
+    let group = group_of(&assignment.configured.name);
+    let mut uncommitted = Offsets::new();
+    let pump = async {
+        let context = SinkContext { connector: assignment.configured.name.clone(), log_id: log.id().to_owned() };
+        let sink = job.connector.open(context).await?;
+        let (stored, reset_advice) = (sink.stored_offsets(), sink.reset_advice());
+        let mut freshness = Freshness::check(assignment, stored.as_ref(), reset_advice.as_deref()).await?;
+        uncommitted = stored.clone().unwrap_or_default();
+        let mut input = Input::new(assignment, job, stored, reset_advice);
+        let mut delivery = Delivery::new(assignment, sink);
+        let mut committed_at = Instant::now();
+        let mut batch = input.next().await?;
+        loop {
+            let (idle, offsets, read_up_to) = (batch.originals.is_empty(), batch.offsets.clone(), batch.read_up_to());
+            let (delivered, next) = tokio::join!(delivery.deliver(batch), input.next());
+            delivered?;
+            assignment.monitor.set_waiting(None);
+            freshness.advance(read_up_to).await?;
+            uncommitted.extend(offsets);
+            if !uncommitted.is_empty() && (idle || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL) {
+                log.commit_group_offsets(&group, &uncommitted).await.for_task()?;
+                (uncommitted, committed_at) = (Offsets::new(), Instant::now());
+            }
+            batch = next?;
+        }
+    };
+    let outcome = stop.run_until_cancelled(pump).await.unwrap_or(Ok(()));
+    if uncommitted.is_empty() {
+        return outcome;
+    }
+    outcome.and(log.commit_group_offsets(&group, &uncommitted).await.for_task())
+}

@@ -1,0 +1,63 @@
+//! A source task: polls the source, encodes each batch and hands it to the committer.
+
+mod offset;
+mod output;
+mod publisher;
+mod versions;
+
+use std::sync::Arc;
+
+use lockgate_connector::{Needs, Result, SourceContext, TableNeeds};
+use lockgate_transforms::Contract;
+use tokio_util::sync::CancellationToken;
+
+pub use offset::{StoredOffset, VersionState, offset_key, version_id};
+pub use versions::topic_spec;
+
+use super::Assignment;
+use super::committer::Committer;
+use crate::config::SourceJob;
+use publisher::Publisher;
+use versions::Versions;
+
+pub fn needs_of(job: &SourceJob, contracts: &[Arc<Contract>]) -> Needs {
+    let mut needs = Needs { raw: job.raw, ..Needs::default() };
+    for contract in contracts {
+        let nothing = || TableNeeds { columns: Some(Default::default()) };
+        let table = needs.tables.entry(contract.from().to_owned()).or_insert_with(nothing);
+        table.columns = table.columns.take().zip(contract.columns_used()).map(|(known, more)| &known | &more);
+    }
+    needs
+}
+
+pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationToken) -> Result<()> {
+    let key = offset_key(&assignment.configured.name, job);
+    let Some(opened) = stop.run_until_cancelled(Committer::open(assignment, Some(key))).await else { return Ok(()) };
+    let (committer, stored) = opened?;
+    // It outlives the committer, so that the last receipts still reach its upstream.
+    let mut source = None;
+    let pump = async {
+        let mut versions = Versions::resume(assignment, &committer, stored.progress()?).await?;
+        let context = SourceContext {
+            offset: stored.source.clone(),
+            needs: needs_of(job, &assignment.contracts),
+            buffer_bytes: assignment.services.buffer_bytes / 4,
+        };
+        let source = source.insert(job.connector.open(context).await?);
+        assignment.monitor.set_waiting(None);
+        versions.request_backfills(&mut **source)?;
+        let mut publisher = Publisher::new(assignment, job, &committer, versions);
+        publisher.sweep().await?;
+        while let Some(batch) = source.poll().await? {
+            publisher.publish(batch, &mut **source).await?;
+        }
+        committer.flush().await
+    };
+    let outcome = tokio::select! {
+        outcome = pump => outcome,
+        error = committer.failure() => Err(error),
+        () = stop.cancelled() => Ok(()),
+    };
+    committer.close().await;
+    outcome
+}

@@ -1,0 +1,121 @@
+//! What a source task stores with each transaction: the source's own offset, and how far each
+//! contract version has been filled. Both are one flat JSON object, as Connect's offsets are.
+
+use std::collections::BTreeMap;
+
+use lockgate_connector::{Error, Result};
+use lockgate_log::Log;
+use lockgate_transforms::Contract;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json, json};
+
+use crate::config::SourceJob;
+use crate::task::LogResult;
+use crate::worker::store;
+
+const PROGRESS_FIELD: &str = "lockgate_contracts";
+
+pub fn offset_key(connector: &str, job: &SourceJob) -> String {
+    json!([connector, job.connector.partition()]).to_string()
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct StoredOffset {
+    pub source: Option<Json>,
+    /// A [`Progress`] as text.
+    progress: Option<String>,
+}
+
+/// By `name@version`.
+pub type Progress = BTreeMap<String, VersionProgress>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct VersionProgress {
+    /// Of the revision that filled the topic, or is filling it.
+    pub fingerprint: String,
+    pub fill: Fill,
+    pub sweep: Option<Sweep>,
+}
+
+/// `mark` is the topic's end when the fill began: a key that has no record from there on by the
+/// time it ends is no longer in the source.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fill {
+    Snapshot {
+        mark: Vec<i64>,
+    },
+    Backfill {
+        mark: Vec<i64>,
+        cursor: Option<Json>,
+        /// The version was already following the stream, so readers rely on it.
+        revision: bool,
+    },
+    Done,
+    /// It has missed changes since, so it must be filled anew.
+    Failed(String),
+}
+
+/// Tombstones that are owed for the keys whose newest record is before `mark`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sweep {
+    pub mark: Vec<i64>,
+    pub position: String,
+}
+
+pub enum VersionState {
+    Backfilling,
+    Active,
+    Failed(String),
+}
+
+pub fn version_id(contract: &Contract) -> String {
+    format!("{}@{}", contract.name(), contract.version())
+}
+
+pub fn progress_text<'a>(versions: impl Iterator<Item = (&'a str, &'a VersionProgress)>) -> String {
+    store::to_text(&versions.collect::<BTreeMap<_, _>>())
+}
+
+impl StoredOffset {
+    pub async fn load(log: &dyn Log, key: &str) -> Result<Self> {
+        let Some(text) = log.source_offset(key).await.for_task()? else { return Ok(Self::default()) };
+        let mut fields: Map<String, Json> = serde_json::from_str(&text)
+            .map_err(|error| Error::Fatal(format!("the offset stored under {key} is no JSON object: {error}")))?;
+        let progress = fields.shift_remove(PROGRESS_FIELD).and_then(|text| text.as_str().map(str::to_owned));
+        Ok(Self { source: (!fields.is_empty()).then_some(Json::Object(fields)), progress })
+    }
+
+    /// Takes the parts that are given, and says whether anything changed.
+    pub fn advance(&mut self, source: Option<Json>, progress: Option<String>) -> bool {
+        let source = source.filter(|source| Some(source) != self.source.as_ref());
+        let progress = progress.filter(|progress| Some(progress) != self.progress.as_ref());
+        let changed = source.is_some() || progress.is_some();
+        self.source = source.or(self.source.take());
+        self.progress = progress.or(self.progress.take());
+        changed
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut fields = self.source.as_ref().and_then(Json::as_object).cloned().unwrap_or_default();
+        fields.extend(self.progress.clone().map(|progress| (PROGRESS_FIELD.to_owned(), progress.into())));
+        Json::Object(fields).to_string()
+    }
+
+    pub fn progress(&self) -> Result<Progress> {
+        let Some(text) = &self.progress else { return Ok(Progress::new()) };
+        store::from_text("the contracts' progress in the stored offset", text)
+    }
+
+    pub fn state_of(&self, contract: &Contract) -> Result<VersionState> {
+        let Some(progress) = self.progress()?.remove(&version_id(contract)) else {
+            return Ok(VersionState::Backfilling);
+        };
+        Ok(match progress.fill {
+            _ if progress.fingerprint != contract.yield_fingerprint() => VersionState::Backfilling,
+            Fill::Failed(cause) => VersionState::Failed(cause),
+            Fill::Done if progress.sweep.is_none() => VersionState::Active,
+            _ => VersionState::Backfilling,
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! Turns a source's batch into one parcel: every raw and contract record that it yields, with its
+//! offset. A change is in the parcel for all its outputs or for none.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockgate_connector::{Error, Event, Message, Outcome, RawView, RereadChunk, Result, Source, SourceBatch};
+use lockgate_log::RecordBuffer;
+use lockgate_schemas::{Change, Op, Table};
+
+use super::output::{Destination, POSITION_HEADER, RawRecords, RawTopic};
+use super::versions::{Route, Versions};
+use crate::config::SourceJob;
+use crate::task::Assignment;
+use crate::task::committer::{Committer, Parcel};
+use crate::task::dead_letters::{DeadLetters, Letter};
+use crate::task::push_header;
+
+/// The stream and its re-reads may each hold another shape of one table.
+const SHAPES_KEPT: usize = 4;
+
+/// What was prepared for one shape of a table.
+struct Outputs {
+    /// Keeps the address that these are found by from being used again.
+    table: Arc<Table>,
+    raw: Option<(Box<dyn RawView>, RawTopic)>,
+    routes: Vec<Route>,
+}
+
+pub struct Publisher<'a> {
+    assignment: &'a Assignment,
+    job: &'a SourceJob,
+    committer: &'a Committer,
+    versions: Versions<'a>,
+    dead_letters: DeadLetters<'a>,
+    outputs: BTreeMap<usize, Outputs>,
+    destinations: BTreeMap<Arc<str>, Destination>,
+    records: RecordBuffer,
+    /// By the last parcel, to size the next one.
+    bytes_per_event: usize,
+}
+
+fn address(table: &Arc<Table>) -> usize {
+    Arc::as_ptr(table).addr()
+}
+
+impl<'a> Publisher<'a> {
+    pub fn new(
+        assignment: &'a Assignment,
+        job: &'a SourceJob,
+        committer: &'a Committer,
+        versions: Versions<'a>,
+    ) -> Self {
+        Self {
+            assignment,
+            job,
+            committer,
+            versions,
+            dead_letters: DeadLetters::new(assignment),
+            outputs: BTreeMap::new(),
+            destinations: BTreeMap::new(),
+            records: RecordBuffer::default(),
+            bytes_per_event: 0,
+        }
+    }
+
+    pub async fn sweep(&mut self) -> Result<()> {
+        self.versions.sweep(self.committer).await
+    }
+
+    pub async fn publish(&mut self, batch: SourceBatch, source: &mut dyn Source) -> Result<()> {
+        let SourceBatch { mut events, offset, receipt, more } = batch;
+        let expected_bytes = (events.len() * self.bytes_per_event).min(self.assignment.services.buffer_bytes / 4);
+        self.records = RecordBuffer::with_capacity(expected_bytes + expected_bytes / 8, events.len());
+        let mut refused = Vec::new();
+        for index in 0..events.len() {
+            let kept = self.records.len();
+            let mut written = self.write(&mut events[index], source).await;
+            if let Err(Error::Record(cause)) = written {
+                written = self.dead_letter(&events[index], &cause).await;
+                refused.push((index, Outcome::Refused(cause)));
+            }
+            if let Err(error) = written {
+                self.records.truncate(kept);
+                self.keep_start(&events[..index], source).await?;
+                return Err(error);
+            }
+        }
+        self.bytes_per_event = self.records.data.len() / events.len().max(1);
+        drop(events);
+        let parcel = Parcel {
+            records: std::mem::take(&mut self.records),
+            source_offset: offset,
+            contract_progress: self.versions.take_progress(),
+            on_durable: receipt.map(|receipt| Box::new(move || receipt(&refused)) as Box<dyn FnOnce() + Send>),
+            more,
+        };
+        self.committer.send(parcel).await?;
+        self.sweep().await
+    }
+
+    /// Commits the events before one that stops the task, if the source can resume after them.
+    async fn keep_start(&mut self, written: &[Event], source: &mut dyn Source) -> Result<()> {
+        let Some(Event::Change(last)) = written.last() else { return Ok(()) };
+        let Some(offset) = source.offset_after(last) else { return Ok(()) };
+        let parcel = Parcel {
+            records: std::mem::take(&mut self.records),
+            source_offset: Some(offset),
+            contract_progress: self.versions.take_progress(),
+            ..Parcel::default()
+        };
+        self.committer.send(parcel).await
+    }
+
+    /// After [`Error::Record`], only what could not be written is missing from the buffer.
+    async fn write(&mut self, event: &mut Event, source: &mut dyn Source) -> Result<()> {
+        match event {
+            Event::Change(change) => {
+                if !self.outputs.contains_key(&address(&change.table)) {
+                    self.prepare(&change.table).await?;
+                }
+                if change.op == Op::Truncate {
+                    self.versions.truncate(change, self.committer).await?;
+                }
+                self.write_change(change, source)
+            }
+            Event::Reread(chunk) => self.write_chunk(chunk, source).await,
+            Event::Message(message) => self.write_message(message).await,
+            Event::SnapshotStarted => self.versions.start_snapshot(source).await,
+            Event::SnapshotFinished => {
+                self.versions.finish_snapshot(source.position());
+                Ok(())
+            }
+        }
+    }
+
+    fn write_change(&mut self, change: &mut Change, source: &mut dyn Source) -> Result<()> {
+        let outputs = self.outputs.get_mut(&address(&change.table)).expect("the table was prepared");
+        if !outputs.routes.is_empty() && change.op != Op::Truncate {
+            let position = change.position.to_text();
+            for route in &mut outputs.routes {
+                self.versions.write(route, change, &position, &mut self.records, source)?;
+            }
+        }
+        // The raw view comes last, since it takes the rows.
+        let Some((view, topic)) = &mut outputs.raw else { return Ok(()) };
+        let kept = self.records.len();
+        let written = view.write(change, &mut RawRecords { topic, records: &mut self.records });
+        written.inspect_err(|_| self.records.truncate(kept))
+    }
+
+    async fn write_chunk(&mut self, chunk: &mut RereadChunk, source: &mut dyn Source) -> Result<()> {
+        let version = chunk.id as usize;
+        if !self.versions.is_backfilling(version) {
+            return Ok(());
+        }
+        for row in &chunk.rows {
+            if !self.outputs.contains_key(&address(&row.table)) {
+                self.prepare(&row.table).await?;
+            }
+            let outputs = self.outputs.get_mut(&address(&row.table)).expect("the table was prepared");
+            for route in outputs.routes.iter_mut().filter(|route| route.version == version) {
+                self.versions.write(route, row, &row.position.to_text(), &mut self.records, source)?;
+            }
+        }
+        self.versions.advance_backfill(version, chunk.cursor.take(), source.position());
+        Ok(())
+    }
+
+    async fn write_message(&mut self, message: &Message) -> Result<()> {
+        let destination = self.destination(&message.topic).await?;
+        let (kept, records) = (self.records.len(), &mut self.records);
+        message.headers.iter().for_each(|(name, value)| push_header(records, name.as_bytes(), value.as_deref()));
+        let [key, value] = [&message.key, &message.value].map(|bytes| bytes.as_ref().map(|bytes| records.store(bytes)));
+        destination.push(records, key, value).inspect_err(|_| records.truncate(kept)).map_err(Error::Record)
+    }
+
+    /// The record could not be made or was too large, so its letter only tells which one it was.
+    async fn dead_letter(&mut self, event: &Event, cause: &str) -> Result<()> {
+        let position;
+        let mut letter = Letter { stage: "VALUE_CONVERTER", cause, ..Letter::default() };
+        match event {
+            Event::Change(change) => {
+                position = change.position.to_text();
+                (letter.topic, letter.headers) = (&change.table.topic, vec![(POSITION_HEADER, Some(&position[..]))]);
+            }
+            Event::Message(message) => (letter.topic, letter.key) = (&message.topic, message.key.as_deref()),
+            _ => return Err(Error::Fatal(cause.to_owned())),
+        }
+        self.dead_letters.add(letter, self.committer, &mut self.records).await
+    }
+
+    async fn destination(&mut self, topic: &str) -> Result<Destination> {
+        if let Some(known) = self.destinations.get(topic) {
+            return Ok(known.clone());
+        }
+        let max_record_bytes = self.committer.prepare_topic(topic, &self.job.raw_topics).await?;
+        let destination = Destination { topic: topic.into(), max_record_bytes };
+        self.destinations.insert(destination.topic.clone(), destination.clone());
+        Ok(destination)
+    }
+
+    async fn prepare(&mut self, table: &Arc<Table>) -> Result<()> {
+        if self.outputs.values().filter(|known| known.table.topic == table.topic).count() >= SHAPES_KEPT {
+            self.outputs.retain(|_, known| known.table.topic != table.topic);
+        }
+        let raw = match self.job.raw {
+            true => Some(self.prepare_raw(table).await.map_err(|error| match error {
+                // It is the table that does not fit, so no record of it may be let go.
+                Error::Record(cause) => Error::Fatal(cause).context(&table.topic),
+                other => other.context(&table.topic),
+            })?),
+            false => None,
+        };
+        self.outputs.insert(address(table), Outputs { table: table.clone(), raw, routes: self.versions.routes(table) });
+        Ok(())
+    }
+
+    async fn prepare_raw(&mut self, table: &Arc<Table>) -> Result<(Box<dyn RawView>, RawTopic)> {
+        let configured = &self.assignment.configured;
+        let view = self.job.connector.raw_view(table)?;
+        let (key_schema, value_schema) = (view.key_schema(), view.value_schema());
+        let destination = self.destination(&table.topic).await?;
+        let key = match key_schema {
+            Some(schema) => Some(configured.key_converter.encoder(&table.topic, &schema).await?),
+            None => None,
+        };
+        let value = configured.value_converter.encoder(&table.topic, &value_schema).await?;
+        Ok((view, RawTopic { destination, key, value }))
+    }
+}

@@ -1,0 +1,253 @@
+//! The contract versions that a source publishes, and how each one's topic comes to equal its table.
+//!
+//! A version is filled once, by the source's snapshot or by a backfill of its own, and follows the
+//! stream from the moment that the fill begins. Progress is stored in the same transaction as the
+//! records, so a restart goes on where the log stands. A fill into a topic that already holds
+//! records ends with a sweep, as a truncate does: a tombstone for every key that has not been
+//! written since. A sweep keeps no place of its own, as it finds nothing to do for a key twice.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use lockgate_connector::{Error, Reread, Result, Source};
+use lockgate_log::{Log, RecordBuffer, StaleKeys, TopicSpec};
+use lockgate_schemas::{Change, Position, Table};
+use lockgate_transforms::{Applied, Contract, Plan};
+use serde_json::Value as Json;
+
+use super::offset::{Fill, Progress, Sweep, VersionProgress, progress_text, version_id};
+use super::output::{ContractRecords, ContractTopic, Destination, POSITION_HEADER};
+use crate::task::committer::{Committer, Parcel};
+use crate::task::push_header;
+use crate::task::{Assignment, LogResult};
+
+const TOMBSTONE_RETENTION_MS: u64 = 30 * 24 * 60 * 60 * 1000;
+
+pub fn topic_spec(contract: &Contract) -> TopicSpec {
+    let defaults =
+        [("cleanup.policy", "compact".to_owned()), ("delete.retention.ms", TOMBSTONE_RETENTION_MS.to_string())];
+    let defaults = defaults.into_iter().map(|(setting, value)| (setting.to_owned(), value));
+    let config = defaults.chain(contract.topic_config().clone()).collect();
+    TopicSpec { partitions: contract.partitions(), replication_factor: None, config }
+}
+
+/// A version's index in [`Versions`], which is also the id of its re-read, with its plan for one
+/// shape of its table. The plan is made when a change first needs it.
+pub struct Route {
+    pub version: usize,
+    plan: Option<Plan>,
+}
+
+struct Version {
+    id: String,
+    contract: Arc<Contract>,
+    topic: ContractTopic,
+    progress: VersionProgress,
+}
+
+impl Version {
+    fn follows_stream(&self) -> bool {
+        // A new version starts at its backfill's first chunk: the stream may be far behind, at a
+        // shape of the table that the version was never meant for.
+        !matches!(self.progress.fill, Fill::Failed(_) | Fill::Backfill { cursor: None, revision: false, .. })
+    }
+
+    fn owe_sweep(&mut self, mark: Vec<i64>, position: Position) {
+        let position = String::from_utf8_lossy(&position.to_text()).into_owned();
+        self.progress.sweep = mark.iter().any(|end| *end > 0).then_some(Sweep { mark, position });
+    }
+
+    fn finish_fill(&mut self, position: Position) {
+        if let Fill::Snapshot { mark } | Fill::Backfill { mark, .. } =
+            std::mem::replace(&mut self.progress.fill, Fill::Done)
+        {
+            self.owe_sweep(mark, position);
+        }
+    }
+}
+
+pub struct Versions<'a> {
+    assignment: &'a Assignment,
+    versions: Vec<Version>,
+    /// The progress differs from what was last handed to the committer.
+    changed: bool,
+}
+
+async fn topic_end(log: &dyn Log, topic: &str) -> Result<Vec<i64>> {
+    Ok(log.watermarks(topic).await.for_task()?.iter().map(|partition| partition.end).collect())
+}
+
+impl<'a> Versions<'a> {
+    pub async fn resume(assignment: &'a Assignment, committer: &Committer, mut stored: Progress) -> Result<Self> {
+        let services = &assignment.services;
+        let changed = !stored.is_empty() || !assignment.contracts.is_empty();
+        let mut versions = Vec::new();
+        for contract in &assignment.contracts {
+            let (id, name) = (version_id(contract), contract.topic());
+            let max_record_bytes = committer.prepare_topic(name, &topic_spec(contract)).await?;
+            let topic = ContractTopic {
+                destination: Destination { topic: name.into(), max_record_bytes },
+                key: services.registry.wire_encoder(&format!("{name}-key"), contract.key_schema()).await?,
+                value: services.registry.wire_encoder(&format!("{name}-value"), contract.value_schema()).await?,
+            };
+            let progress = resumed(contract, stored.remove(&id), topic_end(&*services.log, name).await?);
+            versions.push(Version { id, contract: contract.clone(), topic, progress });
+        }
+        assignment.monitor.condition().warnings.clear();
+        Ok(Self { assignment, versions, changed })
+    }
+
+    pub fn request_backfills(&mut self, source: &mut dyn Source) -> Result<()> {
+        for (index, version) in self.versions.iter().enumerate() {
+            if let Fill::Backfill { cursor, .. } = &version.progress.fill {
+                let topic = version.contract.from().to_owned();
+                source.reread(Reread { id: index as u64, topic, cursor: cursor.clone() })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn routes(&self, table: &Table) -> Vec<Route> {
+        let reads_table = |version: &usize| self.versions[*version].contract.from() == table.topic;
+        (0..self.versions.len()).filter(reads_table).map(|version| Route { version, plan: None }).collect()
+    }
+
+    /// Adds what `change` yields for one version. After an error, `records` may hold part of it.
+    pub fn write(
+        &mut self,
+        route: &mut Route,
+        change: &Change,
+        position: &[u8],
+        records: &mut RecordBuffer,
+        source: &mut dyn Source,
+    ) -> Result<()> {
+        let version = &mut self.versions[route.version];
+        if !version.follows_stream() {
+            return Ok(());
+        }
+        let kept = records.len();
+        let mut apply = || {
+            let plan = match &mut route.plan {
+                Some(plan) => plan,
+                none => none.insert(version.contract.plan(&change.table)?),
+            };
+            plan.apply(change, &mut ContractRecords { topic: &version.topic, records, position, reread: change.reread })
+        };
+        match apply() {
+            Ok(Applied::RowGone) => _ = self.assignment.monitor.updates_left_out.fetch_add(1, Ordering::Relaxed),
+            Ok(_) => {}
+            Err(misfit) if matches!(version.progress.fill, Fill::Backfill { revision: false, .. }) => {
+                records.truncate(kept);
+                source.cancel_reread(route.version as u64);
+                tracing::error!("backfill stopped: {misfit}");
+                self.assignment.monitor.condition().warnings.push(misfit.to_string());
+                version.progress.fill = Fill::Failed(misfit.to_string());
+                self.changed = true;
+            }
+            Err(misfit) => return Err(Error::Fatal(misfit.to_string())),
+        }
+        Ok(())
+    }
+
+    /// Whether chunks for this version are still wanted.
+    pub fn is_backfilling(&self, version: usize) -> bool {
+        self.versions.get(version).is_some_and(|version| matches!(version.progress.fill, Fill::Backfill { .. }))
+    }
+
+    /// Notes that a chunk was written; `None` ends the backfill.
+    pub fn advance_backfill(&mut self, version: usize, next: Option<Json>, position: Position) {
+        let version = &mut self.versions[version];
+        match (&mut version.progress.fill, next) {
+            (Fill::Backfill { cursor, .. }, Some(next)) => *cursor = Some(next),
+            (Fill::Backfill { .. }, None) => version.finish_fill(position),
+            _ => return,
+        }
+        self.changed = true;
+    }
+
+    pub async fn start_snapshot(&mut self, source: &mut dyn Source) -> Result<()> {
+        for (index, version) in self.versions.iter_mut().enumerate() {
+            source.cancel_reread(index as u64);
+            let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
+            version.progress.fill = Fill::Snapshot { mark };
+            self.changed = true;
+        }
+        Ok(())
+    }
+
+    pub fn finish_snapshot(&mut self, position: Position) {
+        for version in self.versions.iter_mut().filter(|version| matches!(version.progress.fill, Fill::Snapshot { .. }))
+        {
+            version.finish_fill(position);
+            self.changed = true;
+        }
+    }
+
+    /// Everything before `truncate` must have been handed to `committer`.
+    pub async fn truncate(&mut self, truncate: &Change, committer: &Committer) -> Result<()> {
+        let affected =
+            |version: &&mut Version| version.contract.from() == truncate.table.topic && version.follows_stream();
+        for version in self.versions.iter_mut().filter(affected) {
+            committer.flush().await?;
+            let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
+            version.owe_sweep(mark, truncate.position);
+            self.changed = true;
+        }
+        Ok(())
+    }
+
+    /// The progress to store with the next parcel, if it has changed.
+    pub fn take_progress(&mut self) -> Option<String> {
+        let versions = self.versions.iter().map(|version| (version.id.as_str(), &version.progress));
+        std::mem::take(&mut self.changed).then(|| progress_text(versions))
+    }
+
+    /// Writes the tombstones that are owed. No later change may be published before it returns.
+    pub async fn sweep(&mut self, committer: &Committer) -> Result<()> {
+        let services = &self.assignment.services;
+        for version in &mut self.versions {
+            let Some(sweep) = version.progress.sweep.take() else { continue };
+            committer.flush().await?;
+            let topic = &version.topic.destination.topic;
+            let mut stale =
+                StaleKeys::find(&*services.log, topic, &sweep.mark, services.buffer_bytes / 4).await.for_task()?;
+            loop {
+                let keys = stale.next_batch().await.for_task()?;
+                if keys.is_empty() {
+                    break;
+                }
+                let mut records = RecordBuffer::default();
+                for (partition, key) in keys {
+                    push_header(&mut records, POSITION_HEADER, Some(sweep.position.as_bytes()));
+                    let key = records.store(&key);
+                    records.push(topic, Some(partition), Some(key), None);
+                }
+                committer.send(Parcel { records, more: true, ..Parcel::default() }).await?;
+            }
+            self.changed = true;
+        }
+        match self.take_progress() {
+            Some(progress) => committer.send(Parcel { contract_progress: Some(progress), ..Parcel::default() }).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// Where a version goes on from, given what was stored for it and where its topic ends.
+fn resumed(contract: &Contract, stored: Option<VersionProgress>, mark: Vec<i64>) -> VersionProgress {
+    let fingerprint = contract.yield_fingerprint();
+    let topic_is_empty = mark.iter().all(|end| *end == 0);
+    let backfill = |revision| Fill::Backfill { mark, cursor: None, revision };
+    let Some(stored) = stored else {
+        // Records that someone left in the topic may be stale, whatever the contract says.
+        let fill = if contract.backfill() || !topic_is_empty { backfill(false) } else { Fill::Done };
+        return VersionProgress { fingerprint, fill, sweep: None };
+    };
+    let fill = match stored.fill {
+        Fill::Failed(_) => backfill(false),
+        fill if stored.fingerprint == fingerprint || !contract.backfill() => fill,
+        Fill::Backfill { revision, .. } => backfill(revision),
+        Fill::Snapshot { .. } | Fill::Done => backfill(true),
+    };
+    VersionProgress { fingerprint, fill, sweep: stored.sweep }
+}

@@ -1,0 +1,106 @@
+//! The connectors and contracts that a worker knows, as one value that is replaced as a whole.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockgate_connector::{Config, Error, Result};
+use lockgate_log::Log;
+use lockgate_transforms::Contract;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::error::{Refusal, suggestion};
+use super::store;
+use crate::config::{Configured, Configurer, problem_lines};
+use crate::task::Monitor;
+
+const CONNECTORS: &str = "connectors/";
+const CONTRACTS: &str = "contracts/";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum TargetState {
+    #[default]
+    Running,
+    Paused,
+    Stopped,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredConnector {
+    pub config: Config,
+    pub state: TargetState,
+}
+
+#[derive(Clone)]
+pub struct ConnectorEntry {
+    pub stored: StoredConnector,
+    /// A stored config may stop being valid when the worker's own settings change.
+    pub configured: Result<Arc<Configured>, String>,
+    pub monitor: Arc<Monitor>,
+}
+
+#[derive(Clone, Default)]
+pub struct Catalog {
+    pub connectors: BTreeMap<String, ConnectorEntry>,
+    /// By name and version.
+    pub contracts: BTreeMap<(String, u32), Arc<Contract>>,
+}
+
+pub fn connector_key(name: &str) -> String {
+    format!("{CONNECTORS}{name}")
+}
+
+pub fn contract_key(contract: &Contract) -> String {
+    format!("{CONTRACTS}{}/{}", contract.name(), contract.version())
+}
+
+impl Catalog {
+    pub async fn load(log: &dyn Log, configurer: &Configurer) -> Result<Self> {
+        let mut catalog = Self::default();
+        for (key, definition) in store::load::<Json>(log, CONTRACTS).await? {
+            let unreadable =
+                |problems: Vec<String>| Error::Fatal(format!("stored contract {key}: {}", problems.join("; ")));
+            catalog.put_contract(Arc::new(Contract::parse(definition).map_err(unreadable)?));
+        }
+        for (name, stored) in store::load::<StoredConnector>(log, CONNECTORS).await? {
+            let configured = configurer.configure(&stored.config).map(Arc::new);
+            let configured =
+                configured.map_err(|problems| format!("the config is invalid:{}", problem_lines(&problems)));
+            catalog.connectors.insert(name, ConnectorEntry { stored, configured, monitor: Arc::default() });
+        }
+        Ok(catalog)
+    }
+
+    pub fn put_contract(&mut self, contract: Arc<Contract>) {
+        self.contracts.insert((contract.name().to_owned(), contract.version()), contract);
+    }
+
+    pub fn connector(&self, name: &str) -> Result<&ConnectorEntry, Refusal> {
+        let hint = || suggestion(name, self.connectors.keys().map(String::as_str));
+        self.connectors.get(name).ok_or_else(|| Refusal::NotFound(format!("Connector {name} not found{}", hint())))
+    }
+
+    pub fn configured(&self) -> impl Iterator<Item = &Arc<Configured>> {
+        self.connectors.values().filter_map(|entry| entry.configured.as_ref().ok())
+    }
+
+    pub fn versions_of<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Contract>> + use<'a> {
+        self.contracts.range((name.to_owned(), 0)..=(name.to_owned(), u32::MAX)).map(|(_, contract)| contract)
+    }
+
+    pub fn contract_names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.contracts.keys().map(|(name, _)| name.as_str()).collect();
+        names.dedup();
+        names
+    }
+
+    /// The versions that a connector publishes or reads.
+    pub fn contracts_of(&self, connector: &Configured) -> Vec<Arc<Contract>> {
+        self.contracts.values().filter(|contract| connector.uses(contract)).cloned().collect()
+    }
+
+    pub fn publisher_of(&self, contract: &Contract) -> Option<&Arc<Configured>> {
+        self.configured().find(|connector| connector.source().is_some() && connector.uses(contract))
+    }
+}

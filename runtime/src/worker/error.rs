@@ -1,0 +1,41 @@
+use lockgate_connector::Error;
+
+/// Why a request was not carried out.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// The same request may work later.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// For a fault of the worker's own log or registry, as opposed to one of the request.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Transient(cause) => Self::Unavailable(cause),
+            Error::Fatal(cause) | Error::Record(cause) => Self::Failed(cause),
+        }
+    }
+}
+
+impl From<lockgate_log::Error> for Refusal {
+    fn from(error: lockgate_log::Error) -> Self {
+        match error {
+            lockgate_log::Error::Transient(cause) => Self::Unavailable(cause),
+            lockgate_log::Error::Fatal(cause) => Self::Failed(cause),
+        }
+    }
+}
+
+/// "; did you mean x?", or nothing.
+pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    lockgate_connector::nearest(word, candidates).map(|near| format!("; did you mean {near}?")).unwrap_or_default()
+}

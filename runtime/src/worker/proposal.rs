@@ -1,0 +1,187 @@
+//! Puts contracts and connectors: all are reviewed together before any is stored.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use lockgate_connector::Config;
+use lockgate_transforms::Contract;
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::catalog::{Catalog, ConnectorEntry, StoredConnector, TargetState, contract_key};
+use super::{Control, Refusal, review, revision, store};
+use crate::config::{problem_lines, unmask};
+use crate::task::{topic_spec, version_id};
+
+#[derive(Default)]
+pub struct Proposal {
+    pub contracts: Vec<Json>,
+    pub connectors: Vec<ProposedConnector>,
+}
+
+pub struct ProposedConnector {
+    pub name: String,
+    pub config: Config,
+    /// For a new connector; an existing one keeps its state.
+    pub initial_state: TargetState,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Created,
+    Updated,
+    Unchanged,
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub kind: &'static str,
+    pub name: String,
+    pub effect: Effect,
+    /// What is worth knowing, such as a chain that is set aside.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// A proposal that passed review.
+struct Approved {
+    catalog: Catalog,
+    contracts: Vec<Arc<Contract>>,
+    connectors: Vec<String>,
+    /// The connectors whose config or contracts change.
+    affected: BTreeSet<String>,
+    outcomes: Vec<Outcome>,
+}
+
+impl Control<'_> {
+    /// Says what [`Self::apply`] would do.
+    pub async fn check(&self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
+        Ok(self.review(proposal).await?.outcomes)
+    }
+
+    pub async fn apply(&mut self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
+        let approved = self.review(proposal).await?;
+        let stored = self.store(&approved).await;
+        // Whatever part was stored has to take effect, also if the rest could not be.
+        let catalog = self.worker.catalog();
+        for name in approved.affected.iter().filter(|name| catalog.connectors.contains_key(*name)) {
+            self.restart(name).await?;
+        }
+        stored.map(|()| approved.outcomes)
+    }
+
+    async fn store(&mut self, approved: &Approved) -> Result<(), Refusal> {
+        let services = &self.worker.services;
+        for contract in &approved.contracts {
+            let topic = contract.topic();
+            services.log.ensure_topic(topic, &topic_spec(contract)).await?;
+            services.registry.set_compatibility(&format!("{topic}-value"), contract.compatibility()).await?;
+            services.registry.wire_encoder(&format!("{topic}-key"), contract.key_schema()).await?;
+            services.registry.wire_encoder(&format!("{topic}-value"), contract.value_schema()).await?;
+            store::save(&*services.log, &contract_key(contract), contract.definition()).await?;
+            self.edit(|catalog| catalog.put_contract(contract.clone()));
+        }
+        for name in &approved.connectors {
+            self.put_connector(name, approved.catalog.connectors[name].clone()).await?;
+        }
+        Ok(())
+    }
+
+    async fn review(&self, proposal: Proposal) -> Result<Approved, Refusal> {
+        let current = self.worker.catalog();
+        let mut approved = Approved {
+            catalog: (*current).clone(),
+            contracts: Vec::new(),
+            connectors: Vec::new(),
+            affected: BTreeSet::new(),
+            outcomes: Vec::new(),
+        };
+        for definition in proposal.contracts {
+            self.add_contract(&mut approved, definition).await?;
+        }
+        for connector in proposal.connectors {
+            self.add_connector(&mut approved, connector)?;
+        }
+        let Approved { catalog, contracts, connectors, affected, outcomes } = &mut approved;
+        affected.extend(connectors.iter().cloned());
+        affected.extend(contracts.iter().filter_map(|contract| Some(catalog.publisher_of(contract)?.name.clone())));
+        for connector in catalog.configured().filter(|connector| affected.contains(&connector.name)) {
+            review::among_others(connector, catalog, &current)?;
+            // A version that is untouched may be a misfit already; that must not block mending another.
+            let reconfigured = connectors.contains(&connector.name);
+            let touched =
+                |contract: &Contract| reconfigured || contracts.iter().any(|put| std::ptr::eq(&**put, contract));
+            for (version, note) in review::against_its_system(connector, catalog, touched).await? {
+                outcomes
+                    .iter_mut()
+                    .filter(|outcome| outcome.name == version)
+                    .for_each(|it| it.notes.push(note.clone()));
+            }
+        }
+        Ok(approved)
+    }
+
+    async fn add_contract(&self, approved: &mut Approved, definition: Json) -> Result<(), Refusal> {
+        let label = definition.get("name").and_then(Json::as_str).map(|name| format!(" {name}")).unwrap_or_default();
+        let invalid = |problems: Vec<String>| {
+            Refusal::Invalid(format!("Contract{label} is invalid:\n  {}", problems.join("\n  ")))
+        };
+        let contract = Arc::new(Contract::parse(definition).map_err(invalid)?);
+        let previous = approved.catalog.contracts.get(&(contract.name().to_owned(), contract.version()));
+        let effect = effect_of(previous.map(|previous| previous.definition()), contract.definition());
+        approved.record("contract", version_id(&contract), effect)?;
+        if effect != Effect::Unchanged {
+            revision::check(&contract, &approved.catalog, &self.worker.services).await?;
+            approved.catalog.put_contract(contract.clone());
+            approved.contracts.push(contract);
+        }
+        Ok(())
+    }
+
+    fn add_connector(&self, approved: &mut Approved, proposed: ProposedConnector) -> Result<(), Refusal> {
+        let ProposedConnector { name, mut config, initial_state } = proposed;
+        let configurer = &self.worker.configurer;
+        if let Some(other) = config.insert("name".to_owned(), name.clone()).filter(|other| other.trim() != name) {
+            return Err(Refusal::Invalid(format!("The connector is named {name}, but its config says {other}")));
+        }
+        let previous = approved.catalog.connectors.get(&name).map(|entry| entry.stored.clone());
+        if let Some(previous) = &previous {
+            unmask(configurer.options_of(&previous.config), &mut config, &previous.config);
+        }
+        let effect = effect_of(previous.as_ref().map(|previous| &previous.config), &config);
+        approved.record("connector", name.clone(), effect)?;
+        if effect == Effect::Unchanged {
+            return Ok(());
+        }
+        let configured = configurer.configure(&config).map_err(|problems| {
+            let (count, lines) = (problems.len(), problem_lines(&problems));
+            Refusal::Invalid(format!(
+                "Connector configuration is invalid and contains the following {count} error(s) in {name}:{lines}"
+            ))
+        })?;
+        let stored = StoredConnector { config, state: previous.map_or(initial_state, |previous| previous.state) };
+        let entry = ConnectorEntry { stored, configured: Ok(Arc::new(configured)), monitor: Arc::default() };
+        approved.catalog.connectors.insert(name.clone(), entry);
+        approved.connectors.push(name);
+        Ok(())
+    }
+}
+
+fn effect_of<T: PartialEq>(previous: Option<&T>, next: &T) -> Effect {
+    match previous {
+        None => Effect::Created,
+        Some(previous) if previous == next => Effect::Unchanged,
+        Some(_) => Effect::Updated,
+    }
+}
+
+impl Approved {
+    fn record(&mut self, kind: &'static str, name: String, effect: Effect) -> Result<(), Refusal> {
+        if self.outcomes.iter().any(|outcome| outcome.kind == kind && outcome.name == name) {
+            return Err(Refusal::Invalid(format!("The {kind} {name} is given twice; keep one")));
+        }
+        self.outcomes.push(Outcome { kind, name, effect, notes: Vec::new() });
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! What must hold for a connector beyond its own options.
+
+use std::time::Duration;
+
+use lockgate_transforms::Contract;
+
+use super::{Catalog, Refusal, suggestion};
+use crate::config::{Configured, Job};
+use crate::task::{needs_of, version_id};
+
+const CHECK_TIME: Duration = Duration::from_secs(45);
+
+pub fn contracts_exist(connector: &Configured, proposed: &Catalog) -> Result<(), Refusal> {
+    let name = &connector.name;
+    for wanted in &connector.contracts {
+        let versions: Vec<u32> = proposed.versions_of(&wanted.name).map(|contract| contract.version()).collect();
+        if versions.is_empty() || wanted.version.is_some_and(|version| !versions.contains(&version)) {
+            let hint = match versions.is_empty() {
+                true => suggestion(&wanted.name, proposed.contract_names()),
+                false => format!("; its versions are {versions:?}"),
+            };
+            return Err(Refusal::Invalid(format!("Connector {name}: contracts: {wanted} has not been put{hint}")));
+        }
+    }
+    Ok(())
+}
+
+/// Checks a connector against the rest of the `proposed` catalog, and against what it was before.
+pub fn among_others(connector: &Configured, proposed: &Catalog, current: &Catalog) -> Result<(), Refusal> {
+    contracts_exist(connector, proposed)?;
+    let name = &connector.name;
+    let Some(source) = connector.source() else { return Ok(()) };
+    let resource = source.connector.exclusive_resource();
+    for other in proposed.configured().filter(|other| other.name != *name) {
+        let Some(other_source) = other.source() else { continue };
+        if let Some(resource) = resource.as_ref().filter(|_| other_source.connector.exclusive_resource() == resource) {
+            let advice = "give each connector its own";
+            return Err(Refusal::Conflict(format!(
+                "Connectors {name} and {} both use {resource}; {advice}",
+                other.name
+            )));
+        }
+        if let Some(taken) =
+            other.contracts.iter().find(|theirs| connector.contracts.iter().any(|ours| ours.overlaps(theirs)))
+        {
+            return Err(Refusal::Conflict(format!(
+                "Connectors {name} and {} would both publish {taken}. A version has one publisher: pin each connector to \
+                 its own versions, as in {}@2",
+                other.name, taken.name
+            )));
+        }
+    }
+    let previous = current.connectors.get(name).and_then(|entry| entry.configured.as_ref().ok());
+    let wrote_raw = previous.and_then(|previous| previous.source()).is_some_and(|previous| previous.raw);
+    if wrote_raw && !source.raw && !proposed.connectors[name].stored.config.contains_key("contracts.raw") {
+        return Err(Refusal::Invalid(format!(
+            "Connector {name} writes raw topics now, and with contracts alone they would fall silent. \
+             Set contracts.raw=true to keep them, or contracts.raw=false to end them"
+        )));
+    }
+    Ok(())
+}
+
+/// Asks a connector's database for what is missing, and fits the `touched` contracts to their tables.
+/// Returns the chains that are set aside, each with its `name@version`.
+pub async fn against_its_system(
+    connector: &Configured,
+    catalog: &Catalog,
+    touched: impl Fn(&Contract) -> bool,
+) -> Result<Vec<(String, String)>, Refusal> {
+    let name = &connector.name;
+    let unfit = |error: lockgate_connector::Error| Refusal::Invalid(format!("Connector {name}: {error}"));
+    let check = async {
+        let source = match &connector.job {
+            Job::Sink(sink) => return sink.connector.check().await.map(|()| Vec::new()).map_err(unfit),
+            Job::Source(source) => source,
+        };
+        let contracts = catalog.contracts_of(connector);
+        let tables =
+            if contracts.is_empty() { Vec::new() } else { source.connector.describe().await.map_err(unfit)? };
+        let (mut notes, mut misfits) = (Vec::new(), Vec::new());
+        for contract in contracts.iter().filter(|contract| touched(contract)) {
+            let (id, from) = (version_id(contract), contract.from());
+            match tables.iter().find(|table| table.topic == from).map(|table| contract.plan(table)) {
+                Some(Ok(plan)) => notes.extend(plan.set_aside().iter().map(|note| (id.clone(), note.clone()))),
+                Some(Err(misfit)) => misfits.push(misfit.to_string()),
+                None => {
+                    let topics: Vec<&str> = tables.iter().map(|table| table.topic.as_str()).collect();
+                    misfits.push(format!(
+                        "{id} is from {from}, which connector {name} does not capture{}",
+                        captured(from, &topics)
+                    ));
+                }
+            }
+        }
+        if !misfits.is_empty() {
+            return Err(Refusal::Invalid(misfits.join("\n")));
+        }
+        source.connector.check(&needs_of(source, &contracts)).await.map_err(unfit)?;
+        Ok(notes)
+    };
+    let silent = |_| Refusal::Unavailable(format!("Connector {name}: its system did not answer within {CHECK_TIME:?}"));
+    tokio::time::timeout(CHECK_TIME, check).await.map_err(silent)?
+}
+
+fn captured(wanted: &str, topics: &[&str]) -> String {
+    const SHOWN: usize = 10;
+    let hint = suggestion(wanted, topics.iter().copied());
+    match topics.len() {
+        _ if !hint.is_empty() => hint,
+        0 => "; it captures no table".to_owned(),
+        1..=SHOWN => format!("; it captures {}", topics.join(", ")),
+        all => format!("; it captures {} and {} more", topics[..SHOWN].join(", "), all - SHOWN),
+    }
+}
