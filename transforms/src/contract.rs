@@ -114,6 +114,14 @@ impl Contract {
 
     /// Checks the chains against one shape of the table, and prepares them for its rows.
     pub fn plan(&self, table: &Arc<Table>) -> Result<Plan, Misfit> {
+        let plan = self.plan_for_stream(table)?;
+        plan.require_old_rows_for_filters()?;
+        Ok(plan)
+    }
+
+    /// As [`Self::plan`], for changes that may be older than the table's replica identity. Where
+    /// filters lack the old rows that they need, every filtered update gets a tombstone.
+    pub fn plan_for_stream(&self, table: &Arc<Table>) -> Result<Plan, Misfit> {
         Plan::new(self, table)
     }
 }

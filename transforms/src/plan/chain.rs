@@ -15,10 +15,16 @@ pub struct PreparedChain {
     pub fields: Vec<Fill>,
 }
 
+impl PreparedChain {
+    pub fn conditions(&self) -> impl Iterator<Item = &Node> {
+        self.when.iter().chain(&self.filters).map(|condition| &condition.node)
+    }
+}
+
 #[derive(Debug)]
 pub struct Condition {
     place: String,
-    pub node: Node,
+    node: Node,
 }
 
 impl Condition {

@@ -9,6 +9,7 @@ mod fill;
 mod prepare;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lockgate_schemas::{Change, Op, Table, Value, ValueError, json};
@@ -36,6 +37,8 @@ struct Rules {
     key: Vec<Fill>,
     key_columns: Vec<usize>,
     chains: Vec<PreparedChain>,
+    /// The columns that filters read and old rows lack.
+    unsent_for_filters: BTreeSet<usize>,
 }
 
 /// What became of a change's row. A tombstone may have been written in every case.
@@ -181,7 +184,7 @@ impl Rules {
         let old_row = match &change.before {
             Some(before) => before,
             // The columns that filters read are among those whose change brings an old row.
-            None if !self.table.full_old_rows => after,
+            None if !self.table.full_old_rows && self.unsent_for_filters.is_empty() => after,
             None => return true,
         };
         let scratch = Scratch::for_row();

@@ -56,12 +56,27 @@ impl Plan {
         let complete = usable.iter_mut().find(|checked| checked.unfilled.is_none());
         let key = complete.map(|checked| std::mem::take(&mut checked.key)).unwrap_or_default();
         let chains: Vec<_> = usable.into_iter().map(|checked| checked.chain).collect();
-        if let Some(need) = need_for_old_rows(&chains, &key_columns, table) {
-            let statement = &table.full_old_rows_statement;
-            return Err(refuse(vec![format!("{need}, which the database does not send; run: {statement}")]));
+        let unsent_key = unsent(&key_columns, table);
+        if !unsent_key.is_empty() {
+            let need = format!("a tombstone for a deleted or changed key needs the old {}", names(&unsent_key, table));
+            return Err(refuse(vec![ask_for_old_rows(&need, table)]));
         }
-        let rules = Rules { contract: label, table: table.clone(), key, key_columns, chains };
+        if !table.full_old_rows && chains.iter().any(reads_before) {
+            return Err(refuse(vec![ask_for_old_rows("`before` needs the whole old row", table)]));
+        }
+        let unsent_for_filters = unsent(&filter_columns(&chains), table);
+        let rules = Rules { contract: label, table: table.clone(), key, key_columns, chains, unsent_for_filters };
         Ok(Self { rules, set_aside, spare: Vec::new() })
+    }
+
+    pub(crate) fn require_old_rows_for_filters(&self) -> Result<(), Misfit> {
+        let Rules { contract, table, unsent_for_filters, .. } = &self.rules;
+        if unsent_for_filters.is_empty() {
+            return Ok(());
+        }
+        let columns = names(unsent_for_filters, table);
+        let need = format!("a tombstone for a row that stops passing `filter` needs the old {columns}");
+        Err(Misfit { contract: contract.clone(), subject: table.topic.clone(), cause: ask_for_old_rows(&need, table) })
     }
 }
 
@@ -135,37 +150,35 @@ fn key_columns(chains: &[Checked], table: &Table) -> Result<Vec<usize>, String> 
     Err(format!("the key comes from ({}), which covers no unique, non-null key; {advice}", names(&columns, table)))
 }
 
-/// What needs more of the old rows than the table sends.
-fn need_for_old_rows(chains: &[PreparedChain], key_columns: &[usize], table: &Table) -> Option<String> {
-    if table.full_old_rows {
-        return None;
-    }
-    let unsent = |columns: &[usize]| {
-        let unsent: BTreeSet<_> = columns.iter().filter(|column| !table.old_columns.contains(column)).collect();
-        (!unsent.is_empty()).then(|| names(unsent, table))
-    };
-    if let Some(columns) = unsent(key_columns) {
-        return Some(format!("a tombstone for a deleted or changed key needs the old value of {columns}"));
-    }
-    let (mut judged, mut reads_before) = (Vec::new(), false);
-    let mut note_before = |node: &Node| reads_before |= matches!(node.op, Op::OldColumn(_) | Op::HasOldRow);
-    let has_filters = chains.iter().any(|chain| !chain.filters.is_empty());
-    for chain in chains {
-        chain.fields.iter().for_each(|fill| fill.visit(&mut note_before));
-        for condition in chain.when.iter().chain(&chain.filters) {
-            condition.node.visit(&mut |node| {
-                note_before(node);
-                if let (Op::Column(column), true) = (&node.op, has_filters) {
-                    judged.push(*column);
-                }
-            });
+fn ask_for_old_rows(need: &str, table: &Table) -> String {
+    format!("{need}, which the database does not send; run: {}", table.full_old_rows_statement)
+}
+
+/// Those of `columns` that old rows lack.
+fn unsent(columns: &[usize], table: &Table) -> BTreeSet<usize> {
+    columns.iter().copied().filter(|column| !table.full_old_rows && !table.old_columns.contains(column)).collect()
+}
+
+fn reads_before(chain: &PreparedChain) -> bool {
+    let mut reads = false;
+    let mut note = |node: &Node| reads |= matches!(node.op, Op::OldColumn(_) | Op::HasOldRow);
+    chain.conditions().for_each(|condition| condition.visit(&mut note));
+    chain.fields.iter().for_each(|fill| fill.visit(&mut note));
+    reads
+}
+
+/// The columns that decide whether a row is filtered, which includes the choice of its chain.
+fn filter_columns(chains: &[PreparedChain]) -> Vec<usize> {
+    let mut columns = Vec::new();
+    let mut note = |node: &Node| {
+        if let Op::Column(column) = node.op {
+            columns.push(column);
         }
+    };
+    if chains.iter().any(|chain| !chain.filters.is_empty()) {
+        chains.iter().flat_map(PreparedChain::conditions).for_each(|condition| condition.visit(&mut note));
     }
-    if reads_before {
-        return Some("`before` needs the whole old row".to_owned());
-    }
-    unsent(&judged)
-        .map(|columns| format!("a tombstone for a row that stops passing `filter` needs the old value of {columns}"))
+    columns
 }
 
 fn names<'a>(columns: impl IntoIterator<Item = &'a usize>, table: &Table) -> String {

@@ -120,7 +120,12 @@ impl Publisher {
         Self::try_new(definition, table).unwrap()
     }
 
-    pub fn change(&self, op: Op, before: Option<Row>, after: Option<Row>) -> Change {
+    pub fn for_stream(definition: Json, table: Table) -> Self {
+        let (contract, table) = (Contract::parse(definition).unwrap(), Arc::new(table));
+        Self { plan: contract.plan_for_stream(&table).unwrap(), contract, table }
+    }
+
+    fn change(&self, op: Op, before: Option<Row>, after: Option<Row>) -> Change {
         Change {
             table: self.table.clone(),
             op,

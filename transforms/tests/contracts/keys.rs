@@ -39,7 +39,7 @@ fn the_key_is_one_to_one_with_a_unique_key() {
     assert_mentions(&refusal(keyed("row.email"), text_table(&["email"])), &["(`email`)", "no unique", "has (`id`)"]);
 
     let unique_email = || Table { unique_keys: vec![vec![0], vec![1]], ..text_table(&["email"]) };
-    assert_mentions(&refusal(keyed("row.email"), unique_email()), &["old value of `email`", STATEMENT]);
+    assert_mentions(&refusal(keyed("row.email"), unique_email()), &["old `email`", STATEMENT]);
     let mut publisher = Publisher::new(keyed("row.email"), with_old_rows(unique_email()));
     let changed = publisher.apply(Op::Update, row(1, &[text("a")]), row(1, &[text("b")]));
     assert_eq!(changed, Ok((Written, json!([[{"id": "a"}, null], [{"id": "b"}, {"id": "b"}]]))));
@@ -74,6 +74,15 @@ fn a_row_that_stops_passing_gets_one_tombstone() {
 }
 
 #[test]
+fn changes_from_before_the_replica_identity_was_widened_still_get_their_tombstones() {
+    let mut publisher = Publisher::for_stream(definition("{}", VISIBLE), text_table(&["status"]));
+    for before in [None, row(1, &[Value::Absent])] {
+        let hidden = publisher.apply(Op::Update, before, row(1, &[text("hidden")]));
+        assert_eq!(hidden, Ok((Filtered, json!([[{"id": 1}, null]]))));
+    }
+}
+
+#[test]
 fn a_filter_on_the_key_needs_no_old_rows() {
     let mut publisher = Publisher::new(definition("{id: int}", "[{steps: [{filter: row.id < 100}]}]"), text_table(&[]));
     assert_eq!(publisher.apply(Op::Update, None, row(100, &[])), Ok((Filtered, json!([]))));
@@ -81,7 +90,7 @@ fn a_filter_on_the_key_needs_no_old_rows() {
     assert_eq!(publisher.apply(Op::Delete, row(1 << 40, &[]), None), Ok((Filtered, json!([]))));
 
     let by_when = definition("{}", "[{when: has(row.a), steps: [{filter: row.id < 100}]}, {}]");
-    assert_mentions(&refusal(by_when, text_table(&["a"])), &["old value of `a`", STATEMENT]);
+    assert_mentions(&refusal(by_when, text_table(&["a"])), &["old `a`", STATEMENT]);
 }
 
 #[test]
