@@ -160,7 +160,9 @@ impl Writer {
             let ty = self.nullable(schema, namespace).map_err(|error| error.in_field(original))?;
             let mut json = json!({"name": name, "type": ty});
             if let Some(default) = default(schema).or(schema.optional.then_some(Json::Null)) {
-                json["default"] = default;
+                // Java widens a float here, though not in `connect.default`.
+                let widened = default.as_f64().filter(|_| schema.ty == Type::Float32).map(|number| number as f32);
+                json["default"] = widened.map_or(default, |number| f64::from(number).into());
             }
             if name != *original {
                 json[AvroField::ORIGINAL_NAME] = original.as_str().into();

@@ -1,4 +1,4 @@
-use super::{plain, schema, text};
+use super::{jackson, plain, schema, text};
 use crate::error::{Fault, Located, mismatch, whole_or_nothing};
 use crate::{Field, Schema, SchemaError, TimeUnit, Type, Value, ValueError, connect, exact};
 
@@ -88,7 +88,7 @@ impl Slot {
         let inner = |schema| Self::new(schema, options);
         let member = |field: &Field| {
             let mut key = Vec::new();
-            text::key(&field.name, &mut key);
+            jackson::key(&field.name, &mut key);
             Member { name: field.name.clone(), key, slot: Self::new(&field.schema, options) }
         };
         let step = match &schema.ty {
@@ -122,11 +122,11 @@ impl Slot {
     pub fn write(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), Fault> {
         match (&self.step, value) {
             (_, Value::Null) if self.optional => plain::scalar(None, value, out)?,
-            (Step::Text, Value::Text(string)) => text::token(&**string, out),
-            (Step::Int { bits }, Value::Int(number)) => text::token(&exact::integer(*number, *bits)?, out),
-            (Step::Bool, Value::Bool(flag)) => text::token(flag, out),
-            (Step::Float, _) => text::float(exact::float(value)?, out),
-            (Step::Double, _) => text::float(exact::double(value)?, out),
+            (Step::Text, Value::Text(string)) => jackson::token(&**string, out),
+            (Step::Int { bits }, Value::Int(number)) => jackson::token(&exact::integer(*number, *bits)?, out),
+            (Step::Bool, Value::Bool(flag)) => jackson::token(flag, out),
+            (Step::Float, _) => jackson::float(exact::float(value)?, out),
+            (Step::Double, _) => jackson::float(exact::double(value)?, out),
             (Step::Bytes, Value::Bytes(bytes)) => text::base64(bytes, out),
             (Step::Decimal { precision, scale, as_number }, _) => {
                 let number = exact::decimal(value, *precision, *scale)?;
@@ -139,16 +139,16 @@ impl Slot {
             (Step::VariableDecimal(parts), _) => {
                 parts.write(&connect::variable_decimal(&*exact::any_decimal(value)?), out)?
             }
-            (Step::Date, Value::Int(days)) => text::token(&exact::integer(exact::finite_time(*days)?, 32)?, out),
-            (Step::Time(unit), Value::Int(units)) => text::token(&exact::time_of_day(*units, *unit)?, out),
-            (Step::Timestamp, Value::Int(units)) => text::token(&exact::finite_time(*units)?, out),
+            (Step::Date, Value::Int(days)) => jackson::token(&exact::integer(exact::finite_time(*days)?, 32)?, out),
+            (Step::Time(unit), Value::Int(units)) => jackson::token(&exact::time_of_day(*units, *unit)?, out),
+            (Step::Timestamp, Value::Int(units)) => jackson::token(&exact::finite_time(*units)?, out),
             (Step::Array(item), Value::Array(items)) => text::list(b"[]", items, out, |index, value, out| {
                 item.write(value, out).map_err(|fault| fault.in_item(index))
             })?,
             (Step::Object(inner), Value::Map(entries)) => {
                 text::list(b"{}", entries, out, |index, (key, value), out| {
                     let key = key.as_str().ok_or_else(|| mismatch(key, "string key").in_item(index))?;
-                    text::key(key, out);
+                    jackson::key(key, out);
                     inner.write(value, out).map_err(|fault| fault.in_field(key))
                 })?
             }

@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod jackson;
 pub(crate) mod plain;
 mod read_typed;
 mod read_untyped;

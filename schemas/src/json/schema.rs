@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 
 use super::encode::{Options, Slot};
+use super::jackson;
 use super::read_typed::Reader;
-use super::text;
 use crate::connect::{self, Label};
 use crate::error::{Located, clip, clip_to};
 use crate::{Field, Schema, SchemaError, TimeUnit, Type, Value};
@@ -68,7 +68,7 @@ pub(super) fn type_name(ty: &Type) -> &'static str {
 /// Fails if [`read`] would, so that no message is written that cannot be read.
 pub(super) fn write(schema: &Schema, options: Options) -> Result<String, SchemaError> {
     let mut json = Vec::new();
-    text::token(&Written::new(schema, options), &mut json);
+    jackson::token(&Written::new(schema, options), &mut json);
     let json = String::from_utf8(json).expect("serde_json writes UTF-8");
     read(&json).map(|_| json)
 }

@@ -1,32 +1,20 @@
-//! Writes JSON's tokens as Jackson does, since the bytes of a key choose its partition.
+//! Writes JSON's tokens.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
-use serde_json::ser::{CharEscape, CompactFormatter, Formatter, Serializer};
 
 use crate::error::Fault;
 
-const INFALLIBLE: &str = "writing to a Vec cannot fail";
-
-struct UpperCaseEscapes;
-
-impl Formatter for UpperCaseEscapes {
-    fn write_char_escape<W: ?Sized + Write>(&mut self, out: &mut W, escape: CharEscape) -> io::Result<()> {
-        match escape {
-            CharEscape::AsciiControl(byte) => write!(out, "\\u{byte:04X}"),
-            other => CompactFormatter.write_char_escape(out, other),
-        }
-    }
-}
+pub(super) const INFALLIBLE: &str = "writing to a Vec cannot fail";
 
 /// Writes anything but a number that may be NaN or infinite.
 #[inline]
 pub(crate) fn token<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
-    value.serialize(&mut Serializer::with_formatter(out, UpperCaseEscapes)).expect(INFALLIBLE);
+    serde_json::to_writer(out, value).expect(INFALLIBLE);
 }
 
 pub(crate) fn key(name: &str, out: &mut Vec<u8>) {

@@ -112,7 +112,7 @@ fn awkward_defaults_never_spoil_a_schema() {
     ]);
     let avro = AvroSchema::from_connect(&record([("before", row.clone()), ("after", row)])).unwrap();
     let defaults = [0, 1, 2, 3].map(|field| avro.json["fields"][0]["type"]["fields"][field].get("default").cloned());
-    assert_eq!(defaults, [Some(json!("NaN")), Some(json!(null)), None, Some(json!(0.1))]);
+    assert_eq!(defaults, [Some(json!("NaN")), Some(json!(null)), None, Some(json!(f64::from(0.1_f32)))]);
 }
 
 #[test]

@@ -48,6 +48,19 @@ fn a_message_has_kafkas_keys_in_its_order() {
 }
 
 #[test]
+fn strings_and_floats_are_spelled_as_in_java() {
+    for (ty, value, expected) in [
+        (Type::String, Value::text("é😀/\u{1b}"), r#""é\uD83D\uDE00/\u001B""#),
+        (Type::Float64, Value::Double(9_999_999.0), "9999999.0"),
+        (Type::Float64, Value::Double(-1e7), "-1.0E7"),
+        (Type::Float32, Value::Float(0.001), "0.001"),
+        (Type::Float32, Value::Float(0.000_25), "2.5E-4"),
+    ] {
+        assert_eq!(encode(&Schema::new(ty), Options::default(), &value).unwrap(), expected);
+    }
+}
+
+#[test]
 fn numbers_keep_every_digit() {
     let long = "123456789012345678901234567890.123456789";
     let schema = record([("id", Schema::new(Type::Int64)), ("sum", numeric(39, 9).with_default(decimal(long)))]);
