@@ -5,6 +5,7 @@
 
 mod common;
 mod embedded;
+mod guard;
 mod interface;
 mod kafka;
 mod records;

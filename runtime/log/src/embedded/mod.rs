@@ -7,6 +7,8 @@ mod folder;
 mod policy;
 mod reader;
 mod store;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod upkeep;
 mod writer;
@@ -22,6 +24,7 @@ use self::store::Store;
 use self::upkeep::UpkeepThread;
 use self::writer::EmbeddedWriter;
 use crate::common::blocking;
+use crate::guard::Guarded;
 use crate::{Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 
 #[derive(Debug, Clone, Copy)]
@@ -79,7 +82,8 @@ impl Log for EmbeddedLog {
 
     async fn writer(&self, name: &str, _: WriterOptions) -> Result<Box<dyn Writer>> {
         let (name, max_backlog_bytes) = (name.to_owned(), self.options.max_backlog_bytes);
-        Ok(Box::new(self.with_store(move |store| Ok(EmbeddedWriter::new(store, name, max_backlog_bytes))).await?))
+        let writer = self.with_store(move |store| Ok(EmbeddedWriter::new(store, name, max_backlog_bytes))).await?;
+        Ok(Box::new(Guarded::new(writer)))
     }
 
     async fn source_offset(&self, key: &str) -> Result<Option<String>> {

@@ -8,7 +8,7 @@ use super::batch::{Batch, BatchBuilder};
 use super::store::Store;
 use super::topic::Topic;
 use crate::common::{key_needed, now_ms, too_large};
-use crate::{Error, RecordBuffer, RecordView, Result, Writer};
+use crate::{RecordBuffer, RecordView, Result, Writer};
 
 /// A reader takes whole batches, so this is the grain of its memory bound.
 const BATCH_BYTES: usize = 256 << 10;
@@ -20,8 +20,6 @@ pub(super) struct EmbeddedWriter {
     max_backlog_bytes: u64,
     /// The open transaction, by topic id.
     pending: BTreeMap<i64, Pending>,
-    /// Once a transaction is lost, a later commit would move the offset past its records.
-    failure: Option<Error>,
 }
 
 struct Pending {
@@ -55,40 +53,7 @@ impl Pending {
 impl EmbeddedWriter {
     pub fn new(store: Arc<Store>, name: String, max_backlog_bytes: u64) -> Self {
         let epoch = store.fence(&name);
-        Self { store, name, epoch, max_backlog_bytes, pending: BTreeMap::new(), failure: None }
-    }
-
-    fn gather(&mut self, records: &RecordBuffer) -> Result<()> {
-        let now_ms = now_ms();
-        let mut ids = vec![None; records.topics().len()];
-        for record in records.iter() {
-            let id = match ids[record.topic] {
-                Some(id) => id,
-                None => {
-                    let topic = self.store.topic(&records.topics()[record.topic])?;
-                    let id = *ids[record.topic].insert(topic.id);
-                    self.pending.entry(id).or_insert(Pending { topic, full: Vec::new(), open: None });
-                    id
-                }
-            };
-            self.pending.get_mut(&id).expect("added when its id was noted").push(record, now_ms)?;
-        }
-        Ok(())
-    }
-
-    fn store_pending(&mut self, offset: Option<(&str, Option<&str>)>) -> Result<()> {
-        let appends = std::mem::take(&mut self.pending).into_values().map(|mut pending| {
-            pending.close_batch();
-            (pending.topic, pending.full)
-        });
-        self.store.commit((&self.name, self.epoch), appends.collect(), offset)
-    }
-
-    fn unless_failed(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if self.failure.is_none() {
-            self.failure = step(self).err();
-        }
-        self.failure.clone().map_or(Ok(()), Err)
+        Self { store, name, epoch, max_backlog_bytes, pending: BTreeMap::new() }
     }
 }
 
@@ -109,10 +74,28 @@ impl Writer for EmbeddedWriter {
     }
 
     fn append(&mut self, records: &RecordBuffer) -> Result<()> {
-        self.unless_failed(|writer| writer.gather(records))
+        let now_ms = now_ms();
+        let mut ids = vec![None; records.topics().len()];
+        for record in records.iter() {
+            let id = match ids[record.topic] {
+                Some(id) => id,
+                None => {
+                    let topic = self.store.topic(&records.topics()[record.topic])?;
+                    let id = *ids[record.topic].insert(topic.id);
+                    self.pending.entry(id).or_insert(Pending { topic, full: Vec::new(), open: None });
+                    id
+                }
+            };
+            self.pending.get_mut(&id).expect("added when its id was noted").push(record, now_ms)?;
+        }
+        Ok(())
     }
 
     fn commit(&mut self, offset: Option<(&str, Option<&str>)>) -> Result<()> {
-        self.unless_failed(|writer| writer.store_pending(offset))
+        let appends = std::mem::take(&mut self.pending).into_values().map(|mut pending| {
+            pending.close_batch();
+            (pending.topic, pending.full)
+        });
+        self.store.commit((&self.name, self.epoch), appends.collect(), offset)
     }
 }

@@ -28,6 +28,7 @@ use self::state::State;
 use self::table::Table;
 use self::writer::KafkaWriter;
 use crate::common::blocking;
+use crate::guard::Guarded;
 use crate::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 
 #[derive(Clone)]
@@ -122,7 +123,7 @@ impl Log for KafkaLog {
 
     async fn writer(&self, name: &str, options: WriterOptions) -> Result<Box<dyn Writer>> {
         let name = name.to_owned();
-        Ok(Box::new(self.with_parts(move |parts| parts.writer(&name, &options)).await?))
+        Ok(Box::new(Guarded::new(self.with_parts(move |parts| parts.writer(&name, &options)).await?)))
     }
 
     async fn source_offset(&self, key: &str) -> Result<Option<String>> {

@@ -12,6 +12,7 @@ use super::admin::End;
 use super::cluster::Cluster;
 use super::table::Table;
 use super::writer::KafkaWriter;
+use crate::guard::Guarded;
 use crate::{Error, Result, Writer};
 
 const OWNER_KEY: &str = "lockgate.owner";
@@ -20,7 +21,7 @@ const BUFFER_BYTES: usize = 1 << 20;
 pub(super) struct State {
     cluster: Arc<Cluster>,
     table: Table,
-    writer: KafkaWriter,
+    writer: Guarded<KafkaWriter>,
     owner: String,
 }
 
@@ -80,9 +81,9 @@ impl State {
     }
 }
 
-fn open_writer(cluster: &Arc<Cluster>) -> Result<KafkaWriter> {
+fn open_writer(cluster: &Arc<Cluster>) -> Result<Guarded<KafkaWriter>> {
     // Other writers have a hyphen here, so no connector's name gives this id.
     let id = format!("{}.state", cluster.group_id);
     let properties = cluster.settings.producer(&BTreeMap::new())?;
-    KafkaWriter::open(cluster.clone(), id, cluster.state_topic.clone(), properties, BUFFER_BYTES)
+    KafkaWriter::open(cluster.clone(), id, cluster.state_topic.clone(), properties, BUFFER_BYTES).map(Guarded::new)
 }

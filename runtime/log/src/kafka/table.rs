@@ -68,7 +68,7 @@ impl Table {
         let [marks] = self.cluster.watermarks(&self.topic, end)?[..] else {
             return Err(self.not_ours("does not have exactly one partition"));
         };
-        if now_ms - self.read_at_ms >= self.trusted_for_ms || self.position < marks.start {
+        if now_ms - self.read_at_ms >= self.trusted_for_ms || !(marks.start..=marks.end).contains(&self.position) {
             self.entries.clear();
             self.position = marks.start;
         }

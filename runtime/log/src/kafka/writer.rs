@@ -1,5 +1,4 @@
-//! A source's records and its offset go into one Kafka transaction. After any error the writer
-//! refuses to go on, since a later commit would move the offset past records that were lost.
+//! A source's records and its offset go into one Kafka transaction.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -36,7 +35,6 @@ pub(super) struct KafkaWriter {
     max_request_bytes: usize,
     batch_bytes: usize,
     transaction_timeout: Duration,
-    failure: Option<Error>,
 }
 
 #[derive(Default)]
@@ -82,7 +80,6 @@ impl KafkaWriter {
             cluster,
             id,
             table_topic,
-            failure: None,
         })
     }
 
@@ -180,17 +177,6 @@ impl KafkaWriter {
             ))
         }
     }
-
-    fn unless_failed(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if self.failure.is_none() {
-            self.failure = step(self).err();
-        }
-        self.failure.clone().map_or(Ok(()), Err)
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
-    }
 }
 
 impl Writer for KafkaWriter {
@@ -204,18 +190,14 @@ impl Writer for KafkaWriter {
     }
 
     fn append(&mut self, records: &RecordBuffer) -> Result<()> {
-        self.unless_failed(|writer| {
-            records.topics().iter().try_for_each(|topic| writer.cluster.check_not_internal(topic))?;
-            writer.send_all(records)
-        })
+        records.topics().iter().try_for_each(|topic| self.cluster.check_not_internal(topic))?;
+        self.send_all(records)
     }
 
     fn commit(&mut self, offset: Option<(&str, Option<&str>)>) -> Result<()> {
-        self.unless_failed(|writer| {
-            if let Some((key, value)) = offset {
-                writer.send_all(&table::entry(&writer.table_topic, key, value))?;
-            }
-            writer.producer.commit().map_err(|failure| writer.error(failure))
-        })
+        if let Some((key, value)) = offset {
+            self.send_all(&table::entry(&self.table_topic, key, value))?;
+        }
+        self.producer.commit().map_err(|failure| self.error(failure))
     }
 }
