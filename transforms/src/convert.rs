@@ -10,7 +10,6 @@ use crate::expression::{Kind, finite, parse_date, parse_timestamp, to_decimal, t
 use crate::misfit::{Fault, Outcome};
 
 const SECONDS_PER_DAY: i64 = 86_400;
-const UNION_NAME: &str = "io.confluent.connect.avro.Union";
 
 #[derive(Debug, Clone)]
 pub struct Conversion {
@@ -80,7 +79,7 @@ impl Conversion {
         let inner = |from: &Kind, to: &Schema| Self::new(from, to).map(Box::new);
         let form = match (from, &to.ty) {
             (Kind::Null | Kind::Unknown, _) => Form::Null,
-            (_, Type::Struct(branches)) if is_union(to) => union(from, branches)?,
+            (_, Type::Struct(branches)) if to.is_union() => union(from, branches)?,
             (Bool | Dyn, Type::Bool) => Form::Bool,
             (Int | Decimal | Dyn, Type::Int8) => Form::Int { bits: 8 },
             (Int | Decimal | Dyn, Type::Int16) => Form::Int { bits: 16 },
@@ -264,11 +263,6 @@ fn record<'a>(fields: &[Field], source: impl Fn(&str) -> Option<(usize, &'a Kind
         Ok(Member { name: name.clone(), index, conversion, default: default_of(schema) })
     });
     members.collect::<Result<_, String>>().map(Form::Record)
-}
-
-/// A union of several types is a struct with one field set.
-pub fn is_union(schema: &Schema) -> bool {
-    schema.name.as_deref() == Some(UNION_NAME)
 }
 
 /// Branches of the value's own kind come first.

@@ -13,6 +13,9 @@ use lockgate_schemas::Value;
 
 use super::Kind;
 
+/// Some 250,000 years. The library panics near the ends of its calendar.
+const MAX_MICROS: u64 = 8_000_000_000_000_000_000;
+
 static LIBRARY: LazyLock<Env> = LazyLock::new(|| {
     let mut library = Env::stdlib();
     library.add_extension(extensions::strings).expect("the extension fits the standard library");
@@ -35,6 +38,7 @@ pub fn call<'a>(
 
 fn lend<'a>(value: &'a Value, kind: &Kind) -> Option<Box<dyn Val + 'a>> {
     Some(match (value, kind) {
+        (Value::Int(micros), Kind::Timestamp(_)) if micros.unsigned_abs() > MAX_MICROS => return None,
         (Value::Int(micros), Kind::Timestamp(_)) => {
             Box::new(CelTimestamp::from(DateTime::from_timestamp_micros(*micros)?.fixed_offset()))
         }

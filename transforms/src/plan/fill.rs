@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use lockgate_schemas::{Field, Schema, TimeUnit, Type, Value};
 
-use crate::convert::{Conversion, absent, default_of, is_union};
+use crate::convert::{Conversion, absent, default_of};
 use crate::expression::{Draft, Findings, Kind, Meta, Node, Op, Path, Scope, decimal_beside};
 use crate::misfit::Outcome;
 
@@ -51,7 +51,7 @@ impl Filler<'_, '_> {
     fn source(&mut self, path: &Path, schema: &Schema) -> Result<Source, String> {
         if self.result.has_parts(path) {
             return match &schema.ty {
-                Type::Struct(fields) if !is_union(schema) => Ok(Source::Parts(self.fill(path, fields))),
+                Type::Struct(fields) if !schema.is_union() => Ok(Source::Parts(self.fill(path, fields))),
                 _ => Err("it is not a record, so a dotted path cannot fill it".to_owned()),
             };
         }

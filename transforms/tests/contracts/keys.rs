@@ -109,17 +109,13 @@ fn an_update_whose_row_is_gone_is_left_out_but_frees_its_old_key() {
 fn the_compacted_records_equal_the_rows_that_pass() {
     let mut publisher = Publisher::new(definition("{status: string}", VISIBLE), with_old_rows(text_table(&["status"])));
     let (mut rows, mut topic) = (BTreeMap::new(), BTreeMap::new());
-    let mut seed = 7_u64;
-    let mut random = |below: u64| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (seed >> 33) % below
-    };
+    let mut random = seeded(7);
     for _ in 0..2000 {
         let (id, other_id) = (random(8) as i64, random(8) as i64);
-        let status = ["hidden", "new", "old"][random(3) as usize];
+        let status = ["hidden", "new", "old"][random(3)];
         let before = rows.remove(&id).and_then(|status| row(id, &[text(status)]));
         let id = if rows.contains_key(&other_id) { id } else { other_id };
-        let op = if before.is_none() { Op::Create } else { [Op::Update, Op::Update, Op::Delete][random(3) as usize] };
+        let op = if before.is_none() { Op::Create } else { [Op::Update, Op::Update, Op::Delete][random(3)] };
         let after = row(id, &[text(status)]).filter(|_| op != Op::Delete);
         rows.extend(after.as_ref().map(|_| (id, status)));
         for record in publisher.apply(op, before, after).unwrap().1.as_array().unwrap() {
