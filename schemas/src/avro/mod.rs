@@ -18,3 +18,4 @@ pub use compat::*;
 pub use decode::Decoder;
 pub use encode::Encoder;
 pub use model::{AvroField, AvroSchema, Logical, Name, Node, NodeId, Shape};
+pub use names::{adjust as adjust_name, adjust_full as adjust_full_name};

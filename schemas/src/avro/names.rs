@@ -9,8 +9,9 @@ fn is_allowed(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '_'
 }
 
-/// `name` as Debezium's `avro` adjustment mode spells it. A valid name stays as it is.
-pub(super) fn adjust(name: &str) -> String {
+/// `name` as Debezium's `avro` adjustment mode spells it; a valid name stays as it is. Beyond ASCII
+/// it takes the spelling of `avro_unicode`, or any two non-Latin names of one length would collide.
+pub fn adjust(name: &str) -> String {
     let mut adjusted = String::with_capacity(name.len() + 1);
     if name.chars().next().is_none_or(|first| first.is_ascii_digit()) {
         adjusted.push('_');
@@ -18,15 +19,16 @@ pub(super) fn adjust(name: &str) -> String {
     for character in name.chars() {
         if is_allowed(character) {
             adjusted.push(character);
+        } else if character.is_ascii() {
+            adjusted.push('_');
         } else {
-            // Java replaces each UTF-16 unit.
-            adjusted.extend(std::iter::repeat_n('_', character.len_utf16()));
+            adjusted.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("_u{unit:04x}")));
         }
     }
     adjusted
 }
 
-pub(super) fn adjust_full(full: &str) -> String {
+pub fn adjust_full(full: &str) -> String {
     full.split('.').map(adjust).collect::<Vec<_>>().join(".")
 }
 

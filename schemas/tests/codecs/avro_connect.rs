@@ -52,12 +52,16 @@ fn an_envelope_has_confluents_attributes_in_its_order() {
 
 #[test]
 fn forbidden_names_are_adjusted_and_restored() {
-    let fields = ["@note", "2fa", "unit-price", "zip code", "größe", "a.b", "plain"].map(|name| (name, int()));
+    let fields =
+        ["@note", "2fa", "unit-price", "zip code", "größe", "a.b", "plain", "姓名", "电话"].map(|name| (name, int()));
     let schema = record(fields).named("my-shop.public.2024 sales.Value");
     let avro = AvroSchema::from_connect(&schema).unwrap();
     let fields = avro.json["fields"].as_array().unwrap();
     let names: Vec<_> = fields.iter().map(|field| field["name"].as_str().unwrap()).collect();
-    assert_eq!(names, ["_note", "_2fa", "unit_price", "zip_code", "gr__e", "a_b", "plain"]);
+    assert_eq!(
+        names,
+        ["_note", "_2fa", "unit_price", "zip_code", "gr_u00f6_u00dfe", "a_b", "plain", "_u59d3_u540d", "_u7535_u8bdd"]
+    );
     assert_eq!(avro.json["namespace"], "my_shop.public._2024_sales");
     assert_eq!(fields[6], json!({"name": "plain", "type": "int"}));
     assert_eq!(avro.to_connect().unwrap(), schema);
