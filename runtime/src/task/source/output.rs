@@ -6,7 +6,8 @@ use std::sync::Arc;
 use lockgate_connector::{Error, Header, RawOutput, Result};
 use lockgate_log::RecordBuffer;
 use lockgate_registry::{Encoder, WireEncoder};
-use lockgate_schemas::{Value, ValueError};
+use lockgate_schemas::json::describe_key;
+use lockgate_schemas::{Schema, Value, ValueError};
 use lockgate_transforms::{Fields, Output};
 
 use crate::task::push_header;
@@ -51,7 +52,7 @@ fn encoded(
 
 pub struct RawTopic {
     pub destination: Destination,
-    pub key: Option<Encoder>,
+    pub key: Option<(Arc<Schema>, Encoder)>,
     pub value: Encoder,
 }
 
@@ -60,16 +61,29 @@ pub struct RawRecords<'a> {
     pub records: &'a mut RecordBuffer,
 }
 
-impl RawOutput for RawRecords<'_> {
-    fn record(&mut self, key: Option<&Value>, value: Option<&Value>, headers: &[Header<'_>]) -> Result<()> {
+impl RawRecords<'_> {
+    fn push(&mut self, key: Option<&Value>, value: Option<&Value>, headers: &[Header<'_>]) -> Result<(), String> {
         let mut encode = |encoder: Option<&Encoder>, value: Option<&Value>| {
             let range =
                 encoder.zip(value).map(|(encoder, value)| encoded(self.records, |out| encoder.encode(value, out)));
-            range.transpose().map_err(|error| Error::Record(error.to_string()))
+            range.transpose().map_err(|error| error.to_string())
         };
-        let (key, value) = (encode(self.topic.key.as_ref(), key)?, encode(Some(&self.topic.value), value)?);
+        let key = encode(self.topic.key.as_ref().map(|(_, encoder)| encoder), key)?;
+        let value = encode(Some(&self.topic.value), value)?;
         headers.iter().for_each(|(name, value)| push_header(self.records, name.as_bytes(), Some(value)));
-        self.topic.destination.push(self.records, key, value).map_err(Error::Record)
+        self.topic.destination.push(self.records, key, value)
+    }
+}
+
+impl RawOutput for RawRecords<'_> {
+    fn record(&mut self, key: Option<&Value>, value: Option<&Value>, headers: &[Header<'_>]) -> Result<()> {
+        self.push(key, value, headers).map_err(|cause| {
+            let row = match (&self.topic.key, key) {
+                (Some((schema, _)), Some(Value::Record(parts))) => describe_key(schema.fields().iter().zip(parts)),
+                _ => "no key".to_owned(),
+            };
+            Error::Record(format!("{} ({row}): {cause}", self.topic.destination.topic))
+        })
     }
 }
 

@@ -222,7 +222,7 @@ impl<'a> Publisher<'a> {
         let (key_schema, value_schema) = (view.key_schema(), view.value_schema());
         let destination = self.destination(&table.topic).await?;
         let key = match key_schema {
-            Some(schema) => Some(configured.key_converter.encoder(&table.topic, &schema).await?),
+            Some(schema) => Some((schema.clone(), configured.key_converter.encoder(&table.topic, &schema).await?)),
             None => None,
         };
         let value = configured.value_converter.encoder(&table.topic, &value_schema).await?;

@@ -129,7 +129,7 @@ impl<'a> Versions<'a> {
         let mut apply = || {
             let plan = match &mut route.plan {
                 Some(plan) => plan,
-                none => none.insert(version.contract.plan(&change.table)?),
+                none => none.insert(version.contract.plan_for_stream(&change.table)?),
             };
             plan.apply(change, &mut ContractRecords { topic: &version.topic, records, position, reread: change.reread })
         };
