@@ -10,5 +10,5 @@ pub use cli::main;
 use lockgate_connector::Plugin;
 
 pub fn built_in_plugins() -> Vec<Plugin> {
-    vec![lockgate_postgres::source::plugin()]
+    vec![lockgate_postgres::source::plugin(), lockgate_postgres::sink::plugin()]
 }

@@ -1,0 +1,83 @@
+//! A changed key arrives as a delete and then a create. Where deleting the row would lose something
+//! (a large value that the create lacks, or the rows that refer to it), the row is moved instead.
+//!
+//! The move happens at the delete, since the create may come in a later batch. It is safe only in a
+//! one-partition topic: elsewhere the new key's own records may already have been applied.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use lockgate_connector::SinkRecord;
+use lockgate_schemas::{Decimal, Field, Type, Value};
+use serde_json::value::RawValue;
+
+use super::layout;
+use super::plan::Plan;
+use super::route::{Action, Op};
+use crate::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
+
+/// How far a create can be from its delete: there is at most a tombstone between them.
+const REACH: usize = 2;
+
+pub fn find_moves(actions: &mut [Action], records: &[SinkRecord]) {
+    let mut at = 0;
+    while at < actions.len() {
+        let (action, later) = actions[at..].split_first_mut().expect("an action is left");
+        at += 1;
+        let record = &records[action.record];
+        let Some((op @ Op::Delete, plan)) = &mut action.change else { continue };
+        let Some(new_key) = layout::header(record, NEW_KEY_HEADER).filter(|_| record.topic.partitions == 1) else {
+            continue;
+        };
+        let is_tombstone = |action: &&Action| {
+            let next = &records[action.record];
+            next.topic.name == record.topic.name && *layout::value_of(next) == Value::Null
+        };
+        at += later.iter().take(1).filter(is_tombstone).count();
+        if plan.key_columns().any(|(_, column)| column.generated || column.always_identity) {
+            continue;
+        }
+        let create = later.iter().take(REACH).find(|action| !is_tombstone(action)).and_then(|action| {
+            let next = &records[action.record];
+            let (_, plan) = action.change.as_ref().filter(|_| next.topic.name == record.topic.name)?;
+            layout::header(next, OLD_KEY_HEADER).map(|_| (next, plan))
+        });
+        let moved = match create {
+            Some((next, next_plan)) if plan.table.is_referenced || lacks_a_value(next_plan, next) => {
+                Some(layout::key_of(next).clone())
+            }
+            Some(_) => None,
+            None => read_key(record, new_key),
+        };
+        if let Some(new_key) = moved {
+            *op = Op::MoveKey(Box::new(new_key));
+        }
+    }
+}
+
+fn lacks_a_value(plan: &Plan, record: &SinkRecord) -> bool {
+    let (key, row) = (layout::key_of(record), plan.after(record));
+    plan.slots.iter().any(|slot| slot.placeholder.as_ref() == Some(&slot.value(record, key, row)))
+}
+
+/// Reads a header's JSON object as a key like the record's own. `None` unless it is beyond doubt.
+fn read_key(record: &SinkRecord, header: &[u8]) -> Option<Value> {
+    let members: HashMap<String, &RawValue> = serde_json::from_slice(header).ok()?;
+    let part = |field: &Field| {
+        let json = members.get(&field.name)?.get();
+        let text = || serde_json::from_str::<String>(json).ok();
+        match field.schema.ty {
+            Type::Bool => json.parse().ok().map(Value::Bool),
+            Type::Int8 | Type::Int16 | Type::Int32 | Type::Int64 => json.parse().ok().map(Value::Int),
+            Type::Float32 => json.parse().ok().map(Value::Float),
+            Type::Float64 => json.parse().ok().map(Value::Double),
+            Type::Decimal { .. } => Decimal::parse(json).map(Value::Decimal),
+            Type::String | Type::Uuid | Type::Enum(_) => text().map(Value::text),
+            Type::Bytes => STANDARD.decode(text()?).ok().map(|bytes| Value::Bytes(bytes.into())),
+            _ => None,
+        }
+    };
+    let fields = record.key.as_ref()?.schema.as_ref()?.fields();
+    fields.iter().map(part).collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty()).map(Value::Record)
+}

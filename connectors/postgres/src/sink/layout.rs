@@ -1,0 +1,154 @@
+//! Which parts of a record become columns.
+
+use lockgate_connector::{Error, Result, SinkRecord};
+use lockgate_schemas::{Field, Schema, Type, Value};
+
+use super::options::{KeyMode, SinkOptions};
+
+/// Where a Debezium envelope keeps its parts.
+#[derive(Clone)]
+pub struct Envelope {
+    pub before: Option<usize>,
+    pub after: usize,
+    pub op: usize,
+    source: Option<usize>,
+    /// Where `source` keeps the fields that name the table.
+    source_fields: Vec<usize>,
+}
+
+impl Envelope {
+    /// `None` for a flat row.
+    pub fn of(schema: &Schema, options: &SinkOptions) -> Result<Option<Self>> {
+        let is_envelope = schema.name.as_deref().is_some_and(|name| name.ends_with(".Envelope"));
+        let wanted = &options.naming.source_fields;
+        let source = schema.field_index("source").filter(|_| is_envelope);
+        let source_field = |name: &String| {
+            source.and_then(|source| schema.fields()[source].schema.field_index(name)).ok_or_else(|| {
+                Error::Fatal(format!(
+                    "collection.name.format uses ${{source.{name}}}, but the record is no envelope with such a field"
+                ))
+            })
+        };
+        let source_fields = wanted.iter().map(source_field).collect::<Result<_>>()?;
+        match (is_envelope, schema.field_index("after"), schema.field_index("op")) {
+            (false, ..) => Ok(None),
+            (true, Some(after), Some(op)) => {
+                Ok(Some(Self { before: schema.field_index("before"), after, op, source, source_fields }))
+            }
+            _ => Err(Error::Fatal("the value is named as an envelope, but lacks `after` or `op`".to_owned())),
+        }
+    }
+
+    pub fn source_values<'a>(&self, envelope: &'a Value) -> Result<Vec<&'a str>> {
+        let source = self.source.map_or(&Value::Null, |source| field(envelope, source));
+        let text = |index: &usize| {
+            let missing = || Error::Record("a `source` field that names the table holds no text".to_owned());
+            field(source, *index).as_str().ok_or_else(missing)
+        };
+        self.source_fields.iter().map(text).collect()
+    }
+}
+
+/// Null where there is no such field.
+pub fn field(record: &Value, index: usize) -> &Value {
+    match record {
+        Value::Record(values) => values.get(index).unwrap_or(&Value::Null),
+        _ => &Value::Null,
+    }
+}
+
+pub fn key_of(record: &SinkRecord) -> &Value {
+    record.key.as_ref().map_or(&Value::Null, |key| &key.value)
+}
+
+pub fn value_of(record: &SinkRecord) -> &Value {
+    record.value.as_ref().map_or(&Value::Null, |value| &value.value)
+}
+
+pub fn header<'a>(record: &'a SinkRecord, name: &str) -> Option<&'a [u8]> {
+    let (_, value) = record.headers.iter().rev().find(|(other, _)| other == name.as_bytes())?;
+    Some(value.as_deref().unwrap_or_default())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    KeyField(usize),
+    WholeKey,
+    RowField(usize),
+    /// The header of the field's name.
+    Header,
+    Topic,
+    Partition,
+    Offset,
+}
+
+#[derive(Clone)]
+pub struct Input {
+    pub field: Field,
+    pub origin: Origin,
+    /// Its place in the key, if it is part of it.
+    pub key_position: Option<usize>,
+}
+
+/// The columns that a record gives, in the order that a new table gets them.
+pub fn inputs(options: &SinkOptions, record: &SinkRecord, row: &[Field]) -> Result<Vec<Input>> {
+    let mut inputs: Vec<_> = (row.iter().enumerate())
+        .filter(|(_, field)| options.fields.keeps(&record.topic.name, &field.name))
+        .map(|(index, field)| Input { field: field.clone(), origin: Origin::RowField(index), key_position: None })
+        .collect();
+    let mut in_front = 0;
+    for (position, (field, origin)) in key_parts(options, record, row)?.into_iter().enumerate() {
+        let input = Input { field, origin, key_position: Some(position) };
+        match inputs.iter_mut().find(|other| other.field.name == input.field.name) {
+            Some(same) => *same = input,
+            None => {
+                inputs.insert(in_front, input);
+                in_front += 1;
+            }
+        }
+    }
+    Ok(inputs)
+}
+
+fn key_parts(options: &SinkOptions, record: &SinkRecord, row: &[Field]) -> Result<Vec<(Field, Origin)>> {
+    let names = &options.key_fields;
+    let made = |name: &str, ty, origin| (Field::new(name, Schema::new(ty)), origin);
+    match options.key_mode {
+        KeyMode::None => Ok(Vec::new()),
+        KeyMode::Kafka => Ok(vec![
+            made("__connect_topic", Type::String, Origin::Topic),
+            made("__connect_partition", Type::Int32, Origin::Partition),
+            made("__connect_offset", Type::Int64, Origin::Offset),
+        ]),
+        KeyMode::RecordHeader => Ok(names.iter().map(|name| made(name, Type::String, Origin::Header)).collect()),
+        KeyMode::RecordValue => pick(row, names, Origin::RowField, "value"),
+        KeyMode::RecordKey if *key_of(record) == Value::Null => Ok(Vec::new()),
+        KeyMode::RecordKey => match (record.key.as_ref().and_then(|key| key.schema.as_deref()), &names[..]) {
+            (None, _) => Err(schemaless("key")),
+            (Some(Schema { ty: Type::Struct(fields), .. }), _) => pick(fields, names, Origin::KeyField, "key"),
+            (Some(schema), [name]) => Ok(vec![(Field::new(name, schema.clone()), Origin::WholeKey)]),
+            _ => Err(Error::Fatal("the key is a single value; name its one column in primary.key.fields".to_owned())),
+        },
+    }
+}
+
+fn pick(fields: &[Field], names: &[String], origin: fn(usize) -> Origin, side: &str) -> Result<Vec<(Field, Origin)>> {
+    let part = |index: usize| (fields[index].clone(), origin(index));
+    if names.is_empty() {
+        return Ok((0..fields.len()).map(part).collect());
+    }
+    let named = |name: &String| {
+        fields.iter().position(|field| field.name == *name).map(part).ok_or_else(|| {
+            let present = fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ");
+            Error::Fatal(format!("primary.key.fields names {name}, but the record's {side} has only: {present}"))
+        })
+    };
+    names.iter().map(named).collect()
+}
+
+pub fn schemaless(side: &str) -> Error {
+    Error::Fatal(format!(
+        "the record's {side} is not a struct with a schema; set {side}.converter to Avro, or to JSON with \
+         schemas.enable=true, as the topic was written"
+    ))
+}

@@ -1,0 +1,205 @@
+//! Names of tables and columns. They are folded and cut as Postgres would, so that they match what
+//! other tools made, and two that end up alike are never merged.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use lockgate_connector::{Error, Options, Result, SinkTopic};
+
+use super::offsets;
+use crate::connection::quote_identifier;
+
+pub const MAX_NAME_BYTES: usize = 63;
+const FORMAT_OPTION: &str = "collection.name.format";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct TableName {
+    /// Without one, the search path decides.
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(schema) = &self.schema {
+            write!(out, "{}.", quote_identifier(schema))?;
+        }
+        out.write_str(&quote_identifier(&self.name))
+    }
+}
+
+enum Piece {
+    Text(char),
+    Topic,
+    /// An index into [`Naming::source_fields`].
+    Source(usize),
+}
+
+pub struct Naming {
+    /// The schema's pieces, if it is named, and then the table's.
+    parts: Vec<Vec<Piece>>,
+    /// The fields of an envelope's `source` that the format uses.
+    pub source_fields: Vec<String>,
+    by_contract: bool,
+    keeps_capitals: bool,
+}
+
+impl Naming {
+    pub fn read(options: &Options) -> Self {
+        let mut naming = Self {
+            parts: vec![Vec::new()],
+            source_fields: Vec::new(),
+            by_contract: !options.is_set(FORMAT_OPTION),
+            keeps_capitals: options.flag("quote.identifiers"),
+        };
+        if naming.parse(options.text(FORMAT_OPTION)).is_none() {
+            let form = "must be table or schema.table, with no placeholders but ${topic} and ${source.<field>}";
+            options.reject(FORMAT_OPTION, form);
+        }
+        naming
+    }
+
+    fn parse(&mut self, mut format: &str) -> Option<()> {
+        while let Some(next) = format.chars().next() {
+            if let Some(opened) = format.strip_prefix("${") {
+                let (placeholder, rest) = opened.split_once('}')?;
+                let piece = if placeholder == "topic" {
+                    Piece::Topic
+                } else {
+                    self.source_fields.push(placeholder.strip_prefix("source.")?.to_owned());
+                    Piece::Source(self.source_fields.len() - 1)
+                };
+                self.parts.last_mut()?.push(piece);
+                format = rest;
+                continue;
+            }
+            match next {
+                '.' => self.parts.push(Vec::new()),
+                _ => self.parts.last_mut()?.push(Piece::Text(next)),
+            }
+            format = &format[next.len_utf8()..];
+        }
+        (self.parts.len() <= 2 && self.parts.iter().all(|part| !part.is_empty())).then_some(())
+    }
+
+    pub fn identifier(&self, name: &str) -> String {
+        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        if self.keeps_capitals { name.to_owned() } else { name.to_ascii_lowercase() }
+    }
+
+    fn table(&self, topic: &SinkTopic, source: &[&str]) -> (TableName, Claim) {
+        let stem = match &topic.contract {
+            Some((name, version)) if self.by_contract => format!("{name}_v{version}"),
+            _ => topic.name.to_string(),
+        };
+        let spell = |part: &[Piece], stem: &str| {
+            part.iter().fold(String::new(), |mut text, piece| {
+                match piece {
+                    Piece::Text(letter) => text.push(*letter),
+                    Piece::Topic => text.push_str(stem),
+                    Piece::Source(index) => text.push_str(source[*index]),
+                }
+                text
+            })
+        };
+        let mut names = self.parts.iter().rev().map(|part| self.identifier(&spell(part, &stem.replace('.', "_"))));
+        let (name, schema) = (names.next().unwrap_or_default(), names.next());
+        let spelling = self.parts.iter().map(|part| spell(part, &stem)).collect::<Vec<_>>().join(".");
+        (TableName { schema, name }, Claim { topic: topic.name.to_string(), spelling })
+    }
+}
+
+#[derive(PartialEq)]
+struct Claim {
+    topic: String,
+    /// The table's name before dots were replaced, capitals folded and its end cut.
+    spelling: String,
+}
+
+/// Which topics write to which table.
+#[derive(Default)]
+pub struct Claims(HashMap<TableName, Vec<Claim>>);
+
+impl Claims {
+    /// Starts from the topics that earlier tasks wrote, so that a restart hides no collision.
+    pub fn of_earlier<'a>(naming: &Naming, topics: impl Iterator<Item = &'a str>) -> Self {
+        let mut claims = Self::default();
+        for name in topics.filter(|_| naming.source_fields.is_empty()) {
+            let (table, claim) = naming.table(&SinkTopic { name: name.into(), partitions: 1, contract: None }, &[]);
+            claims.add(table, claim);
+        }
+        claims
+    }
+
+    fn add(&mut self, table: TableName, claim: Claim) {
+        let claims = self.0.entry(table).or_default();
+        claims.retain(|other| other.topic != claim.topic);
+        claims.push(claim);
+    }
+
+    /// The table for a topic's records, given the values of [`Naming::source_fields`].
+    pub fn table(&mut self, naming: &Naming, topic: &SinkTopic, source: &[&str]) -> Result<TableName> {
+        let (table, claim) = naming.table(topic, source);
+        if table.name == offsets::TABLE || table.name.is_empty() || table.to_string().contains('\0') {
+            let topic = &topic.name;
+            return Err(Error::Fatal(format!("topic {topic} cannot go to a table {table}; change {FORMAT_OPTION}")));
+        }
+        // A contract's own earlier claim was made under its topic's name.
+        let is_rival = |other: &&Claim| {
+            other.spelling != claim.spelling && (other.topic != claim.topic || topic.contract.is_none())
+        };
+        if let Some(other) = self.0.get(&table).and_then(|claims| claims.iter().find(is_rival)) {
+            return Err(Error::Fatal(format!(
+                "{} (topic {}) and {} (topic {}) would both go to table {table}, since a name loses its dots, its \
+                 capitals (unless quote.identifiers=true) and all past {MAX_NAME_BYTES} bytes; read one of them with \
+                 another connector and another {FORMAT_OPTION}",
+                other.spelling, other.topic, claim.spelling, claim.topic
+            )));
+        }
+        self.add(table.clone(), claim);
+        Ok(table)
+    }
+
+    pub fn other_topic(&self, table: &TableName, topic: &str) -> Option<&str> {
+        self.0.get(table)?.iter().map(|claim| claim.topic.as_str()).find(|other| *other != topic)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn naming(format: &str) -> Option<Naming> {
+        let mut naming =
+            Naming { parts: vec![Vec::new()], source_fields: Vec::new(), by_contract: false, keeps_capitals: false };
+        naming.parse(format).map(|()| naming)
+    }
+
+    fn topic(name: &str) -> SinkTopic {
+        SinkTopic { name: name.into(), partitions: 1, contract: None }
+    }
+
+    #[test]
+    fn only_the_format_s_own_dot_names_a_schema() {
+        let naming = naming("Copy.${topic}_${source.table}").unwrap();
+        let table = Claims::default().table(&naming, &topic("a.B"), &["x.\"y"]).unwrap();
+        assert_eq!(table.to_string(), r#""copy"."a_b_x.""y""#);
+        assert!(["a.b.c", "a.", "${table}", "${topic"].into_iter().all(|format| self::naming(format).is_none()));
+    }
+
+    #[test]
+    fn names_that_end_up_alike_collide_unless_the_format_joins_them() {
+        let long = "x".repeat(MAX_NAME_BYTES);
+        for (first, second) in [("a.b_c", "a_b.c"), ("Users", "users"), (&long, &format!("{long}y"))] {
+            let by_topic = naming("${topic}").unwrap();
+            let mut claims = Claims::of_earlier(&by_topic, [first].into_iter());
+            assert!(claims.table(&by_topic, &topic(second), &[]).is_err(), "{second}");
+            assert!(claims.table(&by_topic, &topic(first), &[]).is_ok());
+
+            let joined = naming("everything").unwrap();
+            let mut claims = Claims::of_earlier(&joined, [first].into_iter());
+            let table = claims.table(&joined, &topic(second), &[]).unwrap();
+            assert_eq!(claims.other_topic(&table, second), Some(first));
+        }
+    }
+}

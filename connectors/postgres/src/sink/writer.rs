@@ -1,0 +1,227 @@
+//! Commits a batch, or as much of its start as the target takes.
+//!
+//! What must hold: each transaction covers a start of what is left of each partition, and stores
+//! the offsets just past it. A record is refused only after all before it are committed and it has
+//! failed alone, against the table as it is now.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, MaybeDone, maybe_done};
+use lockgate_connector::{Error, Outcome, Result, SinkBatch, SinkOffsets, SinkRecord};
+
+use super::cells::{Cells, TextArray};
+use super::fold::{self, Order, Step};
+use super::offsets::OffsetStore;
+use super::options::{InsertMode, SinkOptions};
+use super::refusal::{Cause, Refusal};
+use super::route::{Action, Router};
+use super::table::ChangeWatch;
+use super::{key_change, order};
+use crate::connection::{Session, classify};
+
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL DEFERRED";
+/// How many statements are sent ahead of their answers.
+const PIPELINE_DEPTH: usize = 64;
+/// How often tables may change under one batch before it counts as an outage.
+const MAX_RELOADS: usize = 20;
+
+enum Failure {
+    /// Nothing to do with the records.
+    Stop(Error),
+    /// A table is no longer as it was loaded.
+    Stale,
+    /// With the action's position among those tried, if it is known.
+    Refused(Option<usize>, Cause),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Stop(error)
+    }
+}
+
+impl Failure {
+    fn of_server(position: Option<usize>, error: tokio_postgres::Error) -> Self {
+        match (error.as_db_error().cloned(), classify(error)) {
+            (Some(said), Error::Fatal(_)) => Self::Refused(position, Cause::Server(Box::new(said))),
+            (_, other) => Self::Stop(other),
+        }
+    }
+}
+
+pub struct Writer {
+    session: Session,
+    options: Arc<SinkOptions>,
+    store: OffsetStore,
+    router: Router,
+    watch: ChangeWatch,
+}
+
+impl Writer {
+    pub async fn new(session: Session, options: Arc<SinkOptions>, store: OffsetStore) -> Result<Self> {
+        let (router, watch) = (Router::new(options.clone(), store.offsets()), ChangeWatch::new(&session).await?);
+        Ok(Self { session, options, store, router, watch })
+    }
+
+    pub async fn write(&mut self, batch: &SinkBatch) -> Result<Vec<(usize, Outcome)>> {
+        let records = &*batch.records;
+        let mut pending: Vec<usize> = (0..records.len()).collect();
+        for _ in 0..MAX_RELOADS {
+            let (mut actions, unroutable) = self.router.route(&self.session, records, &pending).await;
+            if let Some((_, outage @ Error::Transient(_))) = unroutable {
+                return Err(outage);
+            }
+            if self.options.insert_mode == InsertMode::Upsert {
+                key_change::find_moves(&mut actions, records);
+            }
+            let actions = order::arrange(actions, records);
+            let end = unroutable.is_none().then_some(&batch.offsets);
+            let (committed, failure) = self.commit_start(&actions, records, end).await;
+            let (done, left) = actions.split_at(committed);
+            if failure.is_none() && unroutable.is_none() {
+                return Ok(Vec::new());
+            }
+            let mut is_done = vec![false; records.len()];
+            done.iter().for_each(|action| is_done[action.record] = true);
+            pending.retain(|record| !is_done[*record]);
+
+            let (culprit, error) = match (failure, unroutable) {
+                (Some(Failure::Stop(error)), _) => return Err(error),
+                (Some(Failure::Refused(_, cause)), _) => (left[0].record, self.explain(&left[0], records, cause).await),
+                (None, Some(unroutable)) => unroutable,
+                _ => {
+                    self.router.forget(&order::tables(left).iter().map(|table| table.oid).collect::<Vec<_>>());
+                    continue;
+                }
+            };
+            let Error::Record(reason) = error else {
+                let SinkRecord { topic, partition, offset, .. } = &records[culprit];
+                return Err(error.context(format_args!("topic {}, partition {partition}, offset {offset}", topic.name)));
+            };
+            let outcome = |record| if record == culprit { Outcome::Refused(reason.clone()) } else { Outcome::Retry };
+            return Ok(pending.into_iter().map(|record| (record, outcome(record))).collect());
+        }
+        Err(Error::Transient("the target's tables keep being altered".to_owned()))
+    }
+
+    async fn explain(&self, action: &Action, records: &[SinkRecord], cause: Cause) -> Error {
+        let (op, plan) = action.change.as_ref().expect("only a change can be refused");
+        Refusal { client: &self.session, record: &records[action.record], op, plan }.explain(cause).await
+    }
+
+    /// Commits as many of the actions as it can, and says how many. A refusal is of the next one.
+    /// The stretch that is known to hold a bad record is halved until that record is alone.
+    async fn commit_start(
+        &mut self,
+        actions: &[Action],
+        records: &[SinkRecord],
+        batch_end: Option<&SinkOffsets>,
+    ) -> (usize, Option<Failure>) {
+        let (mut start, mut end, mut suspect_end) = (0, actions.len(), actions.len());
+        loop {
+            let tried = &actions[start..end];
+            let offsets = match batch_end {
+                Some(offsets) if end == actions.len() => offsets.clone(),
+                _ => offsets_after(tried, records),
+            };
+            match self.commit(tried, records, offsets).await {
+                Ok(()) if end == actions.len() => return (end, None),
+                Ok(()) if end == suspect_end => (start, end, suspect_end) = (end, actions.len(), actions.len()),
+                Ok(()) => (start, end) = (end, end + (suspect_end - end).div_ceil(2)),
+                Err(Failure::Refused(Some(position), _)) if tried.len() > 1 => {
+                    (end, suspect_end) = (start + position.max(1), start + position + 1);
+                }
+                Err(Failure::Refused(None, _)) if tried.len() > 1 => {
+                    (end, suspect_end) = (start + tried.len() / 2, end)
+                }
+                Err(failure) => return (start, Some(failure)),
+            }
+        }
+    }
+
+    /// All or nothing.
+    async fn commit(
+        &mut self,
+        actions: &[Action],
+        records: &[SinkRecord],
+        offsets: SinkOffsets,
+    ) -> Result<(), Failure> {
+        let mut outcome = self.attempt(actions, records, &offsets, Order::Folded).await;
+        if actions.len() > 1 && matches!(&outcome, Err(Failure::Refused(_, cause)) if cause.depends_on_order()) {
+            outcome = self.attempt(actions, records, &offsets, Order::Source).await;
+        }
+        match outcome {
+            Ok(()) => self.store.committed(offsets),
+            Err(Failure::Refused(..) | Failure::Stop(Error::Fatal(_))) => self.check_tables(actions).await?,
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    async fn check_tables(&self, actions: &[Action]) -> Result<(), Failure> {
+        if self.watch.any_changed(&self.session, &order::tables(actions)).await? { Err(Failure::Stale) } else { Ok(()) }
+    }
+
+    async fn attempt(
+        &self,
+        actions: &[Action],
+        records: &[SinkRecord],
+        offsets: &SinkOffsets,
+        order: Order,
+    ) -> Result<(), Failure> {
+        let (cells, steps) = fold::fold(&self.options, actions, records, order)
+            .map_err(|(position, misfit)| Failure::Refused(Some(position), Cause::Misfit(misfit)))?;
+        let mut requests: Vec<BoxFuture<Result<(), Failure>>> = vec![
+            async { Ok(self.session.batch_execute(BEGIN).await.map_err(classify)?) }.boxed(),
+            async { Ok(self.store.stage(&self.session, offsets).await?) }.boxed(),
+        ];
+        for step in &steps {
+            let statement = step.plan.statement(&self.session, step.verb).await?;
+            requests.push(self.run(statement, step, &cells).boxed());
+        }
+        // Last, when the tables are locked against changes.
+        requests.push(self.check_tables(actions).boxed());
+        if let Err(failure) = pipeline(requests).await {
+            if !matches!(failure, Failure::Stop(Error::Transient(_))) {
+                self.session.batch_execute("ROLLBACK").await.map_err(classify)?;
+            }
+            return Err(failure);
+        }
+        match self.session.batch_execute("COMMIT").await {
+            Ok(()) => Ok(()),
+            Err(error) if steps.is_empty() => Err(classify(error).into()),
+            Err(error) => Err(Failure::of_server(None, error)),
+        }
+    }
+
+    async fn run(&self, statement: tokio_postgres::Statement, step: &Step<'_>, cells: &Cells) -> Result<(), Failure> {
+        let arrays = (0..step.verb.width(step.plan)).map(|index| TextArray { cells, rows: &step.rows, index });
+        let count = self.session.execute_raw(&statement, arrays.collect::<Vec<_>>()).await;
+        let count = count.map_err(|error| Failure::of_server(step.position, error))?;
+        Cause::of_count(step, count).map_or(Ok(()), |cause| Err(Failure::Refused(step.position, cause)))
+    }
+}
+
+fn offsets_after(actions: &[Action], records: &[SinkRecord]) -> SinkOffsets {
+    let records = actions.iter().map(|action| &records[action.record]);
+    records.map(|record| ((record.topic.name.clone(), record.partition), record.offset + 1)).collect()
+}
+
+/// Runs the requests in their order, without waiting for each answer, up to the first that fails.
+/// A request is sent when it is first polled.
+async fn pipeline(requests: Vec<BoxFuture<'_, Result<(), Failure>>>) -> Result<(), Failure> {
+    let mut requests = requests.into_iter();
+    let mut sent: VecDeque<MaybeDone<_>> = VecDeque::new();
+    loop {
+        for request in requests.by_ref().take(PIPELINE_DEPTH - sent.len()) {
+            let mut request = maybe_done(request);
+            (&mut request).now_or_never();
+            sent.push_back(request);
+        }
+        let Some(mut oldest) = sent.pop_front() else { return Ok(()) };
+        (&mut oldest).await;
+        std::pin::Pin::new(&mut oldest).take_output().transpose()?;
+    }
+}
