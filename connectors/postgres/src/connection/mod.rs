@@ -85,13 +85,8 @@ impl Drop for Session {
 }
 
 impl Settings {
-    pub async fn connect(&self) -> Result<Client> {
-        Ok(self.establish(|encryption| self.log_in(encryption)).await?.0)
-    }
-
     pub async fn session(&self) -> Result<Session> {
-        let (client, connection) = self.establish(|encryption| self.log_in(encryption)).await?;
-        Ok(Session { client, connection })
+        self.establish(|encryption| self.log_in(encryption)).await
     }
 
     pub fn is_unix_socket(&self) -> bool {
@@ -130,7 +125,7 @@ impl Settings {
         outcome.map_err(|fault| Error::from(fault).context(format_args!("cannot connect to {self:?}")))
     }
 
-    async fn log_in(&self, encryption: Encryption) -> Result<(Client, AbortHandle), Fault> {
+    async fn log_in(&self, encryption: Encryption) -> Result<Session, Fault> {
         let mut config = Config::new();
         config
             .host(self.bare_host())
@@ -153,8 +148,9 @@ impl Settings {
             let (client, connection) = config.connect(MakeRustlsConnect::new(self.tls.client_config()?)).await?;
             (client, drive(connection))
         };
-        client.batch_execute(SESSION_SETUP).await?;
-        Ok((client, connection))
+        let session = Session { client, connection };
+        session.batch_execute(SESSION_SETUP).await?;
+        Ok(session)
     }
 }
 

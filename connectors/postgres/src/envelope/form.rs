@@ -162,7 +162,7 @@ impl Form {
         let plain = Schema::new;
         let srid = || ("srid", plain(Type::Int32).optional());
         let (parser, schema) = match syntax {
-            Syntax::Characters | Syntax::Other => return (Self::Same, plain(Type::String)),
+            Syntax::Characters | Syntax::Notation | Syntax::Other => return (Self::Same, plain(Type::String)),
             Syntax::Xml => return (Self::Same, debezium(Type::String, "data.Xml")),
             Syntax::TsVector => return (Self::Same, debezium(Type::String, "data.Tsvector")),
             Syntax::Ltree => return (Self::Same, debezium(Type::String, "data.Ltree")),

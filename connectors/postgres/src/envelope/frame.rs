@@ -7,7 +7,7 @@ use lockgate_schemas::{ByteString, Change, Op, Row, Schema, SnapshotMark, Table,
 use super::form::{enum_schema, structure};
 use super::temporal::Strings;
 
-pub(super) fn schema(topic: &str, row: Schema) -> Schema {
+pub(super) fn schema(prefix: &str, row: Schema) -> Schema {
     let (text, long) = (|| Schema::new(Type::String), || Schema::new(Type::Int64));
     let marks = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
     let source = structure([
@@ -39,7 +39,7 @@ pub(super) fn schema(topic: &str, row: Schema) -> Schema {
         ("ts_us", long().optional()),
         ("ts_ns", long().optional()),
     ]);
-    Schema::new(envelope).named(format!("{topic}.Envelope")).with_version(2)
+    Schema::new(envelope).named(format!("{prefix}.Envelope")).with_version(2)
 }
 
 /// A value of [`schema`], whose order of fields the patterns below repeat.

@@ -2,6 +2,7 @@
 
 mod form;
 mod frame;
+mod names;
 mod options;
 mod placeholder;
 mod temporal;
@@ -14,6 +15,7 @@ use lockgate_schemas::{Change, Field, Op, Row, Schema, Table, Type, Value, json}
 
 use form::{Form, Refusal};
 use frame::Frame;
+use options::UNKNOWN_TYPES;
 pub(crate) use options::{DEFAULT_PLACEHOLDER, ViewOptions, placeholder_bytes};
 pub(crate) use placeholder::placeholder;
 use temporal::Strings;
@@ -28,14 +30,27 @@ pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
 pub(crate) fn view(options: &ViewOptions, topic_prefix: &str, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
     let native = table.native.downcast_ref::<NativeTable>();
     let native = native.ok_or_else(|| Error::Fatal(format!("{} is not a Postgres table", table.topic)))?;
+    if options.refuses_unknown_types
+        && let Some(index) = native.columns.iter().position(PgType::is_unknown)
+    {
+        return Err(Error::Fatal(format!(
+            "the type of column \"{}\" of {}.{} has no form of its own and travels as text, which is not what \
+             {UNKNOWN_TYPES} asks for; remove that option, or leave the column out",
+            table.columns[index].name, table.namespace, table.name
+        )));
+    }
     let mut strings = Strings::default();
-    let (columns, fields): (Vec<_>, Vec<_>) =
+    let (columns, mut fields): (Vec<_>, Vec<_>) =
         table.columns.iter().zip(&native.columns).map(|(own, ty)| Column::new(own, ty, options, &mut strings)).unzip();
-    let named = |fields, suffix| Schema::new(Type::Struct(fields)).named(format!("{}.{suffix}", table.topic));
+    if options.adjusts_field_names {
+        names::adjust_fields(&mut fields, table)?;
+    }
+    let prefix = if options.adjusts_schema_names { names::adjust_schema(&table.topic) } else { table.topic.clone() };
+    let named = |fields, suffix| Schema::new(Type::Struct(fields)).named(format!("{prefix}.{suffix}"));
     let key_fields: Vec<_> = table.key.iter().map(|index| fields[*index].clone()).collect();
     Ok(Box::new(View {
         key_schema: (!key_fields.is_empty()).then(|| Arc::new(named(key_fields, "Key"))),
-        value_schema: Arc::new(frame::schema(&table.topic, named(fields, "Value").optional())),
+        value_schema: Arc::new(frame::schema(&prefix, named(fields, "Value").optional())),
         tombstones: options.tombstones,
         frame: Frame::new(topic_prefix, table),
         rows: Rows { table: table.clone(), columns, strings },

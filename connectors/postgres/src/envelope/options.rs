@@ -11,6 +11,9 @@ const BINARIES: &str = "binary.handling.mode";
 const INTERVALS: &str = "interval.handling.mode";
 const HSTORES: &str = "hstore.handling.mode";
 const PLACEHOLDER: &str = "unavailable.value.placeholder";
+const SCHEMA_NAMES: &str = "schema.name.adjustment.mode";
+const FIELD_NAMES: &str = "field.name.adjustment.mode";
+pub(super) const UNKNOWN_TYPES: &str = "include.unknown.datatypes";
 const TOMBSTONES: &str = "tombstones.on.delete";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +50,9 @@ pub(crate) struct ViewOptions {
     pub(super) hstores_as_maps: bool,
     pub(super) placeholder: Bytes,
     pub(super) tombstones: bool,
+    pub(super) adjusts_schema_names: bool,
+    pub(super) adjusts_field_names: bool,
+    pub(super) refuses_unknown_types: bool,
 }
 
 impl ViewOptions {
@@ -73,13 +79,18 @@ impl ViewOptions {
             .default(DEFAULT_PLACEHOLDER)
             .aliases(&["toasted.value.placeholder"]),
             OptionSpec::new(TOMBSTONES, Kind::Bool, "Whether a tombstone follows each delete.").default("true"),
+            choice(SCHEMA_NAMES, &["none", "avro"], "Whether `_` replaces what Avro forbids in schema names."),
+            choice(FIELD_NAMES, &["none", "avro"], "Whether `_` replaces what Avro forbids in field names."),
+            OptionSpec::new(
+                UNKNOWN_TYPES,
+                Kind::Bool,
+                "Leave it unset: a type without a form of its own travels as text. Set either way, it refuses a table \
+                 with such a column, which Debezium would leave out or send as bytes.",
+            ),
             OptionSpec::refused("money.fraction.digits").default("2"),
-            OptionSpec::refused("include.unknown.datatypes"),
             OptionSpec::refused("include.schema.comments").default("false"),
             OptionSpec::refused("event.converting.failure.handling.mode").default("fail"),
             OptionSpec::refused("extended.headers.enabled").default("false"),
-            OptionSpec::refused("schema.name.adjustment.mode").default("none"),
-            OptionSpec::refused("field.name.adjustment.mode").default("none"),
             OptionSpec::refused("sanitize.field.names").default("false"),
             OptionSpec::refused("column.propagate.source.type"),
             OptionSpec::refused("datatype.propagate.source.type"),
@@ -118,6 +129,9 @@ impl ViewOptions {
             hstores_as_maps: options.text(HSTORES) == "map",
             placeholder,
             tombstones: options.flag(TOMBSTONES),
+            adjusts_schema_names: options.text(SCHEMA_NAMES) == "avro",
+            adjusts_field_names: options.text(FIELD_NAMES) == "avro",
+            refuses_unknown_types: options.is_set(UNKNOWN_TYPES),
         }
     }
 }

@@ -14,8 +14,10 @@ pub(super) fn bits(text: &str) -> Value {
     Value::Bytes(text.trim_start_matches('0').as_bytes().rchunks(8).map(byte).collect())
 }
 
+type HstoreEntry<'a> = (Cow<'a, str>, Option<Cow<'a, str>>);
+
 /// From `"a"=>"1", "b"=>NULL`.
-fn hstore(mut text: &str) -> Option<Vec<(Cow<'_, str>, Option<Cow<'_, str>>)>> {
+fn hstore(mut text: &str) -> Option<Vec<HstoreEntry<'_>>> {
     let mut entries = Vec::new();
     while !text.is_empty() {
         let (key, rest) = unquote(text)?;

@@ -16,7 +16,9 @@ use super::pump::Pump;
 use super::{Connection, Gulp, login};
 use crate::connection::{CONNECT_TIMEOUT, Settings};
 
-const STALL_CHECK_INTERVAL: Duration = Duration::from_secs(3);
+const SHUTDOWN_CHECK_INTERVAL: Duration = Duration::from_secs(3);
+/// A stream that carries this much between two checks may have a backlog.
+const BACKLOG_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Pacing {
@@ -36,7 +38,7 @@ pub(super) struct Shared {
     /// The consumer is gone, or the server is waiting for us to leave.
     pub stop: AtomicBool,
     buffer_bytes: usize,
-    gulps_taken: AtomicU64,
+    bytes_taken: AtomicU64,
     bell: UnixStream,
 }
 
@@ -82,7 +84,7 @@ impl WalStream {
             queued_bytes: AtomicUsize::new(0),
             stop: AtomicBool::new(false),
             buffer_bytes: pacing.buffer_bytes.max(1),
-            gulps_taken: AtomicU64::new(0),
+            bytes_taken: AtomicU64::new(0),
             bell,
         });
         let (queue, gulps) = mpsc::unbounded_channel();
@@ -96,7 +98,7 @@ impl WalStream {
     pub async fn next(&mut self) -> Result<Gulp> {
         let ended = || Error::Transient("the replication stream has ended".to_owned());
         let mut gulp = self.gulps.recv().await.ok_or_else(ended)??;
-        self.shared.gulps_taken.fetch_add(1, SeqCst);
+        self.shared.bytes_taken.fetch_add(gulp.weight() as u64, SeqCst);
         if self.shared.queued_bytes.fetch_sub(gulp.weight(), SeqCst) >= self.shared.buffer_bytes {
             self.shared.ring();
         }
@@ -124,13 +126,12 @@ impl Gulp {
 }
 
 /// A server that is shutting down waits until its senders have sent everything, and says nothing
-/// of it on their connections. So while the consumer takes nothing, we ask on another one.
+/// of it on their connections. So while we are behind, we ask on another one.
 async fn leave_at_shutdown(shared: Arc<Shared>, settings: Settings, encryption: Encryption) {
     while !shared.stop.load(SeqCst) {
-        let taken = shared.gulps_taken.load(SeqCst);
-        tokio::time::sleep(STALL_CHECK_INTERVAL).await;
-        let stalled = shared.is_full() && shared.gulps_taken.load(SeqCst) == taken;
-        if stalled
+        tokio::time::sleep(SHUTDOWN_CHECK_INTERVAL).await;
+        let is_behind = shared.bytes_taken.swap(0, SeqCst) >= BACKLOG_BYTES || shared.is_full();
+        if is_behind
             && tokio::time::timeout(CONNECT_TIMEOUT, login::is_shutting_down(&settings, encryption)).await == Ok(true)
         {
             shared.stop();

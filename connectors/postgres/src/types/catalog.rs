@@ -11,6 +11,7 @@ use crate::connection::classify;
 
 /// Arrays of domains over arrays that nest deeper than this stay text from there on.
 const MAX_NESTING: usize = 16;
+const FIRST_USER_OID: u32 = 16384;
 /// Postgres adds this to the modifier of a numeric.
 const MODIFIER_OFFSET: i32 = 4;
 
@@ -31,6 +32,7 @@ enum Entry {
     Domain { base: u32, typmod: i32 },
     Array { element: u32, delimiter: u8 },
     Enum(Arc<[String]>),
+    Range,
     Other,
 }
 
@@ -49,6 +51,7 @@ impl TypeCatalog {
                 (b'e', _) => Entry::Enum(row.get::<_, Vec<String>>(7).into()),
                 (_, Some(element)) => Entry::Array { element, delimiter: row.get::<_, i8>(6) as u8 },
                 (b'b', None) => Entry::Base(row.get::<_, &str>(2).into()),
+                (b'r', None) if row.get::<_, u32>(0) < FIRST_USER_OID => Entry::Range,
                 _ => Entry::Other,
             };
             entries.insert(row.get(0), entry);
@@ -80,6 +83,7 @@ impl TypeCatalog {
                     element: Arc::new(self.resolve_nested(*element, typmod, depth + 1)?),
                     delimiter: *delimiter,
                 },
+                Entry::Range => PgType::Text(Syntax::Notation),
                 Entry::Array { .. } | Entry::Other => PgType::unknown(),
             });
         }
@@ -108,6 +112,7 @@ impl TypeCatalog {
             _ => PgType::Text(match name {
                 "text" | "varchar" | "bpchar" | "char" | "name" | "citext" => Syntax::Characters,
                 "bit" | "varbit" => Syntax::Bits { max_length: if typmod > 0 { typmod } else { i32::MAX } },
+                "inet" | "cidr" | "macaddr" | "macaddr8" | "isbn" => Syntax::Notation,
                 "timetz" => Syntax::TimeWithZone,
                 "interval" => Syntax::Interval,
                 "xml" => Syntax::Xml,

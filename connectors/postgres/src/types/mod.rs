@@ -60,6 +60,8 @@ pub(crate) enum PgType {
 pub(crate) enum Syntax {
     /// Any text is a value, the empty one included.
     Characters,
+    /// A network address, a built-in range or an ISBN.
+    Notation,
     Other,
     Bits {
         max_length: i32,
@@ -81,6 +83,14 @@ pub(crate) enum Syntax {
 impl PgType {
     pub fn unknown() -> Self {
         Self::Text(Syntax::Other)
+    }
+
+    /// Whether nothing is known of it, or of its elements, but the text.
+    pub fn is_unknown(&self) -> bool {
+        match self {
+            Self::Array { element, .. } => element.is_unknown(),
+            _ => *self == Self::unknown(),
+        }
     }
 
     /// Required; the caller knows whether the column is.
