@@ -19,6 +19,7 @@ use crate::common::now_ms;
 
 /// How long a step may make no headway before it counts as an outage.
 const STALL: Duration = Duration::from_secs(30);
+const CONNECT_WAIT: Duration = Duration::from_millis(500);
 const ABORT_WAIT: Duration = Duration::from_secs(3);
 /// A failed delivery holds up a flush until its report is served, which happens this often.
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
@@ -48,6 +49,8 @@ impl Producer {
     /// Fences earlier producers with the same transactional id, and settles their transactions.
     pub fn start(properties: Properties, queue_bytes: usize) -> Outcome<Self> {
         let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties)?;
+        // Without a connection, librdkafka puts off the search for the coordinator by half a second.
+        client.cluster_id(CONNECT_WAIT);
         let producer = Self { client, began: None, queue_bytes, queued_at_most: 0, heaviest: 0 };
         // SAFETY: the client is live, and the error is ours.
         let started = unsafe { check_owned(sys::rd_kafka_init_transactions(producer.client.get(), millis(STALL))) };

@@ -151,6 +151,8 @@ fn defaults(role: Role) -> Properties {
             ("enable.partition.eof", "true"),
             ("check.crcs", "true"),
             ("fetch.queue.backoff.ms", "10"),
+            // A partition that becomes ready waits for a fetch of idle ones to return.
+            ("fetch.wait.max.ms", "100"),
             // For a consumer this is only a floor under `fetch.max.bytes`.
             ("message.max.bytes", "1000"),
             ("receive.message.max.bytes", "1100000000"),
