@@ -1,1 +1,55 @@
+//! Real servers for the end-to-end tests, the demo and the benchmarks. `./dev setup` installs them.
+//!
+//! ```ignore
+//! on_both_logs!(rows_reach_the_target);
+//! async fn rows_reach_the_target(log: LogKind) {
+//!     let (shop, copy) = (Database::new().await, Database::new().await);
+//!     shop.execute("create table items (id int primary key); insert into items values (1)").await;
+//!     let worker = Worker::start(log).await;
+//!     worker.create("source", shop.source_config(json!({}))).await;
+//!     worker.create("sink", copy.sink_config(json!({"topics": shop.topic("items")}))).await;
+//!     worker.eventually("the copy", async || same_table(&shop, &copy, "items").await).await;
+//! }
+//! ```
+//!
+//! Helpers panic with the cause unless their name starts with `try_`. Servers listen on loopback. They
+//! and their folders go when they are dropped, or else with this process, even if it is killed.
+//! The shared servers serve many tests at once, so roles, topics and contracts need [`unique`] names.
 
+mod compare;
+mod database;
+mod kafka;
+mod postgres;
+mod process;
+mod rest;
+mod tools;
+mod wait;
+mod worker;
+
+pub use compare::{same_rows, same_table};
+pub use database::{Database, Rows, amend, quote_identifier};
+pub use kafka::{Kafka, KafkaOptions};
+pub use postgres::{PASSWORD, Postgres, PostgresOptions};
+pub use process::{Process, free_port, scratch_folder};
+pub use rest::{Reply, Rest};
+pub use tools::{Output, class_path, lockgate, lockgate_binary, python, repository, run, unique};
+pub use wait::{Outcome, eventually, eventually_within};
+pub use worker::{LogKind, Worker, WorkerOptions};
+
+/// Turns each `async fn name(log: LogKind)` into the tests `name::embedded` and `name::kafka`.
+#[macro_export]
+macro_rules! on_both_logs {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn embedded() {
+                super::$name($crate::LogKind::Embedded).await
+            }
+
+            #[tokio::test]
+            async fn kafka() {
+                super::$name($crate::LogKind::Kafka).await
+            }
+        }
+    )+};
+}

@@ -4,6 +4,7 @@ mod capture;
 mod cli;
 mod contracts;
 mod crashes;
+mod harness;
 mod log;
 mod registry;
 mod rest;

@@ -1,0 +1,203 @@
+use std::fs;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+use tokio_postgres::{Client, NoTls};
+
+use crate::tools::{installed, is_root};
+use crate::{Database, Process, eventually, free_port, run, scratch_folder};
+
+/// The password of the superuser `postgres`, on every server.
+pub const PASSWORD: &str = "s3cret-of-postgres";
+
+const NOBODY: u32 = 65534;
+
+/// An immediate shutdown. Unlike SIGKILL it takes the backends and the shared memory along.
+const IMMEDIATE: i32 = libc::SIGQUIT;
+const FAST: i32 = libc::SIGINT;
+
+const DEFAULT_SETTINGS: &str = "
+    listen_addresses = '127.0.0.1'
+    wal_level = logical
+    max_connections = 300
+    max_wal_senders = 64
+    max_replication_slots = 128
+    shared_buffers = 64MB
+    fsync = off
+    full_page_writes = off
+    timezone = UTC
+    log_line_prefix = '%m %d '
+";
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PostgresOptions<'a> {
+    /// For `postgresql.conf`, over the defaults.
+    pub settings: &'a [(&'a str, &'a str)],
+    /// Serves TLS as `localhost` (not as `127.0.0.1`), and refuses plain TCP. See [`Postgres::file`].
+    pub tls: bool,
+    /// The `pg_hba.conf` method over TCP, such as `scram-sha-256`, `md5` or `cert`; otherwise `trust`.
+    pub auth: Option<&'a str>,
+}
+
+/// A server. The harness itself reaches it through a Unix socket, whatever TCP demands.
+#[derive(Clone)]
+pub struct Postgres(Arc<Server>);
+
+struct Server {
+    process: Mutex<Option<Arc<Process>>>,
+    port: u16,
+    folder: TempDir,
+}
+
+impl Postgres {
+    /// The server behind [`Database::new`]. Making a slot waits for every open transaction that has
+    /// written, in any database: a test that holds one open for long takes a server of its own.
+    pub async fn shared() -> Postgres {
+        static SHARED: OnceCell<Postgres> = OnceCell::const_new();
+        SHARED.get_or_init(|| Postgres::start(PostgresOptions::default())).await.clone()
+    }
+
+    pub async fn start(options: PostgresOptions<'_>) -> Postgres {
+        let server = Server { process: Mutex::default(), port: free_port(), folder: scratch_folder() };
+        let postgres = Postgres(Arc::new(server));
+        hand_over(postgres.folder());
+        let mut initdb = postgres.server_program("initdb");
+        initdb.args(["--pgdata=data", "--username=postgres", "--auth=trust", "--encoding=UTF8"]);
+        initdb.args(["--locale=C.UTF-8", "--no-sync"]);
+        run(initdb).await.success();
+        postgres.configure(options).await;
+        postgres.start_again().await;
+        // An MD5 hash would shut out SCRAM, and a SCRAM one would turn `md5` into SCRAM.
+        let hash = if options.auth == Some("md5") { "md5" } else { "scram-sha-256" };
+        let sql = format!("set password_encryption = '{hash}'; alter role postgres password '{PASSWORD}'");
+        postgres.connect("postgres").await.batch_execute(&sql).await.expect("the password is set");
+        postgres
+    }
+
+    async fn configure(&self, options: PostgresOptions<'_>) {
+        let (port, folder) = (self.port().to_string(), self.folder().display().to_string());
+        let mut settings = vec![("port", port.as_str()), ("unix_socket_directories", &folder)];
+        if options.tls {
+            self.make_certificates().await;
+            settings.extend([("ssl", "on"), ("ssl_ca_file", "../ca.crt")]);
+            settings.extend([("ssl_cert_file", "../server.crt"), ("ssl_key_file", "../server.key")]);
+        }
+        let lines = settings.iter().chain(options.settings);
+        let lines: String = lines.map(|(name, value)| format!("{name} = '{}'\n", value.replace('\'', "''"))).collect();
+        fs::write(self.file("data/postgresql.conf"), format!("{DEFAULT_SETTINGS}{lines}")).expect("the settings");
+
+        let (host, method) = (if options.tls { "hostssl" } else { "host" }, options.auth.unwrap_or("trust"));
+        let rules = format!("local all all trust\n{host} all all 127.0.0.1/32 {method}\n");
+        fs::write(self.file("data/pg_hba.conf"), rules).expect("the access rules");
+    }
+
+    async fn make_certificates(&self) {
+        let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=critical,CA:FALSE";
+        let certificates = [
+            ("ca", "test-authority", String::new()),
+            ("other-ca", "other-authority", String::new()),
+            ("server", "localhost", format!("{leaf} -addext subjectAltName=DNS:localhost")),
+            ("client", "postgres", leaf.to_owned()),
+        ];
+        for (file, subject, more) in certificates {
+            let arguments = format!(
+                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
+                 -keyout {file}.key -out {file}.crt -subj /CN={subject} {more}"
+            );
+            let mut openssl = Command::new("openssl");
+            openssl.current_dir(self.folder()).args(arguments.split_whitespace());
+            run(openssl).await.success();
+            hand_over(&self.file(&format!("{file}.key")));
+            hand_over(&self.file(&format!("{file}.crt")));
+        }
+    }
+
+    fn server_program(&self, name: &str) -> Command {
+        let mut command = Command::new(installed(&format!("postgres/bin/{name}")));
+        command.current_dir(self.folder());
+        if is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// A new, empty database.
+    pub async fn database(&self) -> Database {
+        Database::create(self.clone(), "").await
+    }
+
+    /// With options of `create database`, such as `encoding 'LATIN1' locale 'C' template template0`.
+    pub async fn database_with(&self, options: &str) -> Database {
+        Database::create(self.clone(), options).await
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.port
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.0.folder.path()
+    }
+
+    /// With TLS: `ca.crt`, `client.crt` and `client.key` (for the role `postgres`), and `other-ca.crt`,
+    /// which signed nothing.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder().join(name)
+    }
+
+    pub fn log(&self) -> String {
+        self.process().log()
+    }
+
+    fn process(&self) -> Arc<Process> {
+        self.0.process.lock().unwrap().clone().expect("the server was started")
+    }
+
+    /// A fast shutdown, as by `pg_ctl stop`. It waits for replication clients to confirm what was sent.
+    pub async fn stop(&self) {
+        self.process().stop(FAST).await;
+    }
+
+    /// An immediate shutdown, from which the next start has to recover.
+    pub async fn crash(&self) {
+        self.process().stop(IMMEDIATE).await;
+    }
+
+    /// On the same port and data.
+    pub async fn start_again(&self) {
+        let mut command = self.server_program("postgres");
+        command.args(["-D", "data"]);
+        let process = Arc::new(Process::spawn("Postgres", command, &self.file("log"), IMMEDIATE));
+        *self.0.process.lock().unwrap() = Some(process.clone());
+        eventually("Postgres to start", async || {
+            process.assert_running();
+            self.try_connect("postgres").await
+        })
+        .await;
+    }
+
+    pub(crate) async fn connect(&self, database: &str) -> Client {
+        self.try_connect(database).await.unwrap_or_else(|error| panic!("cannot connect to {database}: {error:?}"))
+    }
+
+    pub(crate) async fn try_connect(&self, database: &str) -> Result<Client, tokio_postgres::Error> {
+        let mut config = tokio_postgres::Config::new();
+        config.host_path(self.folder()).port(self.port()).user("postgres").dbname(database);
+        // Text forms are compared between databases, whatever a test has made their defaults.
+        config.options("-c timezone=UTC -c datestyle=ISO,MDY -c intervalstyle=postgres -c extra_float_digits=3 -c bytea_output=hex");
+        let (client, connection) = config.connect(NoTls).await?;
+        tokio::spawn(connection);
+        Ok(client)
+    }
+}
+
+fn hand_over(path: &Path) {
+    if is_root() {
+        chown(path, Some(NOBODY), Some(NOBODY)).expect("root may change an owner");
+    }
+}

@@ -1,0 +1,157 @@
+use std::fs;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::process::read_text;
+use crate::{Kafka, Output, Process, Rest, eventually, free_port, lockgate, run, scratch_folder, unique};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LogKind {
+    Embedded,
+    Kafka,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct WorkerOptions<'a> {
+    /// For `worker.properties`.
+    pub properties: &'a [(&'a str, &'a str)],
+    pub env: &'a [(&'a str, &'a str)],
+    /// With `LogKind::Kafka`, in place of the shared broker.
+    pub broker: Option<&'a Kafka>,
+}
+
+/// A `lockgate run` with state of its own. It has the methods of [`Rest`] too.
+pub struct Worker {
+    process: Process,
+    rest: Rest,
+    launch: Launch,
+}
+
+struct Launch {
+    arguments: Vec<String>,
+    env: Vec<(String, String)>,
+    folder: TempDir,
+}
+
+impl Launch {
+    async fn start(&self) -> Process {
+        let (stdout, log) = (self.folder.path().join("stdout"), self.folder.path().join("log"));
+        fs::write(&stdout, "").expect("an empty file");
+        let mut command = lockgate();
+        command.current_dir(self.folder.path()).args(&self.arguments).envs(self.env.clone());
+        let process = Process::spawn_with_stdout("the worker", command, &stdout, &log, libc::SIGKILL);
+        eventually("the worker to listen", async || {
+            process.assert_running();
+            read_text(&stdout).contains("listening on ")
+        })
+        .await;
+        process
+    }
+}
+
+impl Worker {
+    pub async fn start(log: LogKind) -> Worker {
+        Worker::start_with(log, WorkerOptions::default()).await
+    }
+
+    pub async fn start_with(log: LogKind, options: WorkerOptions<'_>) -> Worker {
+        let folder = scratch_folder();
+        let line = |(name, value): &(&str, &str)| format!("{name}={}\n", value.replace('\\', r"\\"));
+        let properties: String = options.properties.iter().map(line).collect();
+        fs::write(folder.path().join("worker.properties"), properties).expect("the properties");
+
+        let address = format!("127.0.0.1:{}", free_port());
+        let mut arguments = ["run", "worker.properties", "--listen", &address].map(String::from).to_vec();
+        match log {
+            LogKind::Embedded => arguments.extend(["--data-dir", "data"].map(String::from)),
+            LogKind::Kafka => {
+                let broker = match options.broker {
+                    Some(broker) => broker.clone(),
+                    None => Kafka::shared().await,
+                };
+                let flags = ["--bootstrap-servers", broker.bootstrap_servers(), "--group-id", &unique("workers")];
+                arguments.extend(flags.map(String::from));
+            }
+        }
+        let env = options.env.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let launch = Launch { arguments, env, folder };
+        Worker { process: launch.start().await, rest: Rest::new(format!("http://{address}")), launch }
+    }
+
+    /// `kill -9`.
+    pub async fn kill(&self) {
+        self.process.stop(libc::SIGKILL).await;
+    }
+
+    /// An orderly shutdown, by SIGTERM.
+    pub async fn stop(&self) -> ExitStatus {
+        self.process.stop(libc::SIGTERM).await
+    }
+
+    /// Starts it again on the same port and state, after a `kill -9` if it still runs.
+    pub async fn restart(&mut self) {
+        self.kill().await;
+        self.process = self.launch.start().await;
+    }
+
+    /// For signals, CPU time and peak memory.
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
+    /// All that it has logged, in earlier runs too.
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    /// Where the worker and its commands run. The embedded log is in `data` there.
+    pub fn folder(&self) -> &Path {
+        self.launch.folder.path()
+    }
+
+    /// Writes a file under [`Worker::folder`], and returns its path.
+    pub fn write_file(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.folder().join(name);
+        fs::create_dir_all(path.parent().expect("a file name")).expect("a folder");
+        fs::write(&path, text).expect("a file");
+        path
+    }
+
+    /// Runs a client command such as `["status", "--json"]` against this worker.
+    pub async fn cli(&self, arguments: &[&str]) -> Output {
+        let mut command = lockgate();
+        command.current_dir(self.folder()).env("LOCKGATE_URL", self.url()).args(arguments);
+        run(command).await
+    }
+
+    /// All of a topic, as `lockgate tail` prints it: `{topic, partition, offset, key, value, headers}`.
+    pub async fn tail(&self, topic: &str) -> Vec<Value> {
+        self.try_tail(topic).await.unwrap_or_else(|error| panic!("cannot tail {topic}: {error}"))
+    }
+
+    pub async fn try_tail(&self, topic: &str) -> Result<Vec<Value>, String> {
+        let output = self.cli(&["tail", topic, "--from-start", "--to-end"]).await;
+        if output.status.success() { Ok(output.json_lines()) } else { Err(output.stderr) }
+    }
+
+    /// Waits until a topic has at least `count` records, and returns all that it has. No task may fail meanwhile.
+    pub async fn wait_for_records(&self, topic: &str, count: usize) -> Vec<Value> {
+        self.eventually(&format!("{count} records in {topic}"), async || {
+            let records = self.try_tail(topic).await?;
+            if records.len() >= count { Ok(records) } else { Err(format!("it has {}", records.len())) }
+        })
+        .await
+    }
+}
+
+impl Deref for Worker {
+    type Target = Rest;
+
+    fn deref(&self) -> &Rest {
+        &self.rest
+    }
+}
