@@ -143,10 +143,10 @@ impl Reconciler {
         let present: HashSet<&String> = survey.tables.iter().map(|found| &found.table.topic).collect();
         let awaited = needs.tables.keys().filter(|topic| !present.contains(topic));
         entries.extend(awaited.map(|topic| (topic.clone(), Entry::default())));
-        for entry in entries.values_mut() {
+        for (topic, entry) in &mut entries {
             entry.seen.take_if(|seen| seen.until <= offset.position.commit);
             if needs.raw && !offset.raw && entry.oid != 0 {
-                entry.unread = Some(Unread::default());
+                entry.unread = Some(Unread { begun: needs.tables.contains_key(topic), cursor: None });
             }
         }
         offset.raw = needs.raw;
