@@ -95,6 +95,7 @@ pub(super) struct Leaf {
     pub name: String,
     pub identity: Identity,
     pub logged: bool,
+    file: u32,
 }
 
 impl TableInfo {
@@ -301,6 +302,9 @@ impl Catalog {
         let silent_roots = roots.into_iter().filter(silent).map(|root| format!("{}.{}", root.namespace, root.name));
         let silent_roots = silent_roots.collect();
         let oids: Vec<u32> = tables.iter().map(|table| table.oid).collect();
-        Ok(UsedTables { tables: self.tables(&oids).await?, silent_roots })
+        let mut tables = self.tables(&oids).await?;
+        // One may have been renamed between the two queries.
+        tables.retain(|table| scope.uses(&table.namespace, &table.name));
+        Ok(UsedTables { tables, silent_roots })
     }
 }

@@ -27,7 +27,7 @@ pub(super) const RESET_ADVICE: &str = "stop the connector, call DELETE /connecto
 pub(super) struct Entry {
     /// 0 while a contract's table does not exist.
     pub oid: u32,
-    /// Its row in the publication. Another one means that it was left out for a while.
+    /// The oid of what publishes it. Another one means that it was left out for a while.
     pub listing: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unread: Option<Unread>,

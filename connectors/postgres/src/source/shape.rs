@@ -80,19 +80,16 @@ impl Shape {
 pub(super) struct Shapes {
     types: TypeCatalog,
     latest: HashMap<u32, Shape>,
-    /// Columns that held a null although the catalog says `NOT NULL`.
-    nullable: HashSet<(u32, String)>,
 }
 
 impl Shapes {
     pub async fn load(catalog: &Catalog) -> Result<Self> {
         let types = TypeCatalog::load(&catalog.session).await?;
-        Ok(Self { types, latest: HashMap::new(), nullable: HashSet::new() })
+        Ok(Self { types, latest: HashMap::new() })
     }
 
     pub fn keep_only(&mut self, oids: &HashSet<u32>) {
         self.latest.retain(|oid, _| oids.contains(oid));
-        self.nullable.retain(|(oid, _)| oids.contains(oid));
     }
 
     /// Makes optional each column in which `change` has a null: the row is older than the constraint.
@@ -107,7 +104,6 @@ impl Shapes {
             if wider.row_key.contains(&index) {
                 (wider.row_key, wider.row_key_name) = Default::default();
             }
-            self.nullable.insert((shape.oid, table.columns[index].name.clone()));
             wider.required.retain(|required| *required != index);
             wider.table = Arc::new(table);
             *shape = self.remember(wider);
@@ -158,7 +154,7 @@ impl Shapes {
             let ty = self.types.resolve(type_id.0, type_id.1).unwrap_or_else(PgType::unknown);
             let mut schema = ty.schema();
             let not_null = info.is_some_and(|info| info.not_null) || (old && relation.identity != Identity::Full);
-            schema.optional = !not_null || self.nullable.contains(&(*oid, name.to_owned()));
+            schema.optional = !not_null;
             let default =
                 info.filter(|info| (info.type_oid, info.typmod) == type_id).and_then(|info| info.default.as_ref());
             schema.default = default.and_then(|expression| ty.default_value(expression));

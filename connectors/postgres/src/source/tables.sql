@@ -55,7 +55,7 @@ SELECT json_build_object(
             SELECT i.inhrelid FROM below JOIN pg_inherits i ON i.inhparent = below.inhrelid)
         SELECT json_build_object(
             'oid', l.oid::int8, 'name', l.oid::regclass, 'identity', l.relreplident,
-            'logged', l.relkind = 'r' AND l.relpersistence = 'p')
+            'logged', l.relkind = 'r' AND l.relpersistence = 'p', 'file', l.relfilenode::int8)
         FROM below JOIN pg_class l ON l.oid = below.inhrelid
         WHERE l.relkind <> 'p'
         ORDER BY l.oid)

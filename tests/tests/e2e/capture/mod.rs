@@ -42,7 +42,8 @@ async fn offset(worker: &Worker) -> Value {
 /// Waits until the slot is confirmed past all that has been written.
 async fn catch_up(worker: &Worker, db: &Database) {
     let end = db.value("select pg_current_wal_flush_lsn()").await;
-    let confirmed = format!("pg_replication_slots where slot_name = '{}' and confirmed_flush_lsn >= '{end}'", db.name());
+    let confirmed =
+        format!("pg_replication_slots where slot_name = '{}' and confirmed_flush_lsn >= '{end}'", db.name());
     worker.eventually("the slot to catch up", async || db.count(&confirmed).await == 1).await;
 }
 
@@ -102,7 +103,12 @@ async fn compare(db: &Database, from: &str, found: &[String]) -> Result<(), Stri
         return Ok(());
     }
     let difference = expected.iter().zip(found).find(|(expected, found)| expected != found);
-    Err(format!("{} rows, not {}; the first difference: {:.300}", found.len(), expected.len(), format!("{difference:?}")))
+    Err(format!(
+        "{} rows, not {}; the first difference: {:.300}",
+        found.len(),
+        expected.len(),
+        format!("{difference:?}")
+    ))
 }
 
 /// Waits until a table's raw topic adds up to the table, and returns its records.

@@ -20,7 +20,9 @@ async fn an_idle_slot_advances_and_lets_the_server_stop() {
 
     other.execute("delete from noise").await;
     db.server().stop().await;
-    worker.eventually("the outage to show", async || worker.status(SOURCE).await["tasks"][0]["waiting"].is_string()).await;
+    worker
+        .eventually("the outage to show", async || worker.status(SOURCE).await["tasks"][0]["waiting"].is_string())
+        .await;
     db.server().start_again().await;
     db.execute("insert into items values (1, 'after')").await;
     assert_eq!(converge(&worker, &db, "items").await.len(), 2);
@@ -86,7 +88,10 @@ async fn a_missing_or_advanced_slot_stops_the_task_until_a_snapshot_is_chosen() 
 async fn a_lost_slot_is_replaced_only_when_needed_is_chosen() {
     let db = own_database(&[("max_slot_wal_keep_size", "0")]).await;
     db.execute(ITEMS).await;
-    db.execute("create table notes (note text); alter table notes replica identity full; insert into notes values ('a')").await;
+    db.execute(
+        "create table notes (note text); alter table notes replica identity full; insert into notes values ('a')",
+    )
+    .await;
     let worker = capture(&db, json!({})).await;
     worker.stop_connector(SOURCE).await;
     db.execute("insert into items values (1, 'missed'); insert into notes values ('b')").await;

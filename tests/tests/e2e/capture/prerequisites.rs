@@ -44,7 +44,10 @@ async fn a_managed_server_role_is_told_what_it_lacks_and_then_works() {
     let docs = worker.wait_for_records(&format!("{}.shop.docs", db.name()), 2).await;
     compare(&db, "shop.docs", &replay(&docs)).await.unwrap();
 
-    db.execute("create table fresh (id int primary key); insert into fresh values (1); grant select on fresh to reader").await;
+    db.execute(
+        "create table fresh (id int primary key); insert into fresh values (1); grant select on fresh to reader",
+    )
+    .await;
     let add = format!(r#"ALTER PUBLICATION "{}" ADD TABLE ONLY "public"."fresh""#, db.name());
     worker.eventually("the advice", async || worker.log().contains(&add)).await;
     db.execute(&add).await;

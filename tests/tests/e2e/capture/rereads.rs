@@ -14,7 +14,8 @@ fn contract(db: &Database, table: &str, version: u32, key: &[&str], fields: &[(&
 async fn converge_contract(worker: &Worker, db: &Database, topic: &str, from: &str) -> Vec<Value> {
     let check = async || {
         let records = worker.try_tail(topic).await?;
-        let latest: BTreeMap<_, _> = records.iter().map(|record| (record["key"].to_string(), &record["value"])).collect();
+        let latest: BTreeMap<_, _> =
+            records.iter().map(|record| (record["key"].to_string(), &record["value"])).collect();
         let mut rows: Vec<_> = latest.values().filter(|row| !row.is_null()).map(ToString::to_string).collect();
         rows.sort_unstable();
         compare(db, from, &rows).await.map(|()| records)
@@ -61,7 +62,9 @@ async fn a_backfill_under_writes_never_shows_an_older_row_after_a_newer() {
     let version = |version| contract(&db, "counters", version, &["id"], &[("id", "int"), ("n", "int")]);
     let mut worker = Worker::start(LogKind::Embedded).await;
     worker.put_contract(version(1)).await.success();
-    worker.create(SOURCE, db.source_config(json!({"contracts": "counters", "incremental.snapshot.chunk.size": "50"}))).await;
+    worker
+        .create(SOURCE, db.source_config(json!({"contracts": "counters", "incremental.snapshot.chunk.size": "50"})))
+        .await;
     wait_for_stream(&worker, &db).await;
 
     let (writer, is_done) = (db.connect().await, Cell::new(false));
@@ -105,7 +108,9 @@ async fn a_backfill_ends_on_an_idle_database_beside_an_open_write_and_a_replaced
     let version = |version| contract(&db, "codes", version, &["code"], &[("code", "string")]);
     let worker = Worker::start(LogKind::Embedded).await;
     worker.put_contract(version(1)).await.success();
-    worker.create(SOURCE, db.source_config(json!({"contracts": "codes", "incremental.snapshot.chunk.size": "20"}))).await;
+    worker
+        .create(SOURCE, db.source_config(json!({"contracts": "codes", "incremental.snapshot.chunk.size": "20"})))
+        .await;
     wait_for_stream(&worker, &db).await;
     assert_eq!(db.lines("select tablename from pg_publication_tables").await, ["codes"]);
 

@@ -53,8 +53,11 @@ async fn first_and_last_rows_are_marked() {
 async fn cut_snapshot(db: &Database, table: &str, progress: &str) -> Vec<Value> {
     db.execute(&format!("insert into {table} select id, repeat('x', 200) from generate_series(1, 16000) id")).await;
     let mut worker = braked_worker(db).await;
-    worker.create(SOURCE, db.source_config(json!({"snapshot.range.bytes": "100000", "snapshot.max.threads": "2"}))).await;
-    let has_progress = async || offset(&worker).await["tables"].as_str().is_some_and(|tables| tables.contains(progress));
+    worker
+        .create(SOURCE, db.source_config(json!({"snapshot.range.bytes": "100000", "snapshot.max.threads": "2"})))
+        .await;
+    let has_progress =
+        async || offset(&worker).await["tables"].as_str().is_some_and(|tables| tables.contains(progress));
     worker.eventually("progress to be stored", has_progress).await;
     assert_eq!(offset(&worker).await["snapshot"], true);
     worker.kill().await;

@@ -42,9 +42,11 @@ async fn lists_and_skipped_operations_leave_things_out() {
          create table lockgate_offsets (id int primary key); insert into people values (1, 's', 'a')",
     )
     .await;
-    let lists = json!({"table.exclude.list": "public.scratch", "column.exclude.list": ".*secret", "skipped.operations": "d,t"});
+    let lists =
+        json!({"table.exclude.list": "public.scratch", "column.exclude.list": ".*secret", "skipped.operations": "d,t"});
     let worker = capture(&db, lists).await;
-    db.execute("delete from scratch; delete from people; truncate people; insert into people values (2, 's', 'b')").await;
+    db.execute("delete from scratch; delete from people; truncate people; insert into people values (2, 's', 'b')")
+        .await;
     let records = worker.wait_for_records(&db.topic("people"), 2).await;
     assert_eq!(summary(&records), [r#"r {"id":1} {"id":1,"name":"a"}"#, r#"c {"id":2} {"id":2,"name":"b"}"#]);
     assert_eq!(db.lines("select tablename from pg_publication_tables").await, ["people"]);
@@ -74,7 +76,10 @@ async fn a_large_value_that_an_update_left_alone_is_whole() {
     assert_eq!(records[60]["value"]["after"]["body"], "__debezium_unavailable_value");
 
     worker.stop_connector(SOURCE).await;
-    db.execute("update docs set n = 3 where id = 2; alter table docs rename body to prose; alter table docs rename to texts").await;
+    db.execute(
+        "update docs set n = 3 where id = 2; alter table docs rename body to prose; alter table docs rename to texts",
+    )
+    .await;
     worker.resume_connector(SOURCE).await;
     let records = worker.wait_for_records(&db.topic("docs"), 64).await;
     assert_eq!(records[63]["value"]["after"]["body"], db.value("select prose from texts where id = 2").await);
@@ -111,8 +116,29 @@ async fn generated_columns_have_their_values_in_both_phases() {
     .await;
     let worker = capture(&db, json!({})).await;
     converge(&worker, &db, "sums").await;
-    db.execute("insert into sums (id, n) select n, n from generate_series(2, 3000) n; update sums set n = 5 where id = 1").await;
+    db.execute(
+        "insert into sums (id, n) select n, n from generate_series(2, 3000) n; update sums set n = 5 where id = 1",
+    )
+    .await;
     converge(&worker, &db, "sums").await;
+    db.execute("insert into sums (id, n) values (-1, 1); delete from sums where id < 2").await;
+    converge(&worker, &db, "sums").await;
+}
+
+#[tokio::test]
+async fn an_ordinary_migration_passes_through_avro() {
+    let db = Database::new().await;
+    db.execute("create table t (id int primary key, full_name text not null); insert into t values (1, 'a b')").await;
+    let worker = capture(&db, json!({})).await;
+    for step in [
+        "alter table t add first text; update t set first = 'a'",
+        "alter table t add n int not null default 3; update t set n = 4",
+        "alter table t alter n type bigint; alter table t drop full_name; insert into t values (2, 'c')",
+        "alter table t alter first set not null; update t set n = 5",
+    ] {
+        db.execute(step).await;
+        converge(&worker, &db, "t").await;
+    }
 }
 
 #[tokio::test]

@@ -93,7 +93,10 @@ async fn a_write_that_was_open_when_its_table_was_published_is_not_missed() {
 async fn a_new_keyless_table_of_an_all_tables_publication_arrives_once() {
     let db = Database::new().await;
     let worker = capture(&db, json!({"publication.autocreate.mode": "all_tables"})).await;
-    db.execute("create table notes (note text); alter table notes replica identity full; insert into notes values ('a')").await;
+    db.execute(
+        "create table notes (note text); alter table notes replica identity full; insert into notes values ('a')",
+    )
+    .await;
     converge(&worker, &db, "notes").await;
     db.execute("insert into notes values ('a')").await;
     catch_up(&worker, &db).await;

@@ -172,9 +172,10 @@ impl Rereads {
                 Some(idle) => idle,
                 None => (Reader::connect(scope.clone()).await?, Stride::new(scope.config.chunk_rows, max_bytes)),
             };
+            let before = reader.seen().await?;
             let chunk =
                 if needs_marker { None } else { reader.chunk(&topic, oid, cursor.as_ref(), &mut stride).await? };
-            let point = if scope.config.streams() { reader.point().await? } else { 0 };
+            let point = if scope.config.streams() { reader.point(before).await? } else { 0 };
             Ok(Read { reader, stride, chunk, point })
         });
         self.turn = Some(Turn { job, window: Window::new(oid), held: None });

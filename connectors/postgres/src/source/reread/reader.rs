@@ -35,6 +35,11 @@ impl Reader {
         Ok(Self { catalog: Catalog::connect(scope).await?, last_point: None })
     }
 
+    /// What other connections can see now.
+    pub async fn seen(&self) -> Result<Seen> {
+        Seen::current(&self.catalog).await
+    }
+
     /// The rows after `cursor`; `None` if the table no longer goes by that topic.
     pub async fn chunk(
         &self,
@@ -92,9 +97,11 @@ impl Reader {
     ///
     /// The stream ends where the WAL is flushed, and an asynchronous commit is visible before that,
     /// for up to three times `wal_writer_delay`. The end of the WAL would not do: what an open
-    /// transaction, or our own read, has written may stay unflushed for many seconds.
-    pub async fn point(&mut self) -> Result<u64> {
-        let seen = Seen::current(&self.catalog).await?;
+    /// transaction, or our own read, has written may stay unflushed for many seconds. So if nothing
+    /// has committed since an `earlier` moment, that one serves.
+    pub async fn point(&mut self, earlier: Seen) -> Result<u64> {
+        let now = self.seen().await?;
+        let seen = if earlier.has_same_transactions(&now) { earlier } else { now };
         if let Some((_, point)) = self.last_point.as_ref().filter(|(last, _)| last.has_same_transactions(&seen)) {
             return Ok(*point);
         }

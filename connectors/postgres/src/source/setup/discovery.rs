@@ -22,6 +22,8 @@ pub(in crate::source) struct Discovery {
     catalog: Catalog,
     /// For each published table, by oid and listing: the transactions that it still waits for.
     writers: HashMap<(u32, u32), Vec<String>>,
+    /// Those of the last survey.
+    faults: Vec<String>,
 }
 
 impl Discovery {
@@ -30,7 +32,7 @@ impl Discovery {
         let catalog = Catalog::connect(catalog.scope.clone()).await?;
         catalog.execute("SET lock_timeout = '5s'").await?;
         let writers = ledger.entries().values().map(|entry| ((entry.oid, entry.listing), Vec::new())).collect();
-        Ok(Self { catalog, writers })
+        Ok(Self { catalog, writers, faults: Vec::new() })
     }
 
     /// Brings the publication up to date, and tells how things then stand.
@@ -42,6 +44,14 @@ impl Discovery {
                     Ok(()) => tracing::info!("ran {statement}"),
                     Err(error) => tracing::warn!("will try {statement} again: {error}"),
                 }
+            }
+            survey = Survey::take(&self.catalog, true).await?;
+        }
+        // A survey takes several queries, so DDL among them can feign a fault. A real one stays.
+        for _ in 0..3 {
+            let faults: Vec<String> = survey.all_faults().cloned().collect();
+            if std::mem::replace(&mut self.faults, faults) == self.faults {
+                break;
             }
             survey = Survey::take(&self.catalog, true).await?;
         }

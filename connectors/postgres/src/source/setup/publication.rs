@@ -20,6 +20,7 @@ const MARK: &str = "Kept by Lockgate for replication slot ";
 
 #[derive(Deserialize)]
 pub(super) struct Publication {
+    oid: u32,
     comment: Option<String>,
     owned: bool,
     all_tables: bool,
@@ -50,6 +51,7 @@ impl Publication {
     pub async fn load(catalog: &Catalog) -> Result<Option<Self>> {
         let query = "
             SELECT json_build_object(
+                'oid', p.oid::int8,
                 'comment', obj_description(p.oid, 'pg_publication'),
                 'owned', pg_has_role(p.pubowner, 'USAGE'),
                 'all_tables', p.puballtables,
@@ -132,7 +134,7 @@ impl Publication {
                 (&found.table, format!("ALTER PUBLICATION {name} ADD TABLE ONLY {}", found.table.sql_name()));
             let fault = match (self.published.get(&table.oid), kept_for) {
                 (Some(published), _) => {
-                    found.listing = Some(self.listed.get(&table.oid).map_or(0, |listing| listing.oid));
+                    found.listing = Some(self.listed.get(&table.oid).map_or(self.oid, |listing| listing.oid));
                     published.fault(&name, table)
                 }
                 (None, _) if may_add && table.owned => {

@@ -14,7 +14,7 @@ use crate::source::shape::full_identity_statement;
 
 pub(in crate::source) struct Finding {
     pub table: TableInfo,
-    /// Its row in the publication, or 0 if it needs none. `None` while it is not published.
+    /// The oid of what publishes it: its own row, or else the publication. `None` while nothing does.
     pub listing: Option<u32>,
     /// Publishing it would not break the application's writes.
     pub publishable: bool,

@@ -274,8 +274,8 @@ impl Stream {
                 window.evict(shape, row_key(shape, payload, cells));
             }
         }
-        if self.events.capacity() == 0 {
-            self.events.reserve(MAX_BATCH_ROWS / 4);
+        if self.events.is_empty() && self.more {
+            self.events.reserve(MAX_BATCH_ROWS);
         }
         self.events.push(Event::Change(change));
         Ok(())
