@@ -36,7 +36,7 @@ async fn wait_for_stream(worker: &Worker, db: &Database) {
 }
 
 async fn offset(worker: &Worker) -> Value {
-    worker.get(&format!("/connectors/{SOURCE}/offsets")).await.success()["offsets"][0]["offset"].take()
+    worker.get(&format!("/connectors/{SOURCE}/offsets")).await.success()["offsets"][0]["offset"].clone()
 }
 
 /// Waits until the slot is confirmed past all that has been written.

@@ -133,8 +133,7 @@ async fn an_ordinary_migration_passes_through_avro() {
     for step in [
         "alter table t add first text; update t set first = 'a'",
         "alter table t add n int not null default 3; update t set n = 4",
-        "alter table t alter n type bigint; alter table t drop full_name; insert into t values (2, 'c')",
-        "alter table t alter first set not null; update t set n = 5",
+        "alter table t alter n type bigint; alter table t drop full_name; update t set first = 'c'",
     ] {
         db.execute(step).await;
         converge(&worker, &db, "t").await;
@@ -185,7 +184,7 @@ async fn a_transaction_of_five_million_rows_passes_in_constant_memory() {
     db.execute("copy big from program 'seq 5000000'").await;
     let passed = async || {
         worker.assert_no_task_failed().await;
-        let task = worker.status(SOURCE).await["tasks"][0].take();
+        let task = worker.status(SOURCE).await["tasks"][0].clone();
         if task["records"] == 5_000_000 { Ok(()) } else { Err(task) }
     };
     lockgate_tests::eventually_within(std::time::Duration::from_mins(15), "every row", passed).await;

@@ -29,8 +29,8 @@ use super::task::{Capture, now_us};
 use super::visibility::Seen;
 use readers::{Job, PIECE_BYTES, Piece, Readers};
 
-/// The offset lists every table, so it is not written anew for each small one.
-const OFFSET_INTERVAL: Duration = Duration::from_millis(100);
+/// The offset lists every table, so the more there are, the less often it is written.
+const OFFSET_INTERVAL_A_TABLE: Duration = Duration::from_micros(50);
 
 struct Reading {
     shape: Arc<Shape>,
@@ -58,8 +58,9 @@ pub(super) struct Snapshot {
     /// The next row is the snapshot's first.
     at_first_row: bool,
     timestamp_us: i64,
-    /// When the ledger first changed since the last offset.
-    changed_at: Option<Instant>,
+    /// The ledger has changed since the last offset.
+    has_progress: bool,
+    offset_due: Instant,
 }
 
 impl Snapshot {
@@ -105,7 +106,8 @@ impl Snapshot {
             seen,
             at_first_row: fresh,
             timestamp_us,
-            changed_at: None,
+            has_progress: false,
+            offset_due: Instant::now(),
         })
     }
 
@@ -133,9 +135,10 @@ impl Snapshot {
             ledger.update(&table.shape.table.topic, |entry| entry.unread = Some(Unread { begun: true, cursor: None }));
         }
         self.accept(capture, piece, &mut events);
-        let is_due = begins || self.changed_at.is_some_and(|changed| changed.elapsed() >= OFFSET_INTERVAL);
+        let is_due = begins || (self.has_progress && Instant::now() >= self.offset_due);
         if is_due {
-            self.changed_at = None;
+            self.has_progress = false;
+            self.offset_due = Instant::now() + OFFSET_INTERVAL_A_TABLE * capture.offset.ledger.entries().len() as u32;
         }
         Ok(SourceBatch { events, offset: is_due.then(|| capture.offset.to_json()), receipt: None, more: true })
     }
@@ -175,7 +178,7 @@ impl Snapshot {
             table.recorded = emitted;
             let unread = Unread { begun: true, cursor: table.parts[emitted - 1].0.clone() };
             offset.ledger.update(&table.shape.table.topic, |entry| entry.unread = Some(unread));
-            self.changed_at.get_or_insert_with(Instant::now);
+            self.has_progress = true;
         }
     }
 
@@ -200,7 +203,7 @@ impl Snapshot {
         let table = &self.tables[table];
         let seen = self.seen.clone().filter(|_| table.keyless);
         ledger.update(&table.shape.table.topic, |entry| (entry.unread, entry.seen) = (None, seen));
-        self.changed_at.get_or_insert_with(Instant::now);
+        self.has_progress = true;
     }
 }
 
