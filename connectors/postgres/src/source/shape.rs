@@ -265,7 +265,7 @@ impl Keys {
         // The message marks the key that held at the time. The catalog adds only its order.
         let marked: Vec<usize> = (0..pairs.len()).filter(|index| pairs[*index].old).collect();
         let is_marked = |key: &Vec<usize>| key.len() == marked.len() && key.iter().all(|index| marked.contains(index));
-        if !marked.is_empty() {
+        if !marked.is_empty() && marked.len() == relation.columns.iter().filter(|column| column.old).count() {
             if !is_marked(&row) {
                 row = unique.iter().find(|key| is_marked(key)).unwrap_or(&marked).clone();
             }

@@ -53,7 +53,15 @@ async fn tables_are_paged_in_the_order_of_their_own_keys() {
 
 #[tokio::test]
 async fn a_backfill_under_writes_never_shows_an_older_row_after_a_newer() {
-    let db = Database::new().await;
+    backfill_under_writes(Database::new().await).await;
+}
+
+#[tokio::test]
+async fn a_backfill_waits_for_commits_that_are_visible_before_they_are_flushed() {
+    backfill_under_writes(own_database(&[("synchronous_commit", "off"), ("wal_writer_delay", "50ms")]).await).await;
+}
+
+async fn backfill_under_writes(db: Database) {
     db.execute(
         "create table counters (id int primary key, n int not null);
          insert into counters select id, 0 from generate_series(1, 2000) id",
@@ -72,9 +80,9 @@ async fn a_backfill_under_writes_never_shows_an_older_row_after_a_newer() {
         for round in (0..).take_while(|_| !is_done.get()) {
             let (first, second) = (round * 37 % 2000, round * 53 % 2000);
             let statements = format!(
-                "update counters set n = n + 1 where id % 200 = {}; delete from counters where id = {first};
+                "update counters set n = n + 1 where id % 20 = {}; delete from counters where id = {first};
                  update counters set id = -id where id = {second}; select pg_sleep(0.01)",
-                round * 7 % 200
+                round % 2
             );
             writer.batch_execute(&statements).await.unwrap();
         }

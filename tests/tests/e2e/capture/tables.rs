@@ -115,3 +115,25 @@ async fn a_table_that_loses_its_key_leaves_our_publication() {
     worker.resume_connector(SOURCE).await;
     converge(&worker, &db, "items").await;
 }
+
+#[tokio::test]
+async fn a_published_table_that_cannot_be_read_waits_while_the_others_go_on() {
+    let (db, role) = (Database::new().await, lockgate_tests::unique("role"));
+    db.execute(&format!(
+        "create role {role} login replication; create table items (id int primary key); grant select on items to {role};
+         create publication {} for all tables",
+        db.name()
+    ))
+    .await;
+    let worker = capture(&db, json!({"database.user": role})).await;
+    db.execute(&format!(
+        "create table docs (id int primary key, n int, body text); insert into docs values (1, 0, {LARGE_TEXT});
+         update docs set n = 1; insert into items values (1)"
+    ))
+    .await;
+    converge(&worker, &db, "items").await;
+    db.execute(&format!("grant select on docs to {role}")).await;
+    converge(&worker, &db, "docs").await;
+    db.execute("update docs set n = 2").await;
+    converge(&worker, &db, "docs").await;
+}

@@ -22,7 +22,7 @@ use crate::replication::Connection;
 pub(super) use discovery::{Discovery, Reconciler};
 use discovery::{SETTLING_INTERVAL, writers_of};
 use server::{Server, drop_slot_statement, gap_error, lost_slot};
-pub(super) use survey::Survey;
+pub(super) use survey::{Survey, examine};
 
 const MAX_LISTED_FAULTS: usize = 50;
 

@@ -19,7 +19,7 @@ use crate::source::keyset::join;
 const MARK: &str = "Kept by Lockgate for replication slot ";
 
 #[derive(Deserialize)]
-pub(super) struct Publication {
+pub(in crate::source) struct Publication {
     oid: u32,
     comment: Option<String>,
     owned: bool,

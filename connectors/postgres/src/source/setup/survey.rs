@@ -111,7 +111,8 @@ impl Survey {
     }
 }
 
-fn examine(catalog: &Catalog, publication: Option<&Publication>, table: TableInfo) -> Finding {
+/// What is wrong with the table itself. Without a publication, it assumes one such as we would make.
+pub(in crate::source) fn examine(catalog: &Catalog, publication: Option<&Publication>, table: TableInfo) -> Finding {
     let streams = catalog.config().streams();
     let is_streamed = |column: &ColumnInfo| match publication {
         Some(publication) => publication.streams(catalog, &table, column),

@@ -8,12 +8,13 @@ use lockgate_connector::Result;
 use super::pgoutput::{Begin, Relation, malformed};
 use crate::source::catalog::{Catalog, TableInfo};
 use crate::source::offset::Ledger;
+use crate::source::setup::examine;
 use crate::source::shape::{Shape, Shapes};
 use crate::source::visibility::Seen;
 
 enum Gate {
     Open,
-    /// A keyless table that is still to be read. That read will see every change so far.
+    /// The table is still to be read, and that read will see every change so far.
     Closed,
     After(Seen),
 }
@@ -24,8 +25,10 @@ pub(super) struct Described {
     pub shape: Option<Arc<Shape>>,
     /// The catalog has not been asked since the message came.
     pub stale: bool,
-    /// It still exists under this name, and is keyless.
+    /// It still exists under this name and is keyless, so that a read would repeat its changes.
     keyless: bool,
+    /// It still exists under this name and lacks a prerequisite, so its changes might stop the stream.
+    faulty: bool,
     gate: Gate,
 }
 
@@ -49,7 +52,9 @@ impl Described {
         }
         let same_name =
             |table: &TableInfo| (&table.namespace, &table.name) == (&self.relation.namespace, &self.relation.name);
-        self.keyless = table.is_some_and(|table| same_name(&table) && table.is_keyless(&catalog.scope));
+        let table = table.filter(same_name);
+        self.keyless = table.as_ref().is_some_and(|table| table.is_keyless(&catalog.scope));
+        self.faulty = table.is_some_and(|table| !examine(catalog, None, table).is_sound());
         self.stale = false;
         self.set_gate(ledger);
         Ok(())
@@ -62,11 +67,11 @@ impl Described {
 
     fn set_gate(&mut self, ledger: &Ledger) {
         let Some(shape) = &self.shape else { return };
-        let entry = ledger.get(&shape.table.topic, shape.oid);
-        self.gate = match entry.filter(|entry| entry.unread.is_none()) {
-            Some(entry) => entry.seen.clone().map_or(Gate::Open, Gate::After),
-            None if self.keyless => Gate::Closed,
-            None => Gate::Open,
+        self.gate = match ledger.get(&shape.table.topic, shape.oid) {
+            Some(entry) if entry.unread.is_none() => entry.seen.clone().map_or(Gate::Open, Gate::After),
+            None if self.faulty => Gate::Closed,
+            _ if self.keyless => Gate::Closed,
+            _ => Gate::Open,
         };
     }
 }
@@ -82,6 +87,7 @@ impl Relations {
             shape: earlier.and_then(|earlier| earlier.shape),
             stale: true,
             keyless: false,
+            faulty: false,
             gate: Gate::Open,
             relation,
         };
