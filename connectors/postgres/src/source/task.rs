@@ -1,8 +1,8 @@
 //! The running source: takes turns among the snapshot, the stream, re-reads and new tables.
 //!
 //! What must hold: the slot is confirmed only in a receipt, at a position that the receipt's own
-//! batch has stored, so the slot is never ahead of the stored offset. The ledger changes only
-//! while no decoded change is waiting, so it fits every change of the latest batch.
+//! batch has stored, so the slot is never ahead of the stored offset. The ledger records
+//! progress only while no decoded change is waiting, so it fits every change of the latest batch.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};

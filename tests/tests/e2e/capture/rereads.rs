@@ -136,3 +136,22 @@ async fn a_backfill_ends_on_an_idle_database_beside_an_open_write_and_a_replaced
     .await;
     converge_contract(&worker, &db, "codes.v2", "codes").await;
 }
+
+#[tokio::test]
+async fn an_update_whose_large_value_was_dropped_meanwhile_still_reaches_a_contract() {
+    let db = Database::new().await;
+    db.execute(&format!(
+        "create table docs (id int primary key, n int not null, body text); insert into docs values (1, 0, {LARGE_TEXT})"
+    ))
+    .await;
+    let chains = json!([{"steps": [{"set": {"has_body": "has(row.body) && row.body != ''"}}]}, {"steps": [{"set": {"has_body": "false"}}]}]);
+    let docs = contract(&db, "docs", 1, &["id"], &[("id", "int"), ("n", "int"), ("has_body", "boolean")]);
+    let worker = Worker::start(LogKind::Embedded).await;
+    worker.put_contract(lockgate_tests::amend(docs, json!({"chains": chains}))).await.success();
+    worker.create(SOURCE, db.source_config(json!({"contracts": "docs"}))).await;
+    wait_for_stream(&worker, &db).await;
+    worker.stop_connector(SOURCE).await;
+    db.execute("update docs set n = 1; alter table docs drop body").await;
+    worker.resume_connector(SOURCE).await;
+    converge_contract(&worker, &db, "docs.v1", "(select *, false as has_body from docs)").await;
+}

@@ -121,7 +121,7 @@ impl Stream {
         if self.events.is_empty() {
             self.decode(capture, window).await?;
         }
-        self.refill.fill(&capture.catalog, &mut capture.shapes, &mut self.events).await?;
+        self.refill.fill(capture, &mut self.events).await?;
         let ready = match (self.refill.gaps.front(), self.events.len() - self.truncates) {
             (Some(gap), _) => gap.event,
             (None, 0) if self.truncates > 0 => {

@@ -4,7 +4,7 @@
 //! The change's transaction is visible by then, so a row that cannot be found has since been
 //! deleted or given another key, and the stream will say so. Its values stay [`Value::Unchanged`].
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use lockgate_connector::{Event, Result};
@@ -12,10 +12,12 @@ use lockgate_schemas::{ByteString, Value};
 
 use super::MAX_BATCH_ROWS;
 use crate::connection::quote_identifier;
-use crate::source::catalog::{Catalog, ColumnInfo, TableInfo};
+use crate::source::catalog::{ColumnInfo, TableInfo};
 use crate::source::copy::Stride;
 use crate::source::keyset::{Keyset, join, operand};
-use crate::source::shape::{Shape, Shapes};
+use crate::source::offset::Unread;
+use crate::source::shape::Shape;
+use crate::source::task::Capture;
 
 /// A change that lacks values.
 pub(super) struct Gap {
@@ -29,15 +31,17 @@ pub(super) struct Gap {
 pub(super) struct Refill {
     pub gaps: VecDeque<Gap>,
     stride: Stride,
+    warned: HashSet<String>,
 }
 
 impl Refill {
     pub fn new(max_bytes: usize) -> Self {
-        Self { gaps: VecDeque::new(), stride: Stride::new(MAX_BATCH_ROWS, max_bytes) }
+        Self { gaps: VecDeque::new(), stride: Stride::new(MAX_BATCH_ROWS, max_bytes), warned: HashSet::new() }
     }
 
     /// Closes the first gap, and as many like it as one bounded query can.
-    pub async fn fill(&mut self, catalog: &Catalog, shapes: &mut Shapes, events: &mut [Event]) -> Result<()> {
+    pub async fn fill(&mut self, capture: &mut Capture, events: &mut [Event]) -> Result<()> {
+        let Capture { catalog, shapes, offset, .. } = capture;
         let Some(first) = self.gaps.front() else { return Ok(()) };
         let (streamed, columns) = (first.shape.clone(), first.columns.clone());
         let alike = |gap: &Gap| Arc::ptr_eq(&gap.shape, &streamed) && gap.columns == columns;
@@ -49,7 +53,15 @@ impl Refill {
         let table = catalog.table(shape.oid).await?;
         let lookup = table.as_ref().and_then(|table| Lookup::new(table, &shape, &columns));
         if lookup.as_ref().is_none_or(|lookup| lookup.values.len() < columns.len()) {
-            tracing::warn!("{} has lost the columns or the key by which to read a value again", shape.table.topic);
+            let topic = &shape.table.topic;
+            if !self.warned.contains(topic) {
+                tracing::warn!("{topic} has lost a column or key since some changes, which thus lack a large value");
+                self.warned.insert(topic.clone());
+            }
+            // A contract leaves such a change out, and no delete follows to make that right.
+            if catalog.scope.needs.tables.contains_key(topic) && offset.ledger.get(topic, shape.oid).is_some() {
+                offset.ledger.update(topic, |entry| entry.unread = Some(Unread { begun: true, cursor: None }));
+            }
         }
         if let Some(lookup) = lookup {
             let (mut rows, _) = self.stride.read(&catalog.session, &lookup.query(&gaps), gaps.len()).await?;
