@@ -84,3 +84,6 @@ impl Connection {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;
