@@ -1,6 +1,6 @@
 /// The candidate that `word` is most likely a typo of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let reach = (word.len() / 4).clamp(1, 3);
+    let reach = (word.len() / 3).clamp(1, 3);
     let word = word.to_lowercase();
     candidates
         .into_iter()

@@ -1,1 +1,7 @@
+//! Contracts on a real Postgres, as their users meet them.
 
+mod backfill;
+mod misfits;
+mod publishing;
+mod revisions;
+mod shop;
