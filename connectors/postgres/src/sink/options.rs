@@ -8,7 +8,7 @@ use super::naming::Naming;
 use crate::envelope::{DEFAULT_PLACEHOLDER, placeholder_bytes};
 
 pub const SPECS: &[OptionSpec] = &[
-    OptionSpec::new("connection.url", Kind::Secret, "jdbc:postgresql://host:port/database").required(),
+    OptionSpec::new("connection.url", Kind::Text, "jdbc:postgresql://host:port/database").required(),
     OptionSpec::new("connection.username", Kind::Text, "The user, unless the URL names one."),
     OptionSpec::new("connection.password", Kind::Secret, "The user's password."),
     OptionSpec::new(
