@@ -78,9 +78,9 @@ impl SinkConnector for PostgresConnector {
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {
         let session = self.session().await?;
-        let store = OffsetStore::open(&session, context).await?;
+        let (store, claims) = OffsetStore::open(&session, context).await?;
         let (stored_offsets, reset_advice) = (store.offsets().clone(), store.reset_advice());
-        let writer = Arc::new(Mutex::new(Writer::new(session, self.0.clone(), store).await?));
+        let writer = Arc::new(Mutex::new(Writer::new(session, self.0.clone(), store, claims).await?));
         Ok(Box::new(PostgresSink { writer, writing: None, stored_offsets, reset_advice }))
     }
 }

@@ -1,7 +1,7 @@
 //! Names of tables and columns. They are folded and cut as Postgres would, so that they match what
 //! other tools made, and two that end up alike are never merged.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use lockgate_connector::{Error, Options, Result, SinkTopic};
@@ -12,7 +12,7 @@ use crate::connection::quote_identifier;
 pub const MAX_NAME_BYTES: usize = 63;
 const FORMAT_OPTION: &str = "collection.name.format";
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone)]
 pub struct TableName {
     /// Without one, the search path decides.
     pub schema: Option<String>,
@@ -109,59 +109,65 @@ impl Naming {
     }
 }
 
-#[derive(PartialEq)]
 struct Claim {
     topic: String,
     /// The table's name before dots were replaced, capitals folded and its end cut.
     spelling: String,
 }
 
-/// Which topics write to which table.
-#[derive(Default)]
-pub struct Claims(HashMap<TableName, Vec<Claim>>);
+/// For each table, the topics that write to it, each with its [`Claim::spelling`].
+pub type ClaimedTables = BTreeMap<String, BTreeMap<String, String>>;
+
+/// Which topics write to which table. It is stored with the offsets, so a restart hides no collision.
+pub struct Claims {
+    tables: ClaimedTables,
+    /// What this task has found, while `tables` may also be from another format.
+    confirmed: HashSet<(String, String)>,
+    unsaved: bool,
+    /// The statement that makes the sink forget what is stored.
+    forgetting: String,
+}
 
 impl Claims {
-    /// Starts from the topics that earlier tasks wrote, so that a restart hides no collision.
-    pub fn of_earlier<'a>(naming: &Naming, topics: impl Iterator<Item = &'a str>) -> Self {
-        let mut claims = Self::default();
-        for name in topics.filter(|_| naming.source_fields.is_empty()) {
-            let (table, claim) = naming.table(&SinkTopic { name: name.into(), partitions: 1, contract: None }, &[]);
-            claims.add(table, claim);
-        }
-        claims
+    pub fn new(tables: ClaimedTables, forgetting: String) -> Self {
+        Self { tables, confirmed: HashSet::new(), unsaved: false, forgetting }
     }
 
-    fn add(&mut self, table: TableName, claim: Claim) {
-        let claims = self.0.entry(table).or_default();
-        claims.retain(|other| other.topic != claim.topic);
-        claims.push(claim);
+    pub fn unsaved(&self) -> Option<&ClaimedTables> {
+        self.unsaved.then_some(&self.tables)
+    }
+
+    pub fn saved(&mut self) {
+        self.unsaved = false;
     }
 
     /// The table for a topic's records, given the values of [`Naming::source_fields`].
     pub fn table(&mut self, naming: &Naming, topic: &SinkTopic, source: &[&str]) -> Result<TableName> {
-        let (table, claim) = naming.table(topic, source);
-        if table.name == offsets::TABLE || table.name.is_empty() || table.to_string().contains('\0') {
-            let topic = &topic.name;
+        let (table, Claim { topic, spelling }) = naming.table(topic, source);
+        let name = table.to_string();
+        if table.name == offsets::TABLE || table.name.is_empty() || name.contains('\0') {
             return Err(Error::Fatal(format!("topic {topic} cannot go to a table {table}; change {FORMAT_OPTION}")));
         }
-        // A contract's own earlier claim was made under its topic's name.
-        let is_rival = |other: &&Claim| {
-            other.spelling != claim.spelling && (other.topic != claim.topic || topic.contract.is_none())
-        };
-        if let Some(other) = self.0.get(&table).and_then(|claims| claims.iter().find(is_rival)) {
+        let is_first = self.confirmed.insert((name.clone(), topic.clone()));
+        let claims = self.tables.entry(name).or_default();
+        let rival = claims.iter().find(|(other, spelt)| **spelt != spelling && !(is_first && **other == topic));
+        if let Some((other, spelt)) = rival {
             return Err(Error::Fatal(format!(
-                "{} (topic {}) and {} (topic {}) would both go to table {table}, since a name loses its dots, its \
-                 capitals (unless quote.identifiers=true) and all past {MAX_NAME_BYTES} bytes; read one of them with \
-                 another connector and another {FORMAT_OPTION}",
-                other.spelling, other.topic, claim.spelling, claim.topic
+                "{spelt} (topic {other}) and {spelling} (topic {topic}) would both go to table {table}, since a name \
+                 loses its dots, its capitals (unless quote.identifiers=true) and all past {MAX_NAME_BYTES} bytes; \
+                 read one of them with another connector and another {FORMAT_OPTION}. If the first is no longer in \
+                 the table, run: {}",
+                self.forgetting
             )));
         }
-        self.add(table.clone(), claim);
+        self.unsaved |= claims.insert(topic, spelling.clone()) != Some(spelling);
         Ok(table)
     }
 
-    pub fn other_topic(&self, table: &TableName, topic: &str) -> Option<&str> {
-        self.0.get(table)?.iter().map(|claim| claim.topic.as_str()).find(|other| *other != topic)
+    /// Why a topic's truncate must not empty the table, if it holds the rows of another.
+    pub fn sharing(&self, table: &TableName, topic: &str) -> Option<String> {
+        let other = self.tables.get(&table.to_string())?.keys().find(|other| *other != topic)?;
+        Some(format!("it also holds the rows of topic {other} (if it no longer does, run: {})", self.forgetting))
     }
 }
 
@@ -175,6 +181,17 @@ mod tests {
         naming.parse(format).map(|()| naming)
     }
 
+    fn no_claims() -> Claims {
+        Claims::new(ClaimedTables::new(), String::new())
+    }
+
+    /// As a later task finds them.
+    fn claims_after(naming: &Naming, name: &str) -> Claims {
+        let mut claims = no_claims();
+        claims.table(naming, &topic(name), &[]).unwrap();
+        Claims::new(claims.unsaved().unwrap().clone(), String::new())
+    }
+
     fn topic(name: &str) -> SinkTopic {
         SinkTopic { name: name.into(), partitions: 1, contract: None }
     }
@@ -182,7 +199,7 @@ mod tests {
     #[test]
     fn only_the_format_s_own_dot_names_a_schema() {
         let naming = naming("Copy.${topic}_${source.table}").unwrap();
-        let table = Claims::default().table(&naming, &topic("a.B"), &["x.\"y"]).unwrap();
+        let table = no_claims().table(&naming, &topic("a.B"), &["x.\"y"]).unwrap();
         assert_eq!(table.to_string(), r#""copy"."a_b_x.""y""#);
         assert!(["a.b.c", "a.", "${table}", "${topic"].into_iter().all(|format| self::naming(format).is_none()));
     }
@@ -192,14 +209,14 @@ mod tests {
         let long = "x".repeat(MAX_NAME_BYTES);
         for (first, second) in [("a.b_c", "a_b.c"), ("Users", "users"), (&long, &format!("{long}y"))] {
             let by_topic = naming("${topic}").unwrap();
-            let mut claims = Claims::of_earlier(&by_topic, [first].into_iter());
+            let mut claims = claims_after(&by_topic, first);
             assert!(claims.table(&by_topic, &topic(second), &[]).is_err(), "{second}");
             assert!(claims.table(&by_topic, &topic(first), &[]).is_ok());
 
             let joined = naming("everything").unwrap();
-            let mut claims = Claims::of_earlier(&joined, [first].into_iter());
+            let mut claims = claims_after(&joined, first);
             let table = claims.table(&joined, &topic(second), &[]).unwrap();
-            assert_eq!(claims.other_topic(&table, second), Some(first));
+            assert!(claims.sharing(&table, second).unwrap().contains(first));
         }
     }
 }

@@ -12,7 +12,7 @@ use lockgate_connector::{Error, Result, SinkContext, SinkOffsets};
 use tokio_postgres::{Client, Statement};
 
 use super::evolution::run_ddl;
-use super::naming::TableName;
+use super::naming::{ClaimedTables, Claims, TableName};
 use super::table;
 use crate::connection::{classify, quote_identifier, quote_literal};
 
@@ -28,7 +28,7 @@ async fn locate(client: &Client) -> Result<(TableName, Option<String>)> {
     let name = place.name;
     let create = format!(
         "CREATE TABLE IF NOT EXISTS {name} (connector text PRIMARY KEY, format integer NOT NULL, \
-         log_id text NOT NULL, epoch bigint NOT NULL, offsets jsonb NOT NULL)"
+         log_id text NOT NULL, epoch bigint NOT NULL, offsets jsonb NOT NULL, tables jsonb NOT NULL)"
     );
     let allowed = "SELECT current_user::text, CASE WHEN $1::oid IS NULL THEN has_schema_privilege($2::text, 'CREATE') \
                    ELSE (SELECT bool_and(has_table_privilege($1, verb)) \
@@ -60,7 +60,7 @@ pub struct OffsetStore {
 
 impl OffsetStore {
     /// Fences earlier tasks. A row that belongs to another log or release is left as it is.
-    pub async fn open(client: &Client, context: SinkContext) -> Result<Self> {
+    pub async fn open(client: &Client, context: SinkContext) -> Result<(Self, Claims)> {
         let SinkContext { connector, log_id } = context;
         let (table, create) = locate(client).await?;
         if let Some(create) = create {
@@ -68,14 +68,17 @@ impl OffsetStore {
         }
         let unusable = |error| classify(error).context(format_args!("cannot use {table}"));
         let take = format!(
-            "INSERT INTO {table} AS o (connector, format, log_id, epoch, offsets) \
-             VALUES ($1, $2, $3, txid_current(), '{{}}') \
+            "INSERT INTO {table} AS o (connector, format, log_id, epoch, offsets, tables) \
+             VALUES ($1, $2, $3, txid_current(), '{{}}', '{{}}') \
              ON CONFLICT (connector) DO UPDATE SET epoch = CASE WHEN (o.format, o.log_id) = ($2, $3) \
              THEN greatest(o.epoch + 1, excluded.epoch) ELSE o.epoch END \
-             RETURNING format, log_id, epoch, offsets::text"
+             RETURNING format, log_id, epoch, jsonb_build_array(offsets, tables)::text"
         );
         let row = client.query_one(&take, &[&connector, &FORMAT, &log_id]).await.map_err(unusable)?;
-        let update = format!("UPDATE {table} SET offsets = $3::text::jsonb WHERE connector = $1 AND epoch = $2");
+        let update = format!(
+            "UPDATE {table} SET offsets = $3::text::jsonb, tables = coalesce($4::text::jsonb, tables) \
+             WHERE connector = $1 AND epoch = $2"
+        );
         let update = client.prepare(&update).await.map_err(unusable)?;
         let (format, stored_log): (i32, &str) = (row.try_get(0).map_err(unusable)?, row.try_get(1).map_err(unusable)?);
         let (epoch, stored) = (row.try_get(2).map_err(unusable)?, row.try_get(3).map_err(unusable)?);
@@ -94,37 +97,43 @@ impl OffsetStore {
                 store.reset_advice()
             )));
         }
-        let stored: Stored = serde_json::from_str(stored).map_err(|error| {
+        let (stored, tables): (Stored, ClaimedTables) = serde_json::from_str(stored).map_err(|error| {
             Error::Fatal(format!("the offsets in {table} are damaged ({error}); {}", store.reset_advice()))
         })?;
         for (topic, partitions) in stored {
             let offsets = partitions.into_iter().map(|(partition, next)| ((topic.as_str().into(), partition), next));
             store.offsets.extend(offsets);
         }
-        Ok(store)
+        let forgetting = format!("UPDATE {} SET tables = '{{}}' {};", store.table, store.own_row());
+        Ok((store, Claims::new(tables, forgetting)))
     }
 
     pub fn offsets(&self) -> &SinkOffsets {
         &self.offsets
     }
 
+    fn own_row(&self) -> String {
+        format!("WHERE connector = {}", quote_literal(&self.connector).trim_start())
+    }
+
     pub fn reset_advice(&self) -> String {
         format!(
             "to read every topic from its beginning, run this in the target and restart the connector: \
-             DELETE FROM {} WHERE connector = {};",
+             DELETE FROM {} {};",
             self.table,
-            quote_literal(&self.connector).trim_start()
+            self.own_row()
         )
     }
 
     /// Writes the offsets as they will be after `moved`, in the open transaction.
-    pub async fn stage(&self, client: &Client, moved: &SinkOffsets) -> Result<()> {
+    pub async fn stage(&self, client: &Client, moved: &SinkOffsets, tables: Option<&ClaimedTables>) -> Result<()> {
         let mut stored = Stored::new();
         for ((topic, partition), next) in self.offsets.iter().chain(moved) {
             stored.entry(topic.to_string()).or_default().insert(*partition, *next);
         }
         let stored = serde_json::json!(stored).to_string();
-        match client.execute(&self.update, &[&self.connector, &self.epoch, &stored]).await {
+        let tables = tables.map(|tables| serde_json::json!(tables).to_string());
+        match client.execute(&self.update, &[&self.connector, &self.epoch, &stored, &tables]).await {
             Ok(1) => Ok(()),
             Ok(_) => Err(Error::Fatal(format!(
                 "this task is fenced: a newer task of connector {} has opened the target, or its row in {} was \

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lockgate_connector::{Error, Result, SinkOffsets, SinkRecord};
+use lockgate_connector::{Error, Result, SinkRecord};
 use lockgate_schemas::{Datum, Schema, Type, Value};
 use tokio_postgres::Client;
 
@@ -96,7 +96,7 @@ impl Shape {
 
 pub struct Router {
     options: Arc<SinkOptions>,
-    claims: Claims,
+    pub claims: Claims,
     envelopes: HashMap<Address, Option<Arc<Envelope>>>,
     last_envelope: Option<(Arc<Schema>, Option<Arc<Envelope>>)>,
     /// `None` stands for a table that is yet to be created.
@@ -106,10 +106,9 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(options: Arc<SinkOptions>, stored: &SinkOffsets) -> Self {
-        let written = stored.iter().filter(|(_, next)| **next > 0).map(|((topic, _), _)| &**topic);
+    pub fn new(options: Arc<SinkOptions>, claims: Claims) -> Self {
         Self {
-            claims: Claims::of_earlier(&options.naming, written),
+            claims,
             options,
             envelopes: HashMap::new(),
             last_envelope: None,
@@ -248,12 +247,12 @@ impl Router {
     fn check_truncate(&mut self, record: &SinkRecord, source: &[&str]) -> Result<()> {
         let topic = &record.topic;
         let table = self.claims.table(&self.options.naming, topic, source)?;
-        let reason = match self.claims.other_topic(&table, &topic.name) {
+        let reason = match self.claims.sharing(&table, &topic.name) {
             _ if topic.partitions > 1 => format!(
                 "the topic has {} partitions, and a truncate has no order against the other ones",
                 topic.partitions
             ),
-            Some(other) => format!("the table also holds the rows of topic {other}"),
+            Some(sharing) => sharing,
             None => return Ok(()),
         };
         Err(Error::Fatal(format!(

@@ -13,6 +13,7 @@ use lockgate_connector::{Error, Outcome, Result, SinkBatch, SinkOffsets, SinkRec
 
 use super::cells::{Cells, TextArray};
 use super::fold::{self, Order, Step};
+use super::naming::Claims;
 use super::offsets::OffsetStore;
 use super::options::{InsertMode, SinkOptions};
 use super::refusal::{Cause, Refusal};
@@ -60,8 +61,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub async fn new(session: Session, options: Arc<SinkOptions>, store: OffsetStore) -> Result<Self> {
-        let (router, watch) = (Router::new(options.clone(), store.offsets()), ChangeWatch::new(&session).await?);
+    pub async fn new(session: Session, options: Arc<SinkOptions>, store: OffsetStore, claims: Claims) -> Result<Self> {
+        let (router, watch) = (Router::new(options.clone(), claims), ChangeWatch::new(&session).await?);
         Ok(Self { session, options, store, router, watch })
     }
 
@@ -153,7 +154,10 @@ impl Writer {
             outcome = self.attempt(actions, records, &offsets, Order::Source).await;
         }
         match outcome {
-            Ok(()) => self.store.committed(offsets),
+            Ok(()) => {
+                self.store.committed(offsets);
+                self.router.claims.saved();
+            }
             Err(Failure::Refused(..) | Failure::Stop(Error::Fatal(_))) => self.check_tables(actions).await?,
             Err(_) => {}
         }
@@ -175,7 +179,7 @@ impl Writer {
             .map_err(|(position, misfit)| Failure::Refused(Some(position), Cause::Misfit(misfit)))?;
         let mut requests: Vec<BoxFuture<Result<(), Failure>>> = vec![
             async { Ok(self.session.batch_execute(BEGIN).await.map_err(classify)?) }.boxed(),
-            async { Ok(self.store.stage(&self.session, offsets).await?) }.boxed(),
+            async { Ok(self.store.stage(&self.session, offsets, self.router.claims.unsaved()).await?) }.boxed(),
         ];
         for step in &steps {
             let statement = step.plan.statement(&self.session, step.verb).await?;

@@ -1,6 +1,6 @@
 //! Values arrive as they left, whatever the source's modes and whoever made the table.
 
-use lockgate_tests::{LogKind, same_rows};
+use lockgate_tests::{LogKind, amend, same_rows};
 use serde_json::{Value, json};
 
 use super::Pipeline;
@@ -110,7 +110,7 @@ async fn the_string_modes_and_json_come_back_too() {
         ("numeric", &["NaN", "Infinity", "-Infinity", "1.500"]),
         ("interval", &["1 year -2 mons 3 days -04:05:06.78", "infinity"]),
     ];
-    let source = lockgate_tests::amend(modes, converters.clone());
+    let source = amend(modes, converters.clone());
     reach_columns_of_their_own_type("primary key", source, converters, more).await;
 }
 
