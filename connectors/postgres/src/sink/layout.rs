@@ -12,6 +12,7 @@ pub struct Envelope {
     pub after: usize,
     pub op: usize,
     source: Option<usize>,
+    sequence: Option<usize>,
     /// Where `source` keeps the fields that name the table.
     source_fields: Vec<usize>,
 }
@@ -22,8 +23,9 @@ impl Envelope {
         let is_envelope = schema.name.as_deref().is_some_and(|name| name.ends_with(".Envelope"));
         let wanted = &options.naming.source_fields;
         let source = schema.field_index("source").filter(|_| is_envelope);
+        let in_source = |name: &str| schema.fields()[source?].schema.field_index(name);
         let source_field = |name: &String| {
-            source.and_then(|source| schema.fields()[source].schema.field_index(name)).ok_or_else(|| {
+            in_source(name).ok_or_else(|| {
                 Error::Fatal(format!(
                     "collection.name.format uses ${{source.{name}}}, but the record is no envelope with such a field"
                 ))
@@ -32,11 +34,20 @@ impl Envelope {
         let source_fields = wanted.iter().map(source_field).collect::<Result<_>>()?;
         match (is_envelope, schema.field_index("after"), schema.field_index("op")) {
             (false, ..) => Ok(None),
-            (true, Some(after), Some(op)) => {
-                Ok(Some(Self { before: schema.field_index("before"), after, op, source, source_fields }))
-            }
+            (true, Some(after), Some(op)) => Ok(Some(Self {
+                before: schema.field_index("before"),
+                after,
+                op,
+                source,
+                sequence: in_source("sequence"),
+                source_fields,
+            })),
             _ => Err(Error::Fatal("the value is named as an envelope, but lacks `after` or `op`".to_owned())),
         }
+    }
+
+    pub fn sequence<'a>(&self, envelope: &'a Value) -> Option<&'a str> {
+        field(field(envelope, self.source?), self.sequence?).as_str()
     }
 
     pub fn source_values<'a>(&self, envelope: &'a Value) -> Result<Vec<&'a str>> {

@@ -1,13 +1,18 @@
-//! Orders a batch for foreign keys. The source's order across topics is unknown, so rows are written
-//! parents first and deleted children first. Each topic keeps its own order, so any start of the
-//! result is still a start of each partition, and can be committed with its offsets.
+//! Orders a batch for foreign keys. Topics have no order among each other, so it is taken from the
+//! source's position where records have one. Otherwise, as in a snapshot, rows are written parents
+//! first and deleted children first. Each partition keeps its own order, so any start of the result
+//! is still a start of each partition, and can be committed with its offsets.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 use lockgate_connector::SinkRecord;
 
+use super::layout::{self, Envelope};
 use super::route::{Action, Op};
 use super::table::Table;
+
+/// On a contract's records: a `Position` in hexadecimal.
+const POSITION_HEADER: &str = "lockgate.position";
 
 /// The distinct table definitions that the actions rely on.
 pub fn tables(actions: &[Action]) -> Vec<&Table> {
@@ -34,32 +39,55 @@ fn ranks(tables: &[&Table]) -> HashMap<u32, usize> {
     ranks
 }
 
-pub fn arrange(actions: Vec<Action>, records: &[SinkRecord]) -> Vec<Action> {
+/// A record's commit and its change within that, as far as they order one source's records.
+pub type SourcePosition = (u64, u64);
+
+pub fn source_position(record: &SinkRecord, envelope: Option<&Envelope>) -> Option<SourcePosition> {
+    let Some(envelope) = envelope else {
+        let digits = str::from_utf8(layout::header(record, POSITION_HEADER)?).ok()?;
+        let part = |index: usize| u64::from_str_radix(digits.get(16 * index..16 * (index + 1))?, 16).ok();
+        return part(1).zip(part(2));
+    };
+    let [commit_before, change]: [Option<&str>; 2] =
+        serde_json::from_str(envelope.sequence(layout::value_of(record))?).ok()?;
+    Some((commit_before.map_or(Some(0), |commit| commit.parse().ok())?, change?.parse().ok()?))
+}
+
+/// How far the ordering has got in one partition.
+#[derive(Default)]
+struct Lane {
+    rank: usize,
+    position: SourcePosition,
+    /// Counts the turns between writing (even) and removing (odd) at this position.
+    turn: usize,
+}
+
+pub fn arrange(mut actions: Vec<Action>, records: &[SinkRecord]) -> Vec<Action> {
     let tables = tables(&actions);
     if tables.iter().all(|table| table.parents.is_empty()) {
         return actions;
     }
     let ranks = ranks(&tables);
-    let mut arranged = Vec::with_capacity(actions.len());
-    let mut by_topic: HashMap<&str, VecDeque<Action>> = HashMap::new();
-    for mut action in actions {
+    let partition = |action: &Action| (&*records[action.record].topic.name, records[action.record].partition);
+    let mut lanes: HashMap<_, Lane> = HashMap::new();
+    for action in &mut actions {
         action.rank = action.change.as_ref().map_or(0, |(_, plan)| ranks[&plan.table.oid]);
-        by_topic.entry(&records[action.record].topic.name).or_default().push_back(action);
+        let lane = lanes.entry(partition(action)).or_default();
+        lane.rank = lane.rank.max(action.rank);
     }
-    let mut queues: Vec<_> = by_topic.into_values().collect();
-    queues.sort_by_cached_key(|queue| (queue.iter().map(|action| action.rank).max(), queue[0].record));
-    let removes = |action: &Action| {
-        action.change.as_ref().map(|(op, _)| matches!(op, Op::Delete | Op::RemoveEqual | Op::Truncate))
-    };
-    let mut take = |queue: &mut VecDeque<Action>, removals: bool| {
-        while let Some(action) = queue.pop_front_if(|action| removes(action) != Some(!removals)) {
-            arranged.push(action);
+    let place = |action: Action| {
+        let lane = lanes.get_mut(&partition(&action)).expect("each partition has a lane");
+        if let Some(position) = action.position.filter(|position| *position > lane.position) {
+            (lane.position, lane.turn) = (position, 0);
         }
+        if let Some((op, _)) = &action.change {
+            let removes = matches!(op, Op::Delete | Op::RemoveEqual | Op::Truncate);
+            lane.turn += usize::from(removes != (lane.turn % 2 == 1));
+        }
+        let rank = if lane.turn % 2 == 1 { usize::MAX - lane.rank } else { lane.rank };
+        ((lane.position, lane.turn, rank), action)
     };
-    while !queues.is_empty() {
-        queues.iter_mut().for_each(|queue| take(queue, false));
-        queues.iter_mut().rev().for_each(|queue| take(queue, true));
-        queues.retain(|queue| !queue.is_empty());
-    }
-    arranged
+    let mut placed: Vec<_> = actions.into_iter().map(place).collect();
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, action)| action).collect()
 }

@@ -11,6 +11,7 @@ use super::evolution::Evolution;
 use super::layout::{self, Envelope};
 use super::naming::Claims;
 use super::options::{InsertMode, KeyMode, SinkOptions};
+use super::order::{self, SourcePosition};
 use super::plan::Plan;
 use crate::envelope::OLD_KEY_HEADER;
 
@@ -39,6 +40,8 @@ pub struct Action {
     pub change: Option<(Op, Arc<Plan>)>,
     /// A table has a higher rank than those that it refers to.
     pub rank: usize,
+    /// Read only where foreign keys make it matter.
+    pub position: Option<SourcePosition>,
 }
 
 /// Which parts of a record a plan reads.
@@ -143,23 +146,37 @@ impl Router {
         }
         let mut actions = Vec::with_capacity(pending.len());
         for &record in pending {
-            match self.change(client, &records[record]).await {
-                Ok(change) => actions.push(Action { record, change, rank: 0 }),
+            match self.action(client, records, record).await {
+                Ok(action) => actions.push(action),
                 Err(error) => return (actions, Some((record, error))),
             }
         }
         (actions, None)
     }
 
-    async fn change(&mut self, client: &Client, record: &SinkRecord) -> Result<Option<(Op, Arc<Plan>)>> {
+    async fn action(&mut self, client: &Client, records: &[SinkRecord], index: usize) -> Result<Action> {
+        let record = &records[index];
         let envelope = self.envelope(record)?;
-        let Some(op) = op(&self.options, record, envelope.as_deref())? else { return Ok(None) };
+        let change = self.change(client, record, envelope.as_deref()).await?;
+        let is_linked =
+            change.as_ref().is_some_and(|(_, plan)| plan.table.is_referenced || !plan.table.parents.is_empty());
+        let position = is_linked.then(|| order::source_position(record, envelope.as_deref())).flatten();
+        Ok(Action { record: index, change, rank: 0, position })
+    }
+
+    async fn change(
+        &mut self,
+        client: &Client,
+        record: &SinkRecord,
+        envelope: Option<&Envelope>,
+    ) -> Result<Option<(Op, Arc<Plan>)>> {
+        let Some(op) = op(&self.options, record, envelope)? else { return Ok(None) };
         let reads = match op {
             Op::Delete | Op::MoveKey(_) => Reads::Keys,
             Op::Truncate => Reads::Nothing,
             Op::Write { .. } | Op::RemoveEqual | Op::ReplaceEqual => Reads::Rows,
         };
-        let source = match &envelope {
+        let source = match envelope {
             Some(envelope) => envelope.source_values(layout::value_of(record))?,
             None => Vec::new(),
         };
@@ -181,7 +198,7 @@ impl Router {
         let plan = match self.plans.get(&shape) {
             Some(plan) => plan.clone(),
             None => {
-                let plan = Box::pin(self.plan(client, record, envelope.as_deref(), reads, &source)).await?;
+                let plan = Box::pin(self.plan(client, record, envelope, reads, &source)).await?;
                 match plan {
                     Some(_) => self.forget_missing_tables(),
                     None => self.knows_missing_tables = true,

@@ -169,7 +169,7 @@ pub fn key_list(plan: &Plan) -> String {
     join(plan.key_columns(), ", ", |(_, column)| column.quoted.clone())
 }
 
-const PAIRED: &str = "t.tableoid = s.part AND t.ctid = s.tid";
+const PAIRED: &str = "s.is_given AND t.tableoid = s.part AND t.ctid = s.tid";
 
 /// Pairs the nth given row of each value with the nth stored one, in one pass over the table. Rows
 /// are compared as text, which every type has. A full join is never planned as a nested loop.
@@ -192,7 +192,7 @@ fn pairs(plan: &Plan, rows: &str) -> String {
         }
     };
     format!(
-        "WITH given AS MATERIALIZED (SELECT *, {given_image} AS image FROM {rows} s), \
+        "WITH given AS MATERIALIZED (SELECT *, {given_image} AS image, true AS is_given FROM {rows} s), \
          found AS (SELECT * FROM (SELECT t.tableoid AS part, t.ctid AS tid, {stored_image} AS image \
                    FROM {} t {narrowing}) candidates WHERE image IN (SELECT image FROM given)), \
          pairs AS MATERIALIZED (\

@@ -131,7 +131,7 @@ async fn a_user_who_may_not_create_the_offsets_table_is_given_the_statement() {
 async fn several_sinks_start_at_once() {
     let p = Pipeline::capturing(ITEMS).await;
     let sinks = (0..6).map(|n| json!({"name": format!("sink{n}"), "config": p.sink_config(&["items"], json!({}))}));
-    p.worker.post("/apply", json!({"connectors": sinks.collect::<Vec<_>>()})).await.success();
+    p.worker.post("/apply", json!({"contracts": [], "connectors": sinks.collect::<Vec<_>>()})).await.success();
     p.shows("select count(*) from lockgate_offsets where offsets <> '{}'", &["6"]).await;
     p.ends_equal("items").await;
 }

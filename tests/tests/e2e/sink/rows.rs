@@ -121,7 +121,7 @@ async fn truncates_follow_deletes_and_need_a_topic_of_one_partition() {
 
     let partitioned =
         json!({"topic.creation.default.partitions": "3", "topic.creation.default.replication.factor": "1"});
-    let p = Pipeline::capturing_with(LogKind::Embedded, setup, partitioned).await;
+    let p = Pipeline::capturing_with(LogKind::Kafka, setup, partitioned).await;
     p.sink(&["items"], json!({})).await;
     p.ends_equal("items").await;
     p.write("truncate items").await;
@@ -165,7 +165,7 @@ async fn a_contract_needs_only_the_connection() {
     shop.execute(
         "create table customers (id int primary key, name text, tags text[], joined timestamptz, credit numeric(8,2));
          insert into customers values (1, 'anna', '{a,b}', '2024-01-02 03:04:05.678901+00', 1.5),
-                                      (2, '__debezium_unavailable_value', '{}', 'infinity', 0), (3, 'gone', '{}', now(), 0)",
+                                      (2, '__debezium_unavailable_value', '{}', '1969-01-01 00:00+00', 0), (3, 'gone', '{}', now(), 0)",
     )
     .await;
     let mut fields = vec![
@@ -189,7 +189,7 @@ async fn a_contract_needs_only_the_connection() {
     worker.put_contract(contract(&fields)).await.success();
     let rows = [
         r#"1|anna|["a", "b"]|2024-01-02 03:04:05.678901|1.50|jsonb"#,
-        "2|__debezium_unavailable_value|[]|infinity|0.00|jsonb",
+        "2|__debezium_unavailable_value|[]|1969-01-01 00:00:00|0.00|jsonb",
     ];
     let query =
         "select id, name, tags, joined at time zone 'UTC', credit, pg_typeof(tags) from customers_v2 order by id";

@@ -16,6 +16,9 @@ async fn a_table_is_created_and_then_follows_its_source() {
     .await;
     p.sink(&["items"], json!({})).await;
     p.shows(SHAPE, &["name|text|t|f", "id|integer|t|f", "price|numeric(5,2)|f|f", "old|integer|t|f"]).await;
+    // The registry takes a decimal's new scale for a breaking change.
+    let subject = format!("/config/{}-value", p.shop.topic("items"));
+    p.worker.put(&subject, json!({"compatibility": "NONE"})).await.success();
     p.write(
         "insert into items values ('before', 2, 2, 7);
          alter table items alter id type bigint, alter price type numeric(12,4), alter name drop not null, drop old,
