@@ -60,11 +60,12 @@ async fn bad_records_become_dead_letters_and_the_rest_is_written(log: LogKind) {
 
     let letters = p.worker.wait_for_records(&format!("{}.dead-letters", p.sink), columns.len()).await;
     assert_eq!(letters.len(), columns.len());
+    let originals = p.worker.tail(&p.shop.topic("items")).await;
     for (at, (letter, (name, _, _, cause))) in letters.iter().zip(columns).enumerate() {
         let header = |name: &str| letter["headers"][format!("__connect.errors.{name}")].as_str().unwrap();
         assert_eq!(letter["key"], json!({"id": at * 100}));
         assert_eq!((header("topic"), header("stage")), (&*p.shop.topic("items"), "TASK_PUT"));
-        assert_eq!(header("offset"), (at * 100).to_string());
+        assert_eq!(header("offset"), originals[at * 100]["offset"].to_string());
         let message = header("exception.message");
         assert!(message.contains(cause) && message.contains(&format!("id={}", at * 100)), "{message}");
         assert!(name == "mood" || message.contains(name), "{message}");
