@@ -16,7 +16,6 @@ use super::settings::Properties;
 use crate::{Offsets, TopicSpec, Watermarks};
 
 pub(super) const REQUEST_WAIT: Duration = Duration::from_secs(20);
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// At start, a broker that refuses us gets this long to change its mind, and a silent one longer.
 const REFUSED_WAIT: Duration = Duration::from_secs(3);
@@ -32,17 +31,24 @@ pub(super) enum End {
 }
 
 pub(super) struct Admin {
-    client: Client,
+    pub client: Client,
 }
 
 impl Admin {
-    /// Also returns the cluster's id.
-    pub fn connect(properties: Properties) -> Outcome<(Self, String)> {
-        let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties)?;
+    /// The client is a consumer with a group, which it never joins: librdkafka 2.16 follows a null
+    /// pointer when a request for a group's offsets meets `NOT_COORDINATOR` on any other client.
+    pub fn new(mut properties: Properties, group_id: &str) -> Outcome<Self> {
+        properties.insert("group.id", group_id.to_owned());
+        Ok(Self { client: Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties)? })
+    }
+
+    /// Waits for the first answer from a broker.
+    pub fn cluster_id(&self) -> Outcome<String> {
+        let client = &self.client;
         let (started, mut refusal) = (Instant::now(), None);
         loop {
             if let Some(id) = client.cluster_id(Duration::from_millis(250)) {
-                return Ok((Self { client }, id));
+                return Ok(id);
             }
             client.serve_events()?;
             refusal = client.take_trouble().or(refusal);
@@ -50,19 +56,6 @@ impl Admin {
                 Some(refusal) if refusal.is_permanent() || started.elapsed() > REFUSED_WAIT => return Err(refusal),
                 _ if started.elapsed() > SILENT_WAIT => return Err(Failure::new(Code::OperationTimedOut, "no answer")),
                 _ => {}
-            }
-        }
-    }
-
-    /// Repeats `attempt` while leaders and coordinators are being chosen, or news is on its way.
-    pub fn patiently<T>(&self, mut attempt: impl FnMut() -> Outcome<T>) -> Outcome<T> {
-        let started = Instant::now();
-        loop {
-            match attempt().map_err(|failure| self.client.explain(failure)) {
-                Err(failure) if !failure.is_permanent() && started.elapsed() < REQUEST_WAIT => {
-                    std::thread::sleep(RETRY_PAUSE);
-                }
-                outcome => return self.client.serve_events().and(outcome),
             }
         }
     }

@@ -128,7 +128,7 @@ fn defaults(role: Role) -> Properties {
         ("socket.keepalive.enable", "true"),
     ];
     let own: &[_] = match role {
-        Role::Admin => &[],
+        Role::Admin => &[("enable.auto.commit", "false")],
         Role::Producer => &[
             ("partitioner", "murmur2_random"),
             ("compression.type", "lz4"),
