@@ -4,6 +4,7 @@ mod capture;
 mod cli;
 mod contracts;
 mod crashes;
+mod demo;
 mod harness;
 mod log;
 mod registry;
