@@ -124,7 +124,7 @@ impl Evolution<'_> {
     fn creation(&self, place: &Place) -> String {
         let definition = |input: &Input| {
             let required = if input.field.schema.optional { "" } else { " NOT NULL" };
-            format!("{} {}{required}", self.name(input), self.new_type(input))
+            self.definition(input) + required
         };
         let mut parts: Vec<_> = self.inputs.iter().map(definition).collect();
         let mut key: Vec<_> = self.inputs.iter().filter(|input| input.key_position.is_some()).collect();
@@ -140,18 +140,17 @@ impl Evolution<'_> {
         format!("{}CREATE TABLE IF NOT EXISTS {} ({})", schema.unwrap_or_default(), place.name, parts.join(", "))
     }
 
-    /// The rows already there get the field's default, as they did in the source, which sends no
-    /// change for them. Later rows bring their own values.
     fn addition(&self, table: &Table, input: &Input) -> String {
-        let (table, name, ty) = (&table.name, self.name(input), self.new_type(input));
-        let add = format!("ALTER TABLE {table} ADD COLUMN IF NOT EXISTS {name} {ty}");
-        match self.default_text(input, &ty) {
-            Some(text) => {
-                let default = quote_literal(&text);
-                format!("{add} DEFAULT {default}; ALTER TABLE {table} ALTER COLUMN {name} DROP DEFAULT")
-            }
-            None => add,
-        }
+        format!("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {}", table.name, self.definition(input))
+    }
+
+    /// The default is for rows from before the field existed, whether stored or still to come: the
+    /// source gave it to them without sending a change.
+    fn definition(&self, input: &Input) -> String {
+        let ty = self.new_type(input);
+        let default = self.default_text(input, &ty).filter(|_| input.key_position.is_none());
+        let default = default.map(|text| format!(" DEFAULT {}", quote_literal(&text))).unwrap_or_default();
+        format!("{} {ty}{default}", self.name(input))
     }
 
     fn default_text(&self, input: &Input, column_type: &str) -> Option<String> {

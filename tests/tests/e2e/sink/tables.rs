@@ -32,8 +32,8 @@ async fn a_table_is_created_and_then_follows_its_source() {
         "id|bigint|t|f",
         "price|numeric(12,4)|f|f",
         "old|integer|f|f",
-        "status|text|f|f",
-        "stock|integer|f|f",
+        "status|text|f|t",
+        "stock|integer|f|t",
     ];
     assert_eq!(p.copy.lines(SHAPE).await, shape);
 }

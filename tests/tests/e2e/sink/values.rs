@@ -82,6 +82,23 @@ async fn a_table_that_the_sink_creates_holds_every_type() {
     p.ends_equal("things").await;
 }
 
+#[tokio::test]
+async fn a_default_of_any_type_fills_the_rows_from_before_its_column() {
+    let p = Pipeline::capturing(&format!(
+        "{TYPES}; create table things (id int primary key); insert into things values (1)"
+    ))
+    .await;
+    p.sink(&["things"], json!({})).await;
+    p.ends_equal("things").await;
+    // An envelope has no default for a struct, which is what these types become.
+    let columns = COLUMNS.iter().enumerate().filter(|(_, (ty, _))| !["numeric", "numeric[]", "point"].contains(ty));
+    let additions: Vec<_> = columns
+        .map(|(at, (ty, values))| format!("add c{at} {ty} default '{}'", values[0].replace('\'', "''")))
+        .collect();
+    p.write(&format!("alter table things {}; insert into things values (2)", additions.join(", "))).await;
+    p.ends_equal("things").await;
+}
+
 async fn reach_columns_of_their_own_type(key: &str, source: Value, sink: Value, more: &[(&str, &[&str])]) {
     let (table, rows) = things(&[COLUMNS, NATIVE_COLUMNS, more].concat(), key);
     let setup = format!("{TYPES}; {table}; alter table things replica identity full; {rows}");
