@@ -172,7 +172,8 @@ pub fn key_list(plan: &Plan) -> String {
 const PAIRED: &str = "s.is_given AND t.tableoid = s.part AND t.ctid = s.tid";
 
 /// Pairs the nth given row of each value with the nth stored one, in one pass over the table. Rows
-/// are compared as text, which every type has. A full join is never planned as a nested loop.
+/// are compared as text, which every type has. A full join and an `IN` under `IS TRUE` are hashed
+/// however few rows the planner expects, where a plain join might become a nested loop.
 fn pairs(plan: &Plan, rows: &str) -> String {
     let image = |value: &dyn Fn(usize, &Column) -> String| {
         let part = |(slot, column): (usize, &Column)| match column.kind {
@@ -194,7 +195,7 @@ fn pairs(plan: &Plan, rows: &str) -> String {
     format!(
         "WITH given AS MATERIALIZED (SELECT *, {given_image} AS image, true AS is_given FROM {rows} s), \
          found AS (SELECT * FROM (SELECT t.tableoid AS part, t.ctid AS tid, {stored_image} AS image \
-                   FROM {} t {narrowing}) candidates WHERE image IN (SELECT image FROM given)), \
+                   FROM {} t {narrowing}) candidates WHERE (image IN (SELECT image FROM given)) IS TRUE), \
          pairs AS MATERIALIZED (\
             SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY image) AS nth FROM given) wanted \
             FULL JOIN (SELECT *, row_number() OVER (PARTITION BY image) AS nth FROM found) held USING (image, nth))",

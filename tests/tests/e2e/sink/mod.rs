@@ -55,6 +55,10 @@ impl Pipeline {
         amend(self.copy.sink_config(json!({"topics": topics.join(",")})), options)
     }
 
+    fn url_with(&self, parameters: &str) -> String {
+        format!("{}?{parameters}", self.copy.bare_sink_config(json!({}))["connection.url"].as_str().unwrap())
+    }
+
     /// Creates or changes the sink.
     async fn sink(&self, tables: &[&str], options: Value) {
         self.worker.put_connector(&self.sink, self.sink_config(tables, options)).await.success();

@@ -116,8 +116,7 @@ async fn a_user_who_may_not_create_the_offsets_table_is_given_the_statement() {
              create table items (id int primary key); grant select, insert, update, delete on items to {user}"
         ))
         .await;
-    let url = p.sink_config(&[], json!({}))["connection.url"].as_str().unwrap().to_owned();
-    let url = format!("{url}?user={user}&password={PASSWORD}");
+    let url = p.url_with(&format!("user={user}&password={PASSWORD}"));
     let options = json!({"connection.url": url, "connection.username": null, "connection.password": null});
     let refusal = p.worker.put_connector(&p.sink, p.sink_config(&["items"], options.clone())).await.refusal(400);
     p.copy.execute(advised(&refusal)).await;

@@ -109,6 +109,21 @@ async fn foreign_keys_hold_and_nothing_cascades_that_did_not_in_the_source() {
 }
 
 #[tokio::test]
+async fn a_child_without_its_parent_is_refused_unless_the_url_turns_the_checks_off() {
+    let tables =
+        "create table users (id int primary key); create table orders (id int primary key, owner int references users)";
+    let p = Pipeline::capturing(&format!("{tables}; insert into users values (1); insert into orders values (10, 1)"))
+        .await;
+    p.copy.execute(tables).await;
+    p.sink(&["orders"], json!({})).await;
+    let option = "options=-c%20session_replication_role=replica";
+    p.fails_with(&["id=10", "foreign key", option]).await;
+    p.sink(&["orders"], json!({"connection.url": p.url_with(option)})).await;
+    p.worker.wait_for_task(&p.sink, "RUNNING").await;
+    p.ends_equal("orders").await;
+}
+
+#[tokio::test]
 async fn truncates_follow_deletes_and_need_a_topic_of_one_partition() {
     let setup = "create table items (id int primary key); insert into items values (1), (2)";
     let p = Pipeline::capturing(setup).await;
@@ -118,6 +133,13 @@ async fn truncates_follow_deletes_and_need_a_topic_of_one_partition() {
     p.worker.create("keeping", p.sink_config(&["items"], keeping)).await;
     p.ends_equal("items").await;
     p.shows("select id from kept order by id", &["1", "2", "3", "4"]).await;
+    p.worker.create("shared", p.sink_config(&["marks"], json!({"collection.name.format": "shared"}))).await;
+    p.shows("select count(*) from shared", &["3"]).await;
+    p.worker
+        .put_connector("shared", p.sink_config(&["items"], json!({"collection.name.format": "shared"})))
+        .await
+        .success();
+    assert!(p.worker.wait_for_failure("shared").await.contains("also holds the rows of topic"));
 
     let partitioned =
         json!({"topic.creation.default.partitions": "3", "topic.creation.default.replication.factor": "1"});

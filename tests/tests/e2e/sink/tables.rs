@@ -119,7 +119,7 @@ async fn names_stay_names_and_are_never_merged() {
     )
     .await;
     p.copy.execute("create schema mine").await;
-    let url = p.sink_config(&[], json!({}))["connection.url"].as_str().unwrap().to_owned() + "?currentSchema=mine";
+    let url = p.url_with("currentSchema=mine");
     p.sink(&["Order"], json!({"connection.url": url, "collection.name.format": null})).await;
     let folded = format!("select id, \"select\" from mine.{}_public_order", p.shop.name());
     p.shows(&folded, &["1|x"]).await;
