@@ -218,7 +218,7 @@ impl CommitThread {
             on_durable: Vec::new(),
         });
         if !parcel.records.is_empty() {
-            self.writer.append(&parcel.records).for_task()?;
+            self.monitor.while_writing(|| self.writer.append(&parcel.records))?;
         }
         open.bytes += parcel.records.data.len();
         open.records += parcel.records.len() as u64;
@@ -235,7 +235,8 @@ impl CommitThread {
         let Some(open) = self.open.take() else { return Ok(()) };
         let offset = self.offset_key.as_deref().filter(|_| open.moves_offset).map(|key| (key, self.offset.to_text()));
         if open.records > 0 || offset.is_some() {
-            self.writer.commit(offset.as_ref().map(|(key, text)| (*key, Some(text.as_str())))).for_task()?;
+            let offset = offset.as_ref().map(|(key, text)| (*key, Some(text.as_str())));
+            self.monitor.while_writing(|| self.writer.commit(offset))?;
             self.monitor.set_waiting(None);
         }
         // Only a source stores offsets here; a sink counts what it delivers.

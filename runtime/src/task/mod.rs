@@ -31,6 +31,7 @@ use crate::config::{Configured, Job};
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 const BACKLOG_REFRESH: Duration = Duration::from_secs(5);
+const LOG_STALL: Duration = Duration::from_secs(3);
 /// How long a stopping task may take to commit what it has.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
@@ -69,6 +70,9 @@ pub struct Condition {
     pub trace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<String>,
+    /// When a call to the log began that has not returned. A Kafka client retries for long before it fails.
+    #[serde(skip)]
+    writing_since: Option<Instant>,
     /// What piles up upstream since it stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     backlog: Option<String>,
@@ -88,8 +92,12 @@ pub struct Report {
 
 impl Monitor {
     pub fn report(&self) -> Report {
+        let mut condition = self.condition().clone();
+        if let Some(stall) = condition.writing_since.map(|since| since.elapsed()).filter(|stall| *stall >= LOG_STALL) {
+            condition.waiting = Some(format!("the log has not answered for {} seconds", stall.as_secs()));
+        }
         Report {
-            condition: self.condition().clone(),
+            condition,
             records: self.records.load(Ordering::Relaxed),
             dead_letters: self.dead_letters.load(Ordering::Relaxed),
             updates_left_out: self.updates_left_out.load(Ordering::Relaxed),
@@ -102,6 +110,13 @@ impl Monitor {
 
     fn set_waiting(&self, reason: Option<String>) {
         self.condition().waiting = reason;
+    }
+
+    fn while_writing<T>(&self, write: impl FnOnce() -> lockgate_log::Result<T>) -> Result<T> {
+        self.condition().writing_since = Some(Instant::now());
+        let written = write();
+        self.condition().writing_since = None;
+        written.for_task()
     }
 
     pub fn fail(&self, cause: String) {
