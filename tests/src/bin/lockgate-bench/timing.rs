@@ -1,0 +1,103 @@
+//! The clock: it runs from the first record that is written to the last that is committed, so that
+//! start-up counts for nobody.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use lockgate_tests::{Kafka, Process, Rest};
+use rdkafka::admin::AdminOptions;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
+const HEALTH_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_RUN: Duration = Duration::from_secs(1800);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Timing {
+    pub rows_per_second: f64,
+    pub cpu_us_per_row: Option<f64>,
+    pub peak_megabytes: Option<f64>,
+}
+
+impl Timing {
+    pub fn bare(rows: u64, elapsed: Duration) -> Self {
+        Self { rows_per_second: rows as f64 / elapsed.as_secs_f64(), cpu_us_per_row: None, peak_megabytes: None }
+    }
+}
+
+impl fmt::Display for Timing {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:.0} rows/s", self.rows_per_second)?;
+        self.cpu_us_per_row
+            .zip(self.peak_megabytes)
+            .map_or(Ok(()), |(cpu, peak)| write!(out, ", {cpu:.2} µs, {peak:.0} MB"))
+    }
+}
+
+/// The worker under test.
+pub struct Subject<'a> {
+    pub rest: &'a Rest,
+    pub process: &'a Process,
+}
+
+impl Subject<'_> {
+    /// Times a run that has been started. `written` counts rows until the clock starts, and `committed` after.
+    pub async fn time(
+        &self,
+        rows: u64,
+        mut written: impl AsyncFnMut() -> u64,
+        committed: impl AsyncFnMut() -> u64,
+    ) -> Timing {
+        let first = self.wait_for(1, &mut written).await;
+        assert!(first < rows, "the run was over before the clock started; give it more --rows");
+        let (started, cpu_before) = (Instant::now(), self.process.cpu_time());
+        self.wait_for(rows, committed).await;
+        let cpu = self.process.cpu_time() - cpu_before;
+        Timing {
+            cpu_us_per_row: Some(cpu.as_secs_f64() * 1e6 / (rows - first) as f64),
+            peak_megabytes: Some(self.process.peak_memory() as f64 / 1e6),
+            ..Timing::bare(rows - first, started.elapsed())
+        }
+    }
+
+    async fn wait_for(&self, rows: u64, mut count: impl AsyncFnMut() -> u64) -> u64 {
+        let (started, mut checked) = (Instant::now(), Instant::now());
+        loop {
+            let counted = count().await;
+            if counted >= rows {
+                return counted;
+            }
+            if checked.elapsed() > HEALTH_INTERVAL {
+                assert!(started.elapsed() < LONGEST_RUN, "stuck at {counted} of {rows} rows");
+                self.rest.assert_no_task_failed().await;
+                checked = Instant::now();
+            }
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+        }
+    }
+
+    /// Times a run into one-partition topics, then counts their records as a `read_committed` consumer.
+    pub async fn time_topics(&self, kafka: &Kafka, topics: &[String], rows: u64) -> Timing {
+        let end = |isolation| {
+            let consumer: BaseConsumer =
+                kafka.client_config().set("isolation.level", isolation).create().expect("a consumer");
+            // Offsets also count transaction markers: two a second, which no figure here would show.
+            async move || consumer.fetch_watermarks(&topics[0], 0, LONGEST_RUN).map_or(0, |(_, end)| end as u64)
+        };
+        let timing = self.time(rows, end("read_uncommitted"), end("read_committed")).await;
+        for topic in topics {
+            let whole = async || {
+                let count = kafka.fold_committed(topic, 0, |count, _| *count += 1).await;
+                assert!(count <= rows, "{topic} has {count} records for {rows} rows");
+                count == rows
+            };
+            lockgate_tests::eventually("one record for each row", whole).await;
+        }
+        timing
+    }
+}
+
+pub async fn delete_topics(kafka: &Kafka, topics: &[String]) {
+    let names: Vec<&str> = topics.iter().map(String::as_str).collect();
+    kafka.admin().delete_topics(&names, &AdminOptions::new()).await.expect("the broker answers");
+}
