@@ -188,7 +188,8 @@ fn delivery_outcome(report: &Event) -> Outcome {
     // SAFETY: a delivery report, whose messages and their topics live as long as it does.
     unsafe {
         let Some(message) = sys::rd_kafka_event_message_next(report.get()).as_ref() else { return report.outcome() };
-        check_with(message.err, sys::rd_kafka_message_errstr(message)).map_err(|failure| {
+        // Not `rd_kafka_message_errstr`: for a produced message, that gives the payload.
+        check_with(message.err, sys::rd_kafka_message_produce_errstr(message)).map_err(|failure| {
             let topic = text(sys::rd_kafka_topic_name(message.rkt));
             Failure::new(failure.code, format!("topic `{topic}` did not take a record: {}", failure.text))
         })

@@ -101,7 +101,8 @@ async fn a_record_that_the_broker_refuses_fails_the_commit() {
 
     let mut buffer = records(&other, "lost=1");
     push(&mut buffer, &topic, None, Some(&noise(5000, 0)));
-    assert_fatal(write(&mut *writer, &buffer, "2"), &format!("`{topic}` did not take a record"));
+    let refusal = format!("`{topic}` did not take a record: Broker: Message size too large");
+    assert_fatal(write(&mut *writer, &buffer, "2"), &refusal);
     drop(writer);
     assert_eq!(source_offset(log).await.as_deref(), Some("1"));
     assert_eq!(read_all(log, &other).await, []);
