@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::read_typed::Reader;
 use super::{read_untyped, schema};
 use crate::error::{Fault, clip_to, fault};
-use crate::{Datum, Schema, ValueError};
+use crate::{Datum, Schema, Value, ValueError};
 
 /// Reads what Kafka's `JsonConverter` does, except that a null never becomes a default and a number
 /// is never rounded to fit. Text without escapes shares the message's buffer.
@@ -106,6 +106,12 @@ impl Known {
     fn read(&self, message: &ByteString, payload: &str) -> Result<Datum, Fault> {
         Ok(Datum { value: self.reader.read(message, payload)?, schema: Some(self.schema.clone()) })
     }
+}
+
+/// Reads one value that was written without its schema.
+pub fn read_payload(schema: &Schema, payload: &str) -> Result<Value, ValueError> {
+    let message = ByteString::from(payload);
+    Reader::new(schema).read(&message, &message).map_err(|fault| *fault)
 }
 
 fn parse_envelope(message: &str) -> Result<Envelope<'_>, String> {

@@ -9,6 +9,6 @@ mod read_untyped;
 mod schema;
 pub(crate) mod text;
 
-pub use decode::Decoder;
+pub use decode::{Decoder, read_payload};
 pub use encode::{Encoder, Options};
 pub use plain::{describe_key, write_plain};

@@ -2,6 +2,7 @@
 
 mod form;
 mod frame;
+mod missing;
 mod names;
 mod options;
 mod placeholder;
@@ -15,6 +16,7 @@ use lockgate_schemas::{Change, Field, Op, Row, Schema, Table, Type, Value, json}
 
 use form::{Form, Refusal};
 use frame::Frame;
+pub(crate) use missing::missing_value;
 use options::UNKNOWN_TYPES;
 pub(crate) use options::{DEFAULT_PLACEHOLDER, ViewOptions, placeholder_bytes};
 pub(crate) use placeholder::placeholder;
@@ -48,9 +50,16 @@ pub(crate) fn view(options: &ViewOptions, topic_prefix: &str, table: &Arc<Table>
     let prefix = if options.adjusts_schema_names { names::adjust_schema(&table.topic) } else { table.topic.clone() };
     let named = |fields, suffix| Schema::new(Type::Struct(fields)).named(format!("{prefix}.{suffix}"));
     let key_fields: Vec<_> = table.key.iter().map(|index| fields[*index].clone()).collect();
+    let declare = |(index, value): &(usize, Value)| {
+        let mut value = value.clone();
+        columns[*index].form.convert(&mut value, &mut strings).ok()?;
+        missing::declare(&mut fields[*index], value)
+    };
+    let parameters = native.missing_values.iter().filter_map(declare).collect();
+    let row = Schema { parameters, ..named(fields, "Value").optional() };
     Ok(Box::new(View {
         key_schema: (!key_fields.is_empty()).then(|| Arc::new(named(key_fields, "Key"))),
-        value_schema: Arc::new(frame::schema(&prefix, named(fields, "Value").optional())),
+        value_schema: Arc::new(frame::schema(&prefix, row)),
         tombstones: options.tombstones,
         frame: Frame::new(topic_prefix, table),
         rows: Rows { table: table.clone(), columns, strings },

@@ -116,7 +116,7 @@ fn write(key: &[usize], op: Op, before: Option<Row>, after: Option<Row>) -> Resu
         old_columns: Vec::new(),
         full_old_rows: false,
         full_old_rows_statement: "ALTER TABLE docs REPLICA IDENTITY FULL".to_owned(),
-        native: Arc::new(NativeTable { columns: types }),
+        native: Arc::new(NativeTable { columns: types, missing_values: Vec::new() }),
     });
     let mut view = view(&options(&[]), "shop", &table)?;
     let mut records = Records(view.key_schema(), view.value_schema(), Vec::new());

@@ -1,7 +1,7 @@
 //! Makes a table fit its records, or says which statement would. A table only ever gets wider.
 
 use lockgate_connector::{Error, Result};
-use lockgate_schemas::Value;
+use lockgate_schemas::{Schema, Value};
 use tokio_postgres::Client;
 
 use super::column_kind::Kind;
@@ -13,6 +13,7 @@ use super::plan::find_column;
 use super::render;
 use super::table::{self, Column, Place, Table};
 use crate::connection::{classify, quote_identifier, quote_literal};
+use crate::envelope::missing_value;
 
 /// The advisory lock that sinks take for DDL, since `IF NOT EXISTS` fails in a race: "lockgate" in ASCII.
 const DDL_LOCK: i64 = 0x6c6f_636b_6761_7465;
@@ -35,6 +36,8 @@ pub struct Evolution<'a> {
     /// Whether the inputs are a whole row, and not just a key to delete by.
     pub whole_rows: bool,
     pub on_contract: bool,
+    /// The schema of `after`, if the records are envelopes.
+    pub envelope_row: Option<&'a Schema>,
 }
 
 impl Evolution<'_> {
@@ -66,6 +69,7 @@ impl Evolution<'_> {
             let names = missing.iter().map(|input| self.name(input)).collect::<Vec<_>>().join(", ");
             let additions: Vec<_> = missing.iter().map(|input| self.addition(&table, input)).collect();
             self.change(&format!("table {} has no column {names}", table.name), &additions.join("; ")).await?;
+            missing.iter().for_each(|input| self.warn_if_unfilled(&table, input));
             table = load().await?;
         }
         let widenings = if self.options.evolves && self.whole_rows { self.widenings(&table) } else { Vec::new() };
@@ -147,22 +151,40 @@ impl Evolution<'_> {
     /// The default is for rows from before the field existed, whether stored or still to come: the
     /// source gave it to them without sending a change.
     fn definition(&self, input: &Input) -> String {
-        let ty = self.new_type(input);
-        let default = self.default_text(input, &ty).filter(|_| input.key_position.is_none());
+        let default = self.older_rows_text(input).filter(|_| input.key_position.is_none());
         let default = default.map(|text| format!(" DEFAULT {}", quote_literal(&text))).unwrap_or_default();
-        format!("{} {ty}{default}", self.name(input))
+        format!("{} {}{default}", self.name(input), self.new_type(input))
     }
 
-    fn default_text(&self, input: &Input, column_type: &str) -> Option<String> {
-        let default = input.field.schema.default.as_ref().filter(|default| **default != Value::Null)?;
-        let kind = if column_type == "jsonb" { Kind::Json } else { Form::of(&input.field.schema).column_kind() };
+    /// An envelope's own default is that of new rows, and says nothing about older ones.
+    fn older_rows_text(&self, input: &Input) -> Option<String> {
+        let value = match self.envelope_row {
+            Some(row) => missing_value(row, &input.field),
+            None => input.field.schema.default.clone(),
+        };
+        let value = value.filter(|value| *value != Value::Null)?;
+        let kind =
+            if self.new_type(input) == "jsonb" { Kind::Json } else { Form::of(&input.field.schema).column_kind() };
         let mut text = Vec::new();
-        render::write(&Form::toward(&input.field.schema, &kind).ok()?, &kind, default, &mut text).ok()?;
+        render::write(&Form::toward(&input.field.schema, &kind).ok()?, &kind, &value, &mut text).ok()?;
         let text = String::from_utf8(text).ok()?;
-        // An envelope gives the epoch or the nil UUID for a default such as now(), which no row holds.
+        // A flattened envelope gives the epoch or the nil UUID for a default such as now(), which no row holds.
         let is_zero = text.trim_start_matches("1970-01-01").bytes().all(|byte| b"0-:. TZ+".contains(&byte));
-        let stands_for_function = !self.on_contract && is_zero && (kind.is_temporal() || kind == Kind::Uuid);
+        let may_be_flattened = !self.on_contract && self.envelope_row.is_none();
+        let stands_for_function = may_be_flattened && is_zero && (kind.is_temporal() || kind == Kind::Uuid);
         (!stands_for_function).then_some(text)
+    }
+
+    fn warn_if_unfilled(&self, table: &Table, input: &Input) {
+        let schema = &input.field.schema;
+        if (!schema.optional || schema.default.is_some()) && self.older_rows_text(input).is_none() {
+            tracing::warn!(
+                "the new column {} of table {} is NULL in older rows, since the records do not say what the source \
+                 gave them; if it gave them values, fill them yourself or update those rows in the source",
+                self.name(input),
+                table.name
+            );
+        }
     }
 
     fn widenings(&self, table: &Table) -> Vec<String> {

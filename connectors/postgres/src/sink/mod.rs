@@ -1,7 +1,7 @@
 //! The Postgres sink, configured as Debezium's JDBC sink is.
 //!
-//! A batch goes through these steps: `route` finds each record's table and `plan`, `order` puts
-//! tables with foreign keys in order, `fold` reduces the records to a few statements over the
+//! A batch goes through these steps: `route` finds each record's table and `plan`, `order` restores
+//! the order that constraints need, `fold` reduces the records to a few statements over the
 //! texts that `render` writes, and `writer` commits them together with the `offsets`.
 
 mod cells;

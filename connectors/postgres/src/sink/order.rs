@@ -1,7 +1,7 @@
-//! Orders a batch for foreign keys. Topics have no order among each other, so it is taken from the
-//! source's position where records have one. Otherwise, as in a snapshot, rows are written parents
-//! first and deleted children first. Each partition keeps its own order, so any start of the result
-//! is still a start of each partition, and can be committed with its offsets.
+//! Orders a batch for constraints between rows. Partitions have no order among each other, so it is
+//! taken from the source's position where records have one. Otherwise, as in a snapshot, rows are
+//! written parents first and deleted children first. Each partition keeps its own order, so any start
+//! of the result is still a start of each partition, and can be committed with its offsets.
 
 use std::collections::HashMap;
 
@@ -62,9 +62,10 @@ struct Lane {
     turn: usize,
 }
 
-pub fn arrange(mut actions: Vec<Action>, records: &[SinkRecord]) -> Vec<Action> {
+/// Without `by_position`, only foreign keys are a reason to move anything.
+pub fn arrange(mut actions: Vec<Action>, records: &[SinkRecord], by_position: bool) -> Vec<Action> {
     let tables = tables(&actions);
-    if tables.iter().all(|table| table.parents.is_empty()) {
+    if !by_position && tables.iter().all(|table| table.parents.is_empty()) {
         return actions;
     }
     let ranks = ranks(&tables);
@@ -78,7 +79,8 @@ pub fn arrange(mut actions: Vec<Action>, records: &[SinkRecord]) -> Vec<Action> 
     let place = |action: Action| {
         let lane = lanes.get_mut(&partition(&action)).expect("each partition has a lane");
         if let Some(position) = action.position.filter(|position| *position > lane.position) {
-            (lane.position, lane.turn) = (position, 0);
+            // Both halves of a key change have one position, and the delete frees its unique values.
+            (lane.position, lane.turn) = (position, 1);
         }
         if let Some((op, _)) = &action.change {
             let removes = matches!(op, Op::Delete | Op::RemoveEqual | Op::Truncate);

@@ -40,8 +40,10 @@ pub struct Action {
     pub change: Option<(Op, Arc<Plan>)>,
     /// A table has a higher rank than those that it refers to.
     pub rank: usize,
-    /// Read only where foreign keys make it matter.
+    /// Read only where the order matters.
     pub position: Option<SourcePosition>,
+    /// Why no table could take the record. It is refused when its turn comes.
+    pub refusal: Option<Box<str>>,
 }
 
 /// Which parts of a record a plan reads.
@@ -132,12 +134,13 @@ impl Router {
         }
     }
 
-    /// The actions for `pending`, up to the first record that has none, and then why it has none.
+    /// The actions for `pending`, up to the first record that stops the task, and then why it does.
     pub async fn route(
         &mut self,
         client: &Client,
         records: &[SinkRecord],
         pending: &[usize],
+        by_position: bool,
     ) -> (Vec<Action>, Option<(usize, Error)>) {
         self.forget_missing_tables();
         if self.plans.len().max(self.envelopes.len()) > MAX_PLANS {
@@ -146,22 +149,38 @@ impl Router {
         }
         let mut actions = Vec::with_capacity(pending.len());
         for &record in pending {
-            match self.action(client, records, record).await {
+            match self.action(client, records, record, by_position).await {
                 Ok(action) => actions.push(action),
+                Err(Error::Record(reason)) => {
+                    actions.push(Action {
+                        record,
+                        change: None,
+                        rank: 0,
+                        position: None,
+                        refusal: Some(reason.into()),
+                    });
+                }
                 Err(error) => return (actions, Some((record, error))),
             }
         }
         (actions, None)
     }
 
-    async fn action(&mut self, client: &Client, records: &[SinkRecord], index: usize) -> Result<Action> {
+    async fn action(
+        &mut self,
+        client: &Client,
+        records: &[SinkRecord],
+        index: usize,
+        by_position: bool,
+    ) -> Result<Action> {
         let record = &records[index];
         let envelope = self.envelope(record)?;
         let change = self.change(client, record, envelope.as_deref()).await?;
         let is_linked =
             change.as_ref().is_some_and(|(_, plan)| plan.table.is_referenced || !plan.table.parents.is_empty());
-        let position = is_linked.then(|| order::source_position(record, envelope.as_deref())).flatten();
-        Ok(Action { record: index, change, rank: 0, position })
+        let position =
+            (by_position || is_linked).then(|| order::source_position(record, envelope.as_deref())).flatten();
+        Ok(Action { record: index, change, rank: 0, position, refusal: None })
     }
 
     async fn change(
@@ -242,11 +261,10 @@ impl Router {
     ) -> Result<Option<Arc<Plan>>> {
         let options = &*self.options;
         let name = self.claims.table(&options.naming, &record.topic, source)?;
-        let inputs = match (reads, schema_of(&record.value)) {
-            (Reads::Rows, Some(value)) => {
-                let row = envelope.map_or(&**value, |envelope| &value.fields()[envelope.after].schema);
-                layout::inputs(options, record, row.fields())?
-            }
+        let value = schema_of(&record.value);
+        let envelope_row = envelope.zip(value).map(|(envelope, value)| &value.fields()[envelope.after].schema);
+        let inputs = match (reads, value) {
+            (Reads::Rows, Some(value)) => layout::inputs(options, record, envelope_row.unwrap_or(value).fields())?,
             (Reads::Keys, _) => layout::inputs(options, record, &[])?,
             _ => Vec::new(),
         };
@@ -256,7 +274,8 @@ impl Router {
             )));
         }
         let (whole_rows, on_contract) = (reads == Reads::Rows, record.topic.contract.is_some());
-        let table = Evolution { client, options, inputs: &inputs, whole_rows, on_contract }.fit(&name).await?;
+        let table =
+            Evolution { client, options, inputs: &inputs, whole_rows, on_contract, envelope_row }.fit(&name).await?;
         let envelope = envelope.filter(|_| whole_rows).cloned();
         table.map(|table| Plan::new(table, options, envelope, inputs).map(Arc::new)).transpose()
     }

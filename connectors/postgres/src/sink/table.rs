@@ -87,6 +87,8 @@ impl Column {
 pub struct Table {
     pub oid: u32,
     pub name: TableName,
+    /// As SQL: its own rows, without those of tables that inherit from it.
+    pub rows: String,
     pub columns: Vec<Column>,
     /// The tables that its foreign keys refer to.
     pub parents: Vec<u32>,
@@ -132,7 +134,8 @@ impl Table {
                 ARRAY(SELECT confrelid FROM pg_constraint WHERE contype = 'f' AND conrelid IN (TABLE tree)), \
                 EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid IN (TABLE tree)), \
                 c.relkind IN ('r', 'p') \
-                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND tgrelid IN (TABLE tree)) \
+                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND tgrelid IN (TABLE tree)), \
+                c.relkind = 'r' \
              FROM pg_class c WHERE c.oid = $1"
         );
         let facts = client.query_opt(&facts, &[&oid]).await.map_err(classify)?;
@@ -141,6 +144,7 @@ impl Table {
         let is_referenced: bool = facts.get(2);
         Ok(Self {
             oid,
+            rows: if facts.get(4) { format!("ONLY {name}") } else { name.to_string() },
             name,
             columns: columns.iter().map(Column::read).collect(),
             fingerprint: facts.get(0),

@@ -69,28 +69,46 @@ impl Writer {
     pub async fn write(&mut self, batch: &SinkBatch) -> Result<Vec<(usize, Outcome)>> {
         let records = &*batch.records;
         let mut pending: Vec<usize> = (0..records.len()).collect();
+        // Most batches pass as they were read, so a topic's partitions are merged only once one has not.
+        let is_split = records.len() > 1 && records.iter().any(|record| record.topic.partitions > 1);
+        let mut by_position = false;
         for _ in 0..MAX_RELOADS {
-            let (mut actions, unroutable) = self.router.route(&self.session, records, &pending).await;
+            let (mut actions, unroutable) = self.router.route(&self.session, records, &pending, by_position).await;
             if let Some((_, outage @ Error::Transient(_))) = unroutable {
                 return Err(outage);
             }
             if self.options.insert_mode == InsertMode::Upsert {
                 key_change::find_moves(&mut actions, records);
             }
-            let actions = order::arrange(actions, records);
-            let end = unroutable.is_none().then_some(&batch.offsets);
-            let (committed, failure) = self.commit_start(&actions, records, end).await;
-            let (done, left) = actions.split_at(committed);
-            if failure.is_none() && unroutable.is_none() {
+            let actions = order::arrange(actions, records, by_position);
+            let writable = actions.iter().take_while(|action| action.refusal.is_none()).count();
+            let is_whole = writable == pending.len();
+            if is_split && !by_position {
+                if is_whole {
+                    match self.commit(&actions, records, &batch.offsets, Order::Folded).await {
+                        Ok(()) => return Ok(Vec::new()),
+                        Err(Failure::Stop(error)) => return Err(error),
+                        Err(Failure::Stale | Failure::Refused(..)) => {}
+                    }
+                }
+                by_position = true;
+                continue;
+            }
+            let end = is_whole.then_some(&batch.offsets);
+            let (committed, failure) = self.commit_start(&actions[..writable], records, end).await;
+            if failure.is_none() && is_whole {
                 return Ok(Vec::new());
             }
-            let mut is_done = vec![false; records.len()];
-            done.iter().for_each(|action| is_done[action.record] = true);
-            pending.retain(|record| !is_done[*record]);
+            // The rest comes back in slices, so it has to keep the order that it was arranged in.
+            let left = &actions[committed..];
+            pending.splice(..actions.len(), left.iter().map(|action| action.record));
 
             let (culprit, error) = match (failure, unroutable) {
                 (Some(Failure::Stop(error)), _) => return Err(error),
                 (Some(Failure::Refused(_, cause)), _) => (left[0].record, self.explain(&left[0], records, cause).await),
+                (None, _) if let Some(Action { record, refusal: Some(reason), .. }) = left.first() => {
+                    (*record, Error::Record(reason.to_string()))
+                }
                 (None, Some(unroutable)) => unroutable,
                 _ => {
                     self.router.forget(&order::tables(left).iter().map(|table| table.oid).collect::<Vec<_>>());
@@ -127,7 +145,11 @@ impl Writer {
                 Some(offsets) if end == actions.len() => offsets.clone(),
                 _ => offsets_after(tried, records),
             };
-            match self.commit(tried, records, offsets).await {
+            let mut outcome = self.commit(tried, records, &offsets, Order::Folded).await;
+            if tried.len() > 1 && matches!(&outcome, Err(Failure::Refused(_, cause)) if cause.depends_on_order()) {
+                outcome = self.commit(tried, records, &offsets, Order::Source).await;
+            }
+            match outcome {
                 Ok(()) if end == actions.len() => return (end, None),
                 Ok(()) if end == suspect_end => (start, end, suspect_end) = (end, actions.len(), actions.len()),
                 Ok(()) => (start, end) = (end, end + (suspect_end - end).div_ceil(2)),
@@ -147,15 +169,13 @@ impl Writer {
         &mut self,
         actions: &[Action],
         records: &[SinkRecord],
-        offsets: SinkOffsets,
+        offsets: &SinkOffsets,
+        order: Order,
     ) -> Result<(), Failure> {
-        let mut outcome = self.attempt(actions, records, &offsets, Order::Folded).await;
-        if actions.len() > 1 && matches!(&outcome, Err(Failure::Refused(_, cause)) if cause.depends_on_order()) {
-            outcome = self.attempt(actions, records, &offsets, Order::Source).await;
-        }
+        let outcome = self.attempt(actions, records, offsets, order).await;
         match outcome {
             Ok(()) => {
-                self.store.committed(offsets);
+                self.store.committed(offsets.clone());
                 self.router.claims.saved();
             }
             Err(Failure::Refused(..) | Failure::Stop(Error::Fatal(_))) => self.check_tables(actions).await?,

@@ -53,6 +53,8 @@ pub(super) struct TableInfo {
     pub columns: Vec<ColumnInfo>,
     /// The unique ones over non-null columns, the primary key first.
     pub indexes: Vec<Index>,
+    /// By column name, the text that `ADD COLUMN` gave the rows before it. A rewrite forgets it.
+    pub missing_values: HashMap<String, String>,
     pub leaves: Vec<Leaf>,
 }
 

@@ -149,7 +149,7 @@ impl Shapes {
         let keys = Keys::new(relation, table, &pairs);
         let topic = scope.topic(namespace, name);
 
-        let (mut columns, mut fields) = (Vec::new(), Vec::new());
+        let (mut columns, mut fields, mut missing_values) = (Vec::new(), Vec::new(), Vec::new());
         for (index, Pair { name, type_id, cell, old, info }) in pairs.into_iter().enumerate() {
             let ty = self.types.resolve(type_id.0, type_id.1).unwrap_or_else(PgType::unknown);
             let mut schema = ty.schema();
@@ -158,6 +158,9 @@ impl Shapes {
             let default =
                 info.filter(|info| (info.type_oid, info.typmod) == type_id).and_then(|info| info.default.as_ref());
             schema.default = default.and_then(|expression| ty.default_value(expression));
+            let missing =
+                info.filter(|info| info.type_oid == type_id.0).and_then(|info| table?.missing_values.get(&info.name));
+            missing_values.extend(missing.map(|text| (index, ty.decode(text.as_str().into()))));
             let used = keys.row.contains(&index) || scope.needs.uses_column(&topic, name);
             columns.push(Column { ty, type_id, cell, number: info.map(|info| info.number), used, old });
             fields.push(Field::new(name, schema));
@@ -178,7 +181,10 @@ impl Shapes {
             full_old_rows: relation.identity == Identity::Full,
             full_old_rows_statement: table
                 .map_or_else(|| full_identity(&sql_name(namespace, name)), full_identity_statement),
-            native: Arc::new(NativeTable { columns: columns.iter().map(|column| column.ty.clone()).collect() }),
+            native: Arc::new(NativeTable {
+                columns: columns.iter().map(|column| column.ty.clone()).collect(),
+                missing_values,
+            }),
             columns: fields,
         });
         Ok(self.remember(Shape { oid: *oid, table, columns, row_key, row_key_name, required }))

@@ -48,18 +48,26 @@ SELECT json_build_object(
         FROM pg_index i
         WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
         ORDER BY i.indisprimary DESC, i.indexrelid),
+    -- A partitioned table has none of its own, so its partitions must agree.
+    'missing_values', (
+        SELECT coalesce(json_object_agg(attname, value), '{}') FROM (
+            SELECT attname, min(array_to_string(attmissingval, '')) AS value
+            FROM pg_attribute
+            WHERE attrelid = ANY (c.oid || below.oids) AND atthasmissing AND NOT attisdropped
+            GROUP BY attname HAVING count(DISTINCT array_to_string(attmissingval, '')) = 1) agreed),
     'leaves', ARRAY(
-        WITH RECURSIVE below AS (
-            SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'p'
-            UNION ALL
-            SELECT i.inhrelid FROM below JOIN pg_inherits i ON i.inhparent = below.inhrelid)
         SELECT json_build_object(
             'oid', l.oid::int8, 'name', l.oid::regclass, 'identity', l.relreplident,
             'logged', l.relkind = 'r' AND l.relpersistence = 'p', 'file', l.relfilenode::int8)
-        FROM below JOIN pg_class l ON l.oid = below.inhrelid
-        WHERE l.relkind <> 'p'
+        FROM pg_class l
+        WHERE l.oid = ANY (below.oids) AND l.relkind <> 'p'
         ORDER BY l.oid)
 )::text
-FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (
+    WITH RECURSIVE tree AS (
+        SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'p'
+        UNION ALL
+        SELECT i.inhrelid FROM tree JOIN pg_inherits i ON i.inhparent = tree.inhrelid)
+    SELECT array_agg(inhrelid) AS oids FROM tree) below
 WHERE c.oid = ANY ($1)
 ORDER BY n.nspname, c.relname

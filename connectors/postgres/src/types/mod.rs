@@ -19,6 +19,8 @@ pub(crate) use temporal::{MICROS_PER_DAY, clock, utc_offset};
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct NativeTable {
     pub columns: Vec<PgType>,
+    /// By column: what the rows that are older than it hold, where the catalog still knows.
+    pub missing_values: Vec<(usize, Value)>,
 }
 
 /// A column's type with its modifier. A domain is its base type.

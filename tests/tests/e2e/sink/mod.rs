@@ -1,7 +1,9 @@
 //! The Postgres sink, fed by the Postgres source unless a test needs records that only others write.
 
 mod envelopes;
+mod new_columns;
 mod offsets;
+mod order;
 mod refusals;
 mod rows;
 mod tables;

@@ -21,8 +21,8 @@ async fn a_table_is_created_and_then_follows_its_source() {
     p.worker.put(&subject, json!({"compatibility": "NONE"})).await.success();
     p.write(
         "insert into items values ('before', 2, 2, 7);
-         alter table items alter id type bigint, alter price type numeric(12,4), alter name drop not null, drop old,
-            add status text not null default 'it''s new', add stock int default 5;
+         alter table items alter id type bigint, alter price type numeric(12,4), alter name drop not null, drop old;
+         alter table items add status text not null default 'it''s new', add stock int default 5;
          insert into items values (null, 5000000000, 12345678.1234, 'sold', null)",
     )
     .await;
@@ -93,6 +93,35 @@ async fn a_table_of_the_user_s_own_keeps_its_ways() {
     p.shows("select * from high order by id", &["200|12|5|10|copied|5!", "300|11|1|2|copied|1!"]).await;
     p.shop.execute("update items set serial = 99 where id = 200").await;
     p.fails_with(&["column \"serial\"", "id=200", "GENERATED ALWAYS"]).await;
+}
+
+#[tokio::test]
+async fn a_table_that_inherits_from_the_target_keeps_its_rows() {
+    let tables = "create table items (id int primary key, n int); create table events (n int)";
+    let p = Pipeline::capturing(&format!(
+        "{tables}; alter table events replica identity full;
+         insert into items values (1, 1), (2, 2), (3, 3); insert into events values (1), (2)"
+    ))
+    .await;
+    p.copy
+        .execute(&format!(
+            "{tables}; create table old_items () inherits (items); create table old_events () inherits (events);
+             insert into items values (1, 0); insert into old_items values (1, 0), (2, 0), (3, 0);
+             insert into old_events values (1), (2), (9)"
+        ))
+        .await;
+    p.sink(&["items", "events"], json!({})).await;
+    let own = "select id, n from only items union all select null, n from only events order by 1, 2";
+    p.shows(own, &["1|1", "2|2", "3|3", "NULL|1", "NULL|2"]).await;
+    p.write("delete from items where id = 2; delete from events where n = 1; update events set n = 5").await;
+    p.shows(own, &["1|1", "3|3", "NULL|5"]).await;
+    p.sink(&["items", "events"], json!({"insert.mode": "update"})).await;
+    p.write("update items set n = 7").await;
+    p.shows(own, &["1|7", "3|7", "NULL|5"]).await;
+    p.write("truncate items, events").await;
+    p.shows(own, &[]).await;
+    assert_eq!(p.copy.lines("table old_items order by id").await, ["1|0", "2|0", "3|0"]);
+    assert_eq!(p.copy.lines("table old_events order by n").await, ["1", "2", "9"]);
 }
 
 #[tokio::test]

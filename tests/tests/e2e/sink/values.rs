@@ -90,10 +90,9 @@ async fn a_default_of_any_type_fills_the_rows_from_before_its_column() {
     .await;
     p.sink(&["things"], json!({})).await;
     p.ends_equal("things").await;
-    // An envelope has no default for a struct, which most of these become, and does not pad a `char`'s.
-    let columns =
-        COLUMNS.iter().enumerate().filter(|(_, (ty, _))| !["numeric", "numeric[]", "point", "char(8)"].contains(ty));
-    let additions: Vec<_> = columns
+    let additions: Vec<_> = COLUMNS
+        .iter()
+        .enumerate()
         .map(|(at, (ty, values))| format!("add c{at} {ty} default '{}'", values[0].replace('\'', "''")))
         .collect();
     p.write(&format!("alter table things {}; insert into things values (2)", additions.join(", "))).await;
