@@ -97,18 +97,19 @@ pub trait Source: Send {
         Position::default()
     }
 
-    /// Starts reading a table again beside the stream; it comes as [`Event::Reread`] chunks. Without
-    /// a cursor the first is empty, and comes once the stream has caught up with this moment.
+    /// Starts reading a table again beside the stream; it comes as [`Event::Reread`] chunks, each
+    /// alone in its batch. Without a cursor the first is empty, and comes once the stream has caught
+    /// up with this moment.
     fn reread(&mut self, request: Reread) -> Result<()> {
         Err(Error::Fatal(format!("this source cannot read {} again", request.topic)))
     }
 
-    /// Gives up a re-read. Chunks that are on their way may still come.
+    /// Gives up a re-read. No later batch has a chunk of it, and its id is free again.
     fn cancel_reread(&mut self, _id: u64) {}
 }
 
-/// Events in order. A truncate is always alone in its batch. A batch may be empty and only move
-/// the offset.
+/// Events in order. A truncate is always the only change in its batch. A batch may be empty and
+/// only move the offset.
 #[derive(Default)]
 pub struct SourceBatch {
     pub events: Vec<Event>,
@@ -128,8 +129,18 @@ pub type Receipt = Box<dyn FnOnce(&[(usize, Outcome)]) + Send>;
 #[derive(Debug)]
 pub enum Event {
     Change(Change),
+    /// An existing row that is read for its raw topic alone.
+    RawRow(Change),
     Message(Message),
     Reread(RereadChunk),
+    /// Changes to this table were missed, so its contracts must be filled anew. It comes before the
+    /// changes of the first batch whose offset no longer tells of the loss.
+    Gap {
+        /// The table's [`Table::topic`].
+        topic: String,
+    },
+    /// All that is amiss while the source goes on, for the task's status. Replaces the last list.
+    Warnings(Vec<String>),
     /// A full read of every used table begins, and stands in for all history before it: the first
     /// snapshot, or a new one after the position was lost. Not sent when a snapshot resumes.
     SnapshotStarted,

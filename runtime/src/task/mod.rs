@@ -76,7 +76,7 @@ pub struct Condition {
     /// What piles up upstream since it stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     backlog: Option<String>,
-    /// Why contract versions failed while the task goes on.
+    /// What is amiss while the task goes on: what its source reports, and why contract versions failed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }

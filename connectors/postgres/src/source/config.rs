@@ -53,7 +53,7 @@ const HONOURED: &[OptionSpec] = &[
     list("table.exclude.list", "Patterns for the schema.table names to leave out.").aliases(&["table.blacklist"]),
     list("column.include.list", "Patterns for the schema.table.column names to keep.").aliases(&["column.whitelist"]),
     list("column.exclude.list", "Patterns for the schema.table.column names to drop.").aliases(&["column.blacklist"]),
-    list("skipped.operations", "Streamed operations to leave out: c, u, d, t, or none.").default("none"),
+    list("skipped.operations", "Operations to leave out of raw topics: c, u, d, t, or none.").default("none"),
     OptionSpec::new(
         "snapshot.mode",
         Kind::Choice(&["initial", "no_data", "never", "when_needed", "initial_only"]),

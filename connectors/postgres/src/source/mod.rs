@@ -12,6 +12,7 @@ mod reread;
 mod scope;
 mod setup;
 mod shape;
+mod skipping;
 mod snapshot;
 mod stream;
 mod task;
@@ -29,6 +30,7 @@ use catalog::Catalog;
 use config::Config;
 use scope::Scope;
 use shape::Shapes;
+use skipping::Skipping;
 
 pub fn plugin() -> Plugin {
     Plugin {
@@ -77,7 +79,8 @@ impl SourceConnector for PostgresSource {
     }
 
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
-        envelope::view(&self.0.view, &self.0.topic_prefix, table)
+        let view = envelope::view(&self.0.view, &self.0.topic_prefix, table)?;
+        Ok(if self.0.skipped.is_empty() { view } else { Box::new(Skipping { view, skipped: self.0.skipped.clone() }) })
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {

@@ -3,6 +3,7 @@
 //! What must hold: the slot is confirmed only in a receipt, at a position that the receipt's own
 //! batch has stored, so the slot is never ahead of the stored offset. The ledger records
 //! progress only while no decoded change is waiting, so it fits every change of the latest batch.
+//! A gap is told no later than in the batch whose offset moves past it, and never beside a chunk.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -18,7 +19,7 @@ use tokio::time::{Instant, sleep_until};
 use super::catalog::Catalog;
 use super::offset::Offset;
 use super::reread::Rereads;
-use super::setup::{self, Origin, Reconciler, Start, Survey};
+use super::setup::{self, Notices, Origin, Reconciler, Start, Survey};
 use super::shape::Shapes;
 use super::snapshot::Snapshot;
 use super::stream::Stream;
@@ -38,6 +39,7 @@ pub(super) struct Capture {
     pub shapes: Shapes,
     /// Resumes after the latest batch.
     pub offset: Offset,
+    pub notices: Notices,
     pub buffer_bytes: usize,
 }
 
@@ -76,7 +78,13 @@ impl Task {
             background.spawn(discovery.run(sender));
         }
         let mut task = Self {
-            capture: Capture { shapes: Shapes::load(&catalog).await?, catalog, offset, buffer_bytes },
+            capture: Capture {
+                shapes: Shapes::load(&catalog).await?,
+                catalog,
+                offset,
+                notices: Notices::default(),
+                buffer_bytes,
+            },
             snapshot: None,
             stream: None,
             rereads: Rereads::default(),
@@ -117,8 +125,8 @@ impl Task {
 
     /// Takes in a survey, and lines up the tables whose existing rows are still to be read.
     fn apply(&mut self, survey: &Survey) -> Result<()> {
-        let Capture { catalog, shapes, offset, .. } = &mut self.capture;
-        let changed = self.reconciler.apply(survey, &catalog.scope.needs, offset)?;
+        let Capture { catalog, shapes, offset, notices, .. } = &mut self.capture;
+        let changed = self.reconciler.apply(survey, &catalog.scope.needs, offset, notices)?;
         shapes.keep_only(&survey.tables.iter().map(|found| found.table.oid).collect());
         let mut late = BTreeMap::new();
         for table in
@@ -148,7 +156,8 @@ impl Task {
         self.stream.as_ref().is_some_and(Stream::expects_more)
     }
 
-    fn batch(&mut self, events: Vec<Event>) -> SourceBatch {
+    fn batch(&mut self, mut events: Vec<Event>) -> SourceBatch {
+        events.splice(..0, self.capture.notices.take());
         let position = self.capture.offset.position;
         (self.stored, self.stored_at, self.promised_more) = (Some(position), Instant::now(), self.expects_more());
         let receipt = self.stream.as_ref().map(|stream| {
@@ -176,7 +185,14 @@ impl Task {
         }
         if !self.late_keyless.is_empty() {
             let topics = std::mem::take(&mut self.late_keyless);
+            // The stream will skip what this read sees, so nothing would evict it from an older chunk.
+            if let Some(window) = self.rereads.window() {
+                window.spoil();
+            }
             self.snapshot = Some(Snapshot::start(&mut self.capture, &topics, None, false).await?);
+            return Ok(Some(self.batch(Vec::new())));
+        }
+        if !self.capture.notices.is_empty() {
             return Ok(Some(self.batch(Vec::new())));
         }
         self.rereads.advance(&mut self.capture).await?;
@@ -225,6 +241,9 @@ impl Task {
 impl Source for Task {
     async fn poll(&mut self) -> Result<Option<SourceBatch>> {
         if let Some(snapshot) = &mut self.snapshot {
+            if !self.capture.notices.is_empty() {
+                return Ok(Some(self.batch(Vec::new())));
+            }
             let batch = snapshot.next(&mut self.capture).await?;
             if !batch.more {
                 self.snapshot = None;
@@ -247,6 +266,8 @@ impl Source for Task {
             }
             if let Some(stream) = self.stream.as_mut().filter(|stream| stream.is_busy()) {
                 let events = stream.take(&mut self.capture, self.rereads.window()).await?;
+                // The next survey lines these up again, from where the ledger now has them.
+                self.rereads.cancel_late(&self.capture.notices.gaps);
                 if !events.is_empty() {
                     return Ok(Some(self.batch(events)));
                 }

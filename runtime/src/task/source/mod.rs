@@ -48,6 +48,8 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
         versions.request_backfills(&mut **source)?;
         let mut publisher = Publisher::new(assignment, job, &committer, versions);
         publisher.sweep().await?;
+        // That a deleted topic is to be filled must be stored before even an aborted record is in it.
+        committer.flush().await?;
         while let Some(batch) = source.poll().await? {
             publisher.publish(batch, &mut **source).await?;
         }

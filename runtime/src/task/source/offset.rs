@@ -35,6 +35,8 @@ pub struct VersionProgress {
     pub fingerprint: String,
     pub fill: Fill,
     pub sweep: Option<Sweep>,
+    /// The topic has had records, so if it is empty it has been deleted.
+    pub written: bool,
 }
 
 /// `mark` is the topic's end when the fill began: a key that has no record from there on by the
@@ -46,6 +48,7 @@ pub enum Fill {
         mark: Vec<i64>,
     },
     Backfill {
+        /// Taken at the first chunk, when the stream is past all that the backfill makes up for.
         mark: Vec<i64>,
         cursor: Option<Json>,
         /// The version was already following the stream, so readers rely on it.
@@ -54,6 +57,17 @@ pub enum Fill {
     Done,
     /// It has missed changes since, so it must be filled anew.
     Failed(String),
+}
+
+impl Fill {
+    pub fn backfill(revision: bool) -> Self {
+        Self::Backfill { mark: Vec::new(), cursor: None, revision }
+    }
+
+    /// The backfill that starts this fill over.
+    pub fn anew(&self) -> Self {
+        Self::backfill(!matches!(self, Self::Failed(_) | Self::Backfill { revision: false, .. }))
+    }
 }
 
 /// Tombstones that are owed for the keys whose newest record is before `mark`.

@@ -27,6 +27,14 @@ struct Outputs {
     routes: Vec<Route>,
 }
 
+impl Outputs {
+    fn write_raw(&mut self, change: &mut Change, records: &mut RecordBuffer) -> Result<()> {
+        let Some((view, topic)) = &mut self.raw else { return Ok(()) };
+        let kept = records.len();
+        view.write(change, &mut RawRecords { topic, records }).inspect_err(|_| records.truncate(kept))
+    }
+}
+
 pub struct Publisher<'a> {
     assignment: &'a Assignment,
     job: &'a SourceJob,
@@ -116,7 +124,7 @@ impl<'a> Publisher<'a> {
     async fn write(&mut self, event: &mut Event, source: &mut dyn Source) -> Result<()> {
         match event {
             Event::Change(change) => {
-                if !self.outputs.contains_key(&address(&change.table)) {
+                if !self.is_prepared(&change.table) {
                     self.prepare(&change.table).await?;
                 }
                 if change.op == Op::Truncate {
@@ -124,7 +132,19 @@ impl<'a> Publisher<'a> {
                 }
                 self.write_change(change, source)
             }
+            Event::RawRow(row) => {
+                if !self.is_prepared(&row.table) {
+                    self.prepare(&row.table).await?;
+                }
+                let outputs = self.outputs.get_mut(&address(&row.table)).expect("the table was prepared");
+                outputs.write_raw(row, &mut self.records)
+            }
             Event::Reread(chunk) => self.write_chunk(chunk, source).await,
+            Event::Gap { topic } => self.versions.fill_anew(topic, source),
+            Event::Warnings(warnings) => {
+                self.versions.warn(std::mem::take(warnings));
+                Ok(())
+            }
             Event::Message(message) => self.write_message(message).await,
             Event::SnapshotStarted => self.versions.start_snapshot(source).await,
             Event::SnapshotFinished => {
@@ -143,19 +163,16 @@ impl<'a> Publisher<'a> {
             }
         }
         // The raw view comes last, since it takes the rows.
-        let Some((view, topic)) = &mut outputs.raw else { return Ok(()) };
-        let kept = self.records.len();
-        let written = view.write(change, &mut RawRecords { topic, records: &mut self.records });
-        written.inspect_err(|_| self.records.truncate(kept))
+        outputs.write_raw(change, &mut self.records)
     }
 
     async fn write_chunk(&mut self, chunk: &mut RereadChunk, source: &mut dyn Source) -> Result<()> {
         let version = chunk.id as usize;
-        if !self.versions.is_backfilling(version) {
+        if !self.versions.admit_chunk(version, self.committer).await? {
             return Ok(());
         }
         for row in &chunk.rows {
-            if !self.outputs.contains_key(&address(&row.table)) {
+            if !self.is_prepared(&row.table) {
                 self.prepare(&row.table).await?;
             }
             let outputs = self.outputs.get_mut(&address(&row.table)).expect("the table was prepared");
@@ -180,7 +197,7 @@ impl<'a> Publisher<'a> {
         let position;
         let mut letter = Letter { stage: "VALUE_CONVERTER", cause, ..Letter::default() };
         match event {
-            Event::Change(change) => {
+            Event::Change(change) | Event::RawRow(change) => {
                 position = change.position.to_text();
                 (letter.topic, letter.headers) = (&change.table.topic, vec![(POSITION_HEADER, Some(&position[..]))]);
             }
@@ -198,6 +215,10 @@ impl<'a> Publisher<'a> {
         let destination = Destination { topic: topic.into(), max_record_bytes };
         self.destinations.insert(destination.topic.clone(), destination.clone());
         Ok(destination)
+    }
+
+    fn is_prepared(&self, table: &Arc<Table>) -> bool {
+        self.outputs.contains_key(&address(table))
     }
 
     async fn prepare(&mut self, table: &Arc<Table>) -> Result<()> {

@@ -1,10 +1,13 @@
 //! The contract versions that a source publishes, and how each one's topic comes to equal its table.
 //!
-//! A version is filled once, by the source's snapshot or by a backfill of its own, and follows the
-//! stream from the moment that the fill begins. Progress is stored in the same transaction as the
-//! records, so a restart goes on where the log stands. A fill into a topic that already holds
-//! records ends with a sweep, as a truncate does: a tombstone for every key that has not been
-//! written since. A sweep keeps no place of its own, as it finds nothing to do for a key twice.
+//! A version is filled by the source's snapshot or by a backfill of its own, and follows the stream
+//! from the moment that the fill begins. It is filled anew if the source misses changes, or if its
+//! topic is deleted. Progress is stored in the same transaction as the records, so a restart goes
+//! on where the log stands.
+//!
+//! A fill into a topic that already holds records ends with a sweep, as a truncate does: a
+//! tombstone for every key that has not been written since. A sweep keeps no place of its own, as
+//! it finds nothing to do for a key twice.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -52,6 +55,11 @@ impl Version {
         !matches!(self.progress.fill, Fill::Failed(_) | Fill::Backfill { cursor: None, revision: false, .. })
     }
 
+    fn request_backfill(&self, index: usize, source: &mut dyn Source) -> Result<()> {
+        let Fill::Backfill { cursor, .. } = &self.progress.fill else { return Ok(()) };
+        source.reread(Reread { id: index as u64, topic: self.contract.from().to_owned(), cursor: cursor.clone() })
+    }
+
     fn owe_sweep(&mut self, mark: Vec<i64>, position: Position) {
         let position = String::from_utf8_lossy(&position.to_text()).into_owned();
         self.progress.sweep = mark.iter().any(|end| *end > 0).then_some(Sweep { mark, position });
@@ -90,7 +98,8 @@ impl<'a> Versions<'a> {
                 key: services.registry.wire_encoder(&format!("{name}-key"), contract.key_schema()).await?,
                 value: services.registry.wire_encoder(&format!("{name}-value"), contract.value_schema()).await?,
             };
-            let progress = resumed(contract, stored.remove(&id), topic_end(&*services.log, name).await?);
+            let written = topic_end(&*services.log, name).await?.iter().any(|end| *end > 0);
+            let progress = resumed(contract, stored.remove(&id), written);
             versions.push(Version { id, contract: contract.clone(), topic, progress });
         }
         assignment.monitor.condition().warnings.clear();
@@ -98,13 +107,29 @@ impl<'a> Versions<'a> {
     }
 
     pub fn request_backfills(&mut self, source: &mut dyn Source) -> Result<()> {
-        for (index, version) in self.versions.iter().enumerate() {
-            if let Fill::Backfill { cursor, .. } = &version.progress.fill {
-                let topic = version.contract.from().to_owned();
-                source.reread(Reread { id: index as u64, topic, cursor: cursor.clone() })?;
+        self.versions.iter().enumerate().try_for_each(|(index, version)| version.request_backfill(index, source))
+    }
+
+    /// The source has missed changes to the table of `topic`.
+    pub fn fill_anew(&mut self, topic: &str, source: &mut dyn Source) -> Result<()> {
+        for (index, version) in self.versions.iter_mut().enumerate() {
+            if version.contract.from() == topic && !matches!(version.progress.fill, Fill::Failed(_)) {
+                source.cancel_reread(index as u64);
+                version.progress.fill = version.progress.fill.anew();
+                version.request_backfill(index, source)?;
+                self.changed = true;
             }
         }
         Ok(())
+    }
+
+    /// Shows the source's warnings in the task's status, beside why versions have failed.
+    pub fn warn(&self, of_source: Vec<String>) {
+        let failures = self.versions.iter().filter_map(|version| match &version.progress.fill {
+            Fill::Failed(cause) => Some(cause.clone()),
+            _ => None,
+        });
+        self.assignment.monitor.condition().warnings = of_source.into_iter().chain(failures).collect();
     }
 
     pub fn routes(&self, table: &Table) -> Vec<Route> {
@@ -146,12 +171,22 @@ impl<'a> Versions<'a> {
             }
             Err(misfit) => return Err(Error::Fatal(misfit.to_string())),
         }
+        if !version.progress.written && records.len() > kept {
+            (version.progress.written, self.changed) = (true, true);
+        }
         Ok(())
     }
 
-    /// Whether chunks for this version are still wanted.
-    pub fn is_backfilling(&self, version: usize) -> bool {
-        self.versions.get(version).is_some_and(|version| matches!(version.progress.fill, Fill::Backfill { .. }))
+    /// Whether this version still wants chunks. Everything before the chunk must have been handed
+    /// to `committer`.
+    pub async fn admit_chunk(&mut self, version: usize, committer: &Committer) -> Result<bool> {
+        let Some(Version { contract, progress, .. }) = self.versions.get_mut(version) else { return Ok(false) };
+        let Fill::Backfill { mark, cursor, .. } = &mut progress.fill else { return Ok(false) };
+        if cursor.is_none() {
+            committer.flush().await?;
+            *mark = topic_end(&*self.assignment.services.log, contract.topic()).await?;
+        }
+        Ok(true)
     }
 
     /// Notes that a chunk was written; `None` ends the backfill.
@@ -233,21 +268,20 @@ impl<'a> Versions<'a> {
     }
 }
 
-/// Where a version goes on from, given what was stored for it and where its topic ends.
-fn resumed(contract: &Contract, stored: Option<VersionProgress>, mark: Vec<i64>) -> VersionProgress {
+/// Where a version goes on from, given what was stored for it.
+fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bool) -> VersionProgress {
     let fingerprint = contract.yield_fingerprint();
-    let topic_is_empty = mark.iter().all(|end| *end == 0);
-    let backfill = |revision| Fill::Backfill { mark, cursor: None, revision };
     let Some(stored) = stored else {
         // Records that someone left in the topic may be stale, whatever the contract says.
-        let fill = if contract.backfill() || !topic_is_empty { backfill(false) } else { Fill::Done };
-        return VersionProgress { fingerprint, fill, sweep: None };
+        let fill = if contract.backfill() || written { Fill::backfill(false) } else { Fill::Done };
+        return VersionProgress { fingerprint, fill, sweep: None, written };
     };
-    let fill = match stored.fill {
-        Fill::Failed(_) => backfill(false),
-        fill if stored.fingerprint == fingerprint || !contract.backfill() => fill,
-        Fill::Backfill { revision, .. } => backfill(revision),
-        Fill::Snapshot { .. } | Fill::Done => backfill(true),
+    let was_deleted = stored.written && !written;
+    let starts_over = match stored.fill {
+        Fill::Failed(_) => true,
+        Fill::Snapshot { .. } | Fill::Backfill { .. } if was_deleted => true,
+        _ => contract.backfill() && (was_deleted || stored.fingerprint != fingerprint),
     };
-    VersionProgress { fingerprint, fill, sweep: stored.sweep }
+    let fill = if starts_over { stored.fill.anew() } else { stored.fill };
+    VersionProgress { fingerprint, fill, sweep: stored.sweep.filter(|_| written), written }
 }

@@ -1,5 +1,7 @@
 //! The Postgres source, judged by its topics.
 
+mod fills;
+mod gaps;
 mod positions;
 mod prerequisites;
 mod rereads;
@@ -49,13 +51,23 @@ async fn catch_up(worker: &Worker, db: &Database) {
 
 /// A worker whose source stalls after a little output, until the sink named `brake` is deleted.
 async fn braked_worker(db: &Database) -> Worker {
-    let properties = &[("log.max.backlog.bytes", "200000"), ("task.buffer.bytes", "1048576")];
+    worker_braked_after(db, "200000").await
+}
+
+/// The brake counts the `bytes` of the topics that start with the database's name.
+async fn worker_braked_after(db: &Database, bytes: &str) -> Worker {
+    let properties = &[("log.max.backlog.bytes", bytes), ("task.buffer.bytes", "1048576")];
     let worker = Worker::start_with(LogKind::Embedded, WorkerOptions { properties, ..WorkerOptions::default() }).await;
     let sink = db.sink_config(json!({"topics.regex": format!("{}.*", db.name())}));
     worker.create("brake", sink).await;
     worker.put("/connectors/brake/pause", Value::Null).await.expect(202);
     worker.wait_for_task("brake", "PAUSED").await;
     worker
+}
+
+async fn wait_for_brake(worker: &Worker, source: &str) {
+    let is_held = async || worker.status(source).await["tasks"][0]["waiting"].to_string().contains("brake");
+    worker.eventually("the brake to hold", is_held).await;
 }
 
 async fn release_brake(worker: &Worker) {
@@ -118,6 +130,25 @@ async fn converge(worker: &Worker, db: &Database, table: &str) -> Vec<Value> {
         compare(db, table, &replay(&records)).await.map(|()| records)
     };
     worker.eventually(&format!("the topic of {table} to equal it"), check).await
+}
+
+fn contract(db: &Database, table: &str, version: u32, key: &[&str], fields: &[(&str, &str)]) -> Value {
+    let fields: Vec<_> = fields.iter().map(|(name, ty)| json!({"name": name, "type": ty})).collect();
+    let schema = json!({"type": "record", "name": "Row", "fields": fields});
+    json!({"name": table, "version": version, "from": db.topic(table), "key": key, "schema": schema})
+}
+
+/// Waits until a contract's topic adds up to `from`, and returns its records.
+async fn converge_contract(worker: &Worker, db: &Database, topic: &str, from: &str) -> Vec<Value> {
+    let check = async || {
+        let records = worker.try_tail(topic).await?;
+        let latest: BTreeMap<_, _> =
+            records.iter().map(|record| (record["key"].to_string(), &record["value"])).collect();
+        let mut rows: Vec<_> = latest.values().filter(|row| !row.is_null()).map(ToString::to_string).collect();
+        rows.sort_unstable();
+        compare(db, from, &rows).await.map(|()| records)
+    };
+    worker.eventually(&format!("{topic} to equal its table"), check).await
 }
 
 #[track_caller]

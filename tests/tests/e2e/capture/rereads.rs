@@ -4,25 +4,6 @@ use serde_json::json;
 
 use super::*;
 
-fn contract(db: &Database, table: &str, version: u32, key: &[&str], fields: &[(&str, &str)]) -> Value {
-    let fields: Vec<_> = fields.iter().map(|(name, ty)| json!({"name": name, "type": ty})).collect();
-    let schema = json!({"type": "record", "name": "Row", "fields": fields});
-    json!({"name": table, "version": version, "from": db.topic(table), "key": key, "schema": schema})
-}
-
-/// Waits until a contract's topic adds up to `from`, and returns its records.
-async fn converge_contract(worker: &Worker, db: &Database, topic: &str, from: &str) -> Vec<Value> {
-    let check = async || {
-        let records = worker.try_tail(topic).await?;
-        let latest: BTreeMap<_, _> =
-            records.iter().map(|record| (record["key"].to_string(), &record["value"])).collect();
-        let mut rows: Vec<_> = latest.values().filter(|row| !row.is_null()).map(ToString::to_string).collect();
-        rows.sort_unstable();
-        compare(db, from, &rows).await.map(|()| records)
-    };
-    worker.eventually(&format!("{topic} to equal its table"), check).await
-}
-
 #[tokio::test]
 async fn tables_are_paged_in_the_order_of_their_own_keys() {
     let db = Database::new().await;
@@ -130,7 +111,7 @@ async fn a_backfill_ends_on_an_idle_database_beside_an_open_write_and_a_replaced
     assert_eq!(converge_contract(&worker, &db, "codes.v2", "(select code from codes)").await.len(), 501);
 
     db.execute(
-        "create table next (code text primary key); insert into next select code from codes union select 'new';
+        "create table next (code text primary key); insert into next select code from codes where code > 'c3' union select 'new';
          drop table codes; alter table next rename to codes",
     )
     .await;

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
-use lockgate_tests::{LogKind, on_both_logs};
+use lockgate_tests::{Kafka, LogKind, on_both_logs};
+use rdkafka::admin::AdminOptions;
 use serde_json::{Value, json};
 
 use super::shop::*;
@@ -63,6 +64,20 @@ async fn a_backfill_goes_on_after_a_kill(log: LogKind) {
     shop.wait_until_active(3).await;
     assert_eq!(shop.wait_until_equal(3, EMAILS).await.len(), ROWS + 2);
     assert_eq!(shop.wait_until_equal(2, NAMES).await.len(), ROWS + 2);
+}
+
+#[tokio::test]
+async fn a_deleted_topic_is_filled_again() {
+    let shop = Shop::open(LogKind::Kafka, 20).await;
+    shop.publish(shop.names(2), json!({})).await;
+    shop.worker.stop_connector(SOURCE).await;
+    let (admin, topic) = (Kafka::shared().await.admin(), shop.topic(2));
+    admin.delete_topics(&[&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+    shop.worker.eventually("the topic to be gone", async || shop.worker.try_tail(&topic).await.is_err()).await;
+    shop.worker.resume_connector(SOURCE).await;
+    shop.worker.wait_for_records(&topic, 20).await;
+    assert_eq!(shop.wait_until_equal(2, NAMES).await.len(), 20);
+    shop.wait_until_active(2).await;
 }
 
 #[tokio::test]

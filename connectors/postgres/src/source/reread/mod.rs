@@ -9,7 +9,7 @@
 mod reader;
 mod window;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Event, Reread, RereadChunk, Result};
@@ -28,7 +28,7 @@ pub(super) use window::Window;
 const CURSOR_VERSION: u64 = 1;
 
 struct Job {
-    /// The runtime's request; `None` for the existing rows of a table that was captured late.
+    /// The runtime's request; `None` for a late table, whose raw topic lacks its existing rows.
     id: Option<u64>,
     topic: String,
     cursor: Option<Cursor>,
@@ -84,6 +84,12 @@ impl Rereads {
 
     pub fn cancel(&mut self, id: u64) {
         self.retain(|job| job.id != Some(id));
+    }
+
+    pub fn cancel_late(&mut self, topics: &BTreeSet<String>) {
+        if !topics.is_empty() {
+            self.retain(|job| job.id.is_some() || !topics.contains(&job.topic));
+        }
     }
 
     fn retain(&mut self, keep: impl Fn(&Job) -> bool) {
@@ -178,7 +184,7 @@ impl Rereads {
             let point = if scope.config.streams() { reader.point(before).await? } else { 0 };
             Ok(Read { reader, stride, chunk, point })
         });
-        self.turn = Some(Turn { job, window: Window::new(oid), held: None });
+        self.turn = Some(Turn { window: Window::new(oid, job.id.is_none()), job, held: None });
     }
 
     /// Ends the turn once the stream has passed its point. There are no events if the chunk must be
@@ -212,7 +218,7 @@ impl Rereads {
             None => {
                 let unread = (!finished).then(|| Unread { begun: true, cursor: job.cursor.clone() });
                 capture.offset.ledger.update(&job.topic, |entry| entry.unread = unread);
-                rows.into_iter().map(Event::Change).collect()
+                rows.into_iter().map(Event::RawRow).collect()
             }
         };
         self.waiting.extend((!finished).then_some(job));

@@ -23,6 +23,8 @@ enum Keys {
 
 pub(in crate::source) struct Window {
     pub oid: u32,
+    /// The chunk is for the raw topic, where a skipped change cannot stand in for its row.
+    pub raw: bool,
     /// How the keys so far are spelt.
     key_name: Option<String>,
     keys: Keys,
@@ -34,8 +36,8 @@ pub(super) fn joined(key: &[impl std::borrow::Borrow<str>]) -> String {
 }
 
 impl Window {
-    pub(super) fn new(oid: u32) -> Self {
-        Self { oid, key_name: None, keys: Keys::Touched { keys: HashSet::new(), bytes: 0 } }
+    pub(super) fn new(oid: u32, raw: bool) -> Self {
+        Self { oid, raw, key_name: None, keys: Keys::Touched { keys: HashSet::new(), bytes: 0 } }
     }
 
     /// The chunk cannot be trusted, and is read again.

@@ -4,14 +4,14 @@
 //! every change that the read does not see. Adding it to the publication is not enough: a
 //! transaction that wrote to it earlier and commits later would be in neither.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use lockgate_connector::{Needs, Result};
+use lockgate_connector::{Event, Needs, Result};
 use tokio::sync::mpsc::Sender;
 
-use super::refuse;
 use super::survey::Survey;
+use super::{MAX_LISTED_FAULTS, refuse};
 use crate::source::catalog::Catalog;
 use crate::source::offset::{Entry, Ledger, Offset, Unread};
 
@@ -104,16 +104,41 @@ pub(super) async fn writers_of(catalog: &Catalog, tables: &[u32], among: Option<
     catalog.documents(query, &[&tables, &among]).await
 }
 
+/// What the runtime has not been told yet. No offset may be handed out ahead of these.
+#[derive(Default)]
+pub(in crate::source) struct Notices {
+    /// The topics of tables whose changes were missed.
+    pub gaps: BTreeSet<String>,
+    warnings: Option<Vec<String>>,
+}
+
+impl Notices {
+    pub fn is_empty(&self) -> bool {
+        self.gaps.is_empty() && self.warnings.is_none()
+    }
+
+    pub fn take(&mut self) -> impl Iterator<Item = Event> + use<> {
+        let Self { gaps, warnings } = std::mem::take(self);
+        gaps.into_iter().map(|topic| Event::Gap { topic }).chain(warnings.map(Event::Warnings))
+    }
+}
+
 /// Keeps the ledger in step with the surveys.
 #[derive(Default)]
 pub(in crate::source) struct Reconciler {
-    warned: HashSet<String>,
+    warned: BTreeSet<String>,
 }
 
 impl Reconciler {
     /// Gives the topics whose entries have changed. A fault stops the source if it concerns a table
     /// that outputs rely on; a new table that nobody has named is only warned of.
-    pub fn apply(&mut self, survey: &Survey, needs: &Needs, offset: &mut Offset) -> Result<Vec<String>> {
+    pub fn apply(
+        &mut self,
+        survey: &Survey,
+        needs: &Needs,
+        offset: &mut Offset,
+        notices: &mut Notices,
+    ) -> Result<Vec<String>> {
         let (mut faults, mut warnings) = (survey.faults.clone(), survey.mistakes.clone());
         let (ledger, mut entries) = (&offset.ledger, BTreeMap::new());
         for found in &survey.tables {
@@ -130,13 +155,12 @@ impl Reconciler {
             let entry = match found.listing.filter(|_| found.is_sound() && found.settled) {
                 Some(listing) if known.is_none_or(|known| known.listing != listing) => {
                     if known.is_some() {
-                        tracing::warn!(
-                            "{topic} was out of the publication and is read again; deletes meanwhile are missed"
-                        );
+                        tracing::warn!("{topic} was out of the publication and is read again");
                     }
                     // A contract that is new to a table asks for its own backfill.
+                    notices.gaps.extend(earlier.map(|_| topic.clone()));
                     let begun = earlier.is_some_and(|earlier| earlier.oid != 0);
-                    let unread = (needs.raw || earlier.is_some()).then_some(Unread { begun, cursor: None });
+                    let unread = needs.raw.then_some(Unread { begun, cursor: None });
                     Some(Entry { oid, listing, unread, seen: None })
                 }
                 _ if known.is_some() => known.cloned(),
@@ -145,14 +169,16 @@ impl Reconciler {
             entries.extend(entry.map(|entry| (topic.clone(), entry)));
         }
         refuse(&faults)?;
-        for warning in warnings.iter().filter(|warning| !self.warned.contains(*warning)) {
-            tracing::warn!("{warning}");
-        }
-        self.warned = warnings.into_iter().collect();
 
         let present: HashSet<&String> = survey.tables.iter().map(|found| &found.table.topic).collect();
-        let awaited = needs.tables.keys().filter(|topic| !present.contains(topic));
-        entries.extend(awaited.map(|topic| (topic.clone(), Entry::default())));
+        for topic in needs.tables.keys().filter(|topic| !present.contains(topic)) {
+            entries.insert(topic.clone(), Entry::default());
+            warnings.push(format!(
+                "{topic} was dropped, renamed or excluded, so its contracts keep their rows and get no changes; \
+                 bring a table of that name back, or put them with another `from`"
+            ));
+        }
+        self.warn(warnings.into_iter().collect(), notices);
         for (topic, entry) in &mut entries {
             entry.seen.take_if(|seen| seen.until <= offset.position.commit);
             if needs.raw && !offset.raw && entry.oid != 0 {
@@ -167,5 +193,16 @@ impl Reconciler {
             *offset.ledger.edit() = entries;
         }
         Ok(changed)
+    }
+
+    fn warn(&mut self, warnings: BTreeSet<String>, notices: &mut Notices) {
+        if warnings == self.warned {
+            return;
+        }
+        warnings.difference(&self.warned).for_each(|warning| tracing::warn!("{warning}"));
+        let unlisted = warnings.len().saturating_sub(MAX_LISTED_FAULTS);
+        let rest = (unlisted > 0).then(|| format!("{unlisted} more warnings are in the worker's log"));
+        notices.warnings = Some(warnings.iter().take(MAX_LISTED_FAULTS).cloned().chain(rest).collect());
+        self.warned = warnings;
     }
 }

@@ -19,7 +19,7 @@ use super::config::SnapshotMode;
 use super::offset::{Entry, Offset, Unread};
 use crate::connection::quote_identifier;
 use crate::replication::Connection;
-pub(super) use discovery::{Discovery, Reconciler};
+pub(super) use discovery::{Discovery, Notices, Reconciler};
 use discovery::{SETTLING_INTERVAL, writers_of};
 use server::{Server, drop_slot_statement, gap_error, lost_slot};
 pub(super) use survey::{Survey, examine};

@@ -92,15 +92,19 @@ impl Publication {
 
         let operations =
             [(Op::Create, "insert"), (Op::Update, "update"), (Op::Delete, "delete"), (Op::Truncate, "truncate")];
-        let lacking =
-            operations.iter().zip(self.operations).filter(|((op, _), has)| !has && !config.skipped.contains(op));
+        let has_contracts = !catalog.scope.needs.tables.is_empty();
+        let is_needed = |op| has_contracts || !config.skipped.contains(op);
+        let lacking = operations.iter().zip(self.operations).filter(|((op, _), has)| !has && is_needed(op));
         let (words, codes): (Vec<_>, Vec<_>) = lacking.map(|((op, word), _)| (*word, op.code())).unzip();
         if !words.is_empty() {
+            let other_way = match has_contracts {
+                true => "since contracts need every operation".to_owned(),
+                false => format!("or add {} to skipped.operations", codes.join(",")),
+            };
             survey.faults.push(format!(
                 "publication {name} does not publish {}; run ALTER PUBLICATION {name} SET (publish = 'insert, update, \
-                 delete, truncate'), or add {} to skipped.operations",
+                 delete, truncate'), {other_way}",
                 join(words),
-                codes.join(",")
             ));
         }
         let has_partitions = survey.tables.iter().any(|found| found.table.partitioned || found.table.partition);

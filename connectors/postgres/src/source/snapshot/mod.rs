@@ -67,7 +67,7 @@ impl Snapshot {
     /// Starts to read the tables of `topics`, under the slot's `exported` snapshot if there is one.
     /// A `fresh` snapshot announces itself.
     pub async fn start(capture: &mut Capture, topics: &[String], exported: Option<&str>, fresh: bool) -> Result<Self> {
-        let Capture { catalog, shapes, offset, buffer_bytes } = capture;
+        let Capture { catalog, shapes, offset, buffer_bytes, .. } = capture;
         let leader = readers::begin(&catalog.scope, exported).await?;
         let oids: Vec<u32> = topics.iter().filter_map(|topic| Some(offset.ledger.entries().get(topic)?.oid)).collect();
         let tables = lock_tables(catalog, &leader, &oids, &offset.ledger).await?;

@@ -27,7 +27,7 @@ use crate::connection::quote_identifier;
 use crate::replication::{Connection, Feedback, Frame, Gulp, Pacing, WalStream};
 use pgoutput::{Begin, Cell, Message, Tuples, malformed};
 pub(super) use pgoutput::{Relation, RelationColumn};
-use refill::{Gap, Refill};
+use refill::{Hole, Refill};
 use relations::Relations;
 
 /// Small enough for a batch to stay in the processor's cache until it is encoded.
@@ -122,15 +122,15 @@ impl Stream {
             self.decode(capture, window).await?;
         }
         self.refill.fill(capture, &mut self.events).await?;
-        let ready = match (self.refill.gaps.front(), self.events.len() - self.truncates) {
-            (Some(gap), _) => gap.event,
+        let ready = match (self.refill.holes.front(), self.events.len() - self.truncates) {
+            (Some(hole), _) => hole.event,
             (None, 0) if self.truncates > 0 => {
                 self.truncates -= 1;
                 1
             }
             (None, rows) => rows,
         };
-        self.refill.gaps.iter_mut().for_each(|gap| gap.event -= ready);
+        self.refill.holes.iter_mut().for_each(|hole| hole.event -= ready);
         let rest = self.events.split_off(ready);
         let events = std::mem::replace(&mut self.events, rest);
         let Offset { position, previous_commit, .. } = &mut capture.offset;
@@ -221,7 +221,10 @@ impl Stream {
 
     async fn admits(&mut self, capture: &mut Capture, begin: &Begin, op: Op, oid: u32) -> Result<bool> {
         let described = self.relations.get(oid)?;
-        if !described.used || capture.catalog.config().skipped.contains(&op) {
+        if !described.name_checked {
+            described.check_name(capture, begin);
+        }
+        if !described.used || (!described.has_contracts && capture.catalog.config().skipped.contains(&op)) {
             return Ok(false);
         }
         if described.stale {
@@ -265,9 +268,10 @@ impl Stream {
         if !missing.is_empty() {
             change.reread = true;
             let key = row_key(shape, payload, &tuples.new).ok_or_else(|| cannot_refill(shape, missing[0]))?;
-            self.refill.gaps.push_back(Gap { event: self.events.len(), shape: shape.clone(), key, columns: missing });
+            self.refill.holes.push_back(Hole { event: self.events.len(), shape: shape.clone(), key, columns: missing });
         }
-        if let Some(window) = window.filter(|window| window.oid == oid) {
+        let is_skipped = |window: &Window| window.raw && capture.catalog.config().skipped.contains(&op);
+        if let Some(window) = window.filter(|window| window.oid == oid && !is_skipped(window)) {
             for (_, cells) in
                 [(tuples.has_old, &tuples.old), (tuples.has_new, &tuples.new)].iter().filter(|tuple| tuple.0)
             {

@@ -15,12 +15,11 @@ use crate::connection::quote_identifier;
 use crate::source::catalog::{ColumnInfo, TableInfo};
 use crate::source::copy::Stride;
 use crate::source::keyset::{Keyset, join, operand};
-use crate::source::offset::Unread;
 use crate::source::shape::Shape;
 use crate::source::task::Capture;
 
 /// A change that lacks values.
-pub(super) struct Gap {
+pub(super) struct Hole {
     /// Its place among the decoded events.
     pub event: usize,
     pub shape: Arc<Shape>,
@@ -29,25 +28,25 @@ pub(super) struct Gap {
 }
 
 pub(super) struct Refill {
-    pub gaps: VecDeque<Gap>,
+    pub holes: VecDeque<Hole>,
     stride: Stride,
     warned: HashSet<String>,
 }
 
 impl Refill {
     pub fn new(max_bytes: usize) -> Self {
-        Self { gaps: VecDeque::new(), stride: Stride::new(MAX_BATCH_ROWS, max_bytes), warned: HashSet::new() }
+        Self { holes: VecDeque::new(), stride: Stride::new(MAX_BATCH_ROWS, max_bytes), warned: HashSet::new() }
     }
 
-    /// Closes the first gap, and as many like it as one bounded query can.
+    /// Closes the first hole, and as many like it as one bounded query can.
     pub async fn fill(&mut self, capture: &mut Capture, events: &mut [Event]) -> Result<()> {
-        let Capture { catalog, shapes, offset, .. } = capture;
-        let Some(first) = self.gaps.front() else { return Ok(()) };
+        let Capture { catalog, shapes, offset, notices, .. } = capture;
+        let Some(first) = self.holes.front() else { return Ok(()) };
         let (streamed, columns) = (first.shape.clone(), first.columns.clone());
-        let alike = |gap: &Gap| Arc::ptr_eq(&gap.shape, &streamed) && gap.columns == columns;
+        let alike = |hole: &Hole| Arc::ptr_eq(&hole.shape, &streamed) && hole.columns == columns;
         let mut shape = streamed.clone();
-        let gaps: Vec<&Gap> = self.gaps.iter().take(self.stride.rows).filter(|gap| alike(gap)).collect();
-        let mut closed = gaps.len();
+        let holes: Vec<&Hole> = self.holes.iter().take(self.stride.rows).filter(|hole| alike(hole)).collect();
+        let mut closed = holes.len();
 
         // By number rather than by name, since the catalog may have moved on again.
         let table = catalog.table(shape.oid).await?;
@@ -60,14 +59,14 @@ impl Refill {
             }
             // A contract leaves such a change out, and no delete follows to make that right.
             if catalog.scope.needs.tables.contains_key(topic) && offset.ledger.get(topic, shape.oid).is_some() {
-                offset.ledger.update(topic, |entry| entry.unread = Some(Unread { begun: true, cursor: None }));
+                notices.gaps.insert(topic.clone());
             }
         }
         if let Some(lookup) = lookup {
-            let (mut rows, _) = self.stride.read(&catalog.session, &lookup.query(&gaps), gaps.len()).await?;
+            let (mut rows, _) = self.stride.read(&catalog.session, &lookup.query(&holes), holes.len()).await?;
             closed = rows.count;
-            for gap in gaps.iter().take(closed) {
-                let (Some("t"), Event::Change(change)) = (rows.cell().as_deref(), &mut events[gap.event]) else {
+            for hole in holes.iter().take(closed) {
+                let (Some("t"), Event::Change(change)) = (rows.cell().as_deref(), &mut events[hole.event]) else {
                     rows.skip_rest();
                     continue;
                 };
@@ -79,8 +78,8 @@ impl Refill {
                 shapes.admit_nulls(&mut shape, change);
             }
         }
-        self.gaps.retain(|gap| {
-            let is_closed = closed > 0 && alike(gap);
+        self.holes.retain(|hole| {
+            let is_closed = closed > 0 && alike(hole);
             closed -= usize::from(is_closed);
             !is_closed
         });
@@ -103,9 +102,10 @@ impl<'a> Lookup<'a> {
         (!values.is_empty() && !key.columns.is_empty()).then_some(Self { table, key, values })
     }
 
-    /// One row for each gap, in order: whether it was found, then its values.
-    fn query(&self, gaps: &[&Gap]) -> String {
-        let wanted = gaps.iter().enumerate().map(|(order, gap)| format!("({order}, {})", self.key.literals(&gap.key)));
+    /// One row for each hole, in order: whether it was found, then its values.
+    fn query(&self, holes: &[&Hole]) -> String {
+        let wanted =
+            holes.iter().enumerate().map(|(order, hole)| format!("({order}, {})", self.key.literals(&hole.key)));
         let same_key = self.key.columns.iter().enumerate().map(|(place, column)| {
             format!("t.{} OPERATOR({}.=) wanted.column{}", operand(column), column.operator_schema, place + 2)
         });

@@ -7,9 +7,10 @@ use lockgate_connector::Result;
 
 use super::pgoutput::{Begin, Relation, malformed};
 use crate::source::catalog::{Catalog, TableInfo};
-use crate::source::offset::Ledger;
+use crate::source::offset::{Ledger, Unread};
 use crate::source::setup::examine;
 use crate::source::shape::{Shape, Shapes};
+use crate::source::task::Capture;
 use crate::source::visibility::Seen;
 
 enum Gate {
@@ -21,7 +22,10 @@ enum Gate {
 
 pub(super) struct Described {
     pub relation: Relation,
+    topic: String,
     pub used: bool,
+    pub has_contracts: bool,
+    pub name_checked: bool,
     pub shape: Option<Arc<Shape>>,
     /// The catalog has not been asked since the message came.
     pub stale: bool,
@@ -39,6 +43,27 @@ impl Described {
             Gate::Closed => false,
             Gate::After(seen) => !seen.saw(begin.transaction, begin.commit),
         }
+    }
+
+    /// Notes a gap if the table is captured under another name than this change has: it may be
+    /// renamed back before any survey sees it. Once for each message is enough, since the read that
+    /// makes up for it succeeds only after that rename, and a further rename brings a new message.
+    pub fn check_name(&mut self, capture: &mut Capture, begin: &Begin) {
+        self.name_checked = true;
+        let (ledger, oid) = (&mut capture.offset.ledger, self.relation.oid);
+        if self.used && ledger.get(&self.topic, oid).is_some() {
+            return;
+        }
+        let Some((topic, entry)) = ledger.entries().iter().find(|(_, entry)| entry.oid == oid) else { return };
+        if entry.seen.as_ref().is_some_and(|seen| seen.saw(begin.transaction, begin.commit)) {
+            return;
+        }
+        let (topic, begun) = (topic.clone(), entry.unread.as_ref().is_none_or(|unread| unread.begun));
+        tracing::warn!("{topic} was changed under another name, and is read again once it has its own");
+        if capture.catalog.scope.needs.raw {
+            ledger.update(&topic, |entry| entry.unread = Some(Unread { begun, cursor: None }));
+        }
+        capture.notices.gaps.insert(topic);
     }
 
     /// Waits for the first change, since the server also describes tables whose changes it sends
@@ -82,8 +107,12 @@ pub(super) struct Relations(BTreeMap<u32, Described>);
 impl Relations {
     pub fn describe(&mut self, catalog: &Catalog, relation: Relation) {
         let earlier = self.0.remove(&relation.oid).filter(|earlier| earlier.relation == relation);
+        let topic = catalog.scope.topic(&relation.namespace, &relation.name);
         let described = Described {
             used: catalog.scope.uses(&relation.namespace, &relation.name),
+            has_contracts: catalog.scope.needs.tables.contains_key(&topic),
+            name_checked: false,
+            topic,
             shape: earlier.and_then(|earlier| earlier.shape),
             stale: true,
             keyless: false,

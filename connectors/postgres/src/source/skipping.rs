@@ -1,0 +1,29 @@
+//! `skipped.operations`, which is for raw topics alone: a contract must see every change.
+
+use std::sync::Arc;
+
+use lockgate_connector::{RawOutput, RawView, Result};
+use lockgate_schemas::{Change, Op, Schema, SnapshotMark};
+
+pub(super) struct Skipping {
+    pub view: Box<dyn RawView>,
+    pub skipped: Vec<Op>,
+}
+
+impl RawView for Skipping {
+    fn key_schema(&self) -> Option<Arc<Schema>> {
+        self.view.key_schema()
+    }
+
+    fn value_schema(&self) -> Arc<Schema> {
+        self.view.value_schema()
+    }
+
+    fn write(&mut self, change: &mut Change, output: &mut dyn RawOutput) -> Result<()> {
+        // The truncate that starts a keyless table over is not streamed, and must stay.
+        if change.snapshot == SnapshotMark::Streamed && self.skipped.contains(&change.op) {
+            return Ok(());
+        }
+        self.view.write(change, output)
+    }
+}
