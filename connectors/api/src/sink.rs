@@ -49,8 +49,9 @@ pub trait Sink: Send {
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion>;
 }
 
-/// Yields the records that were not delivered, by rising index; all others are durable. A sink
-/// that keeps order delivers up to the first refused record, and reports the rest as `Retry`.
+/// Yields the records that were not delivered, each once, by index; all others are durable. They
+/// come in the order in which they should be offered again, which keeps each partition's order. A
+/// sink that keeps order delivers up to the first refused record, and reports the rest as `Retry`.
 pub type Completion = BoxFuture<'static, Result<Vec<(usize, Outcome)>>>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

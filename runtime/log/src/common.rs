@@ -48,6 +48,10 @@ pub(crate) fn out_of_range(topic: &str, partition: i32, offset: i64, marks: Wate
     ))
 }
 
+pub(crate) fn fenced(writer: &str) -> Error {
+    Error::Fatal(format!("the writer `{writer}` was fenced by a newer one of the same name"))
+}
+
 pub(crate) fn no_such_topic(topic: &str) -> Error {
     Error::Fatal(format!("topic `{topic}` does not exist"))
 }

@@ -52,10 +52,15 @@ pub trait Log: Send + Sync {
     /// Every topic but the internal ones, with its number of partitions.
     async fn topics(&self) -> Result<BTreeMap<String, usize>>;
 
+    /// The ids of the named topics, in one request. A topic that is deleted and created again has
+    /// another. Topics that are missing, or whose broker gives no ids, are left out.
+    async fn topic_ids(&self, names: &[String]) -> Result<BTreeMap<String, String>>;
+
     /// For each partition in order; empty if there is no such topic.
     async fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>>;
 
-    /// Fences every earlier writer of this name, and settles what it left open.
+    /// Fences every earlier writer of this name, and settles what it left open. A call that is
+    /// cancelled never fences the writer of a later call.
     async fn writer(&self, name: &str, options: WriterOptions) -> Result<Box<dyn Writer>>;
 
     /// The last committed offset under `key`. After `writer`, that includes all its predecessors'.
@@ -73,6 +78,10 @@ pub trait Log: Send + Sync {
     /// what it declared before. The embedded log keeps what such a group has not read, also in
     /// topics that appear later. No patterns ends the claim, and keeps the offsets.
     async fn register_reader(&self, group: &str, topic_patterns: &[String]) -> Result<()>;
+
+    /// Since when the log has kept, without a break, all of `topic` that `group` has yet to read.
+    /// `None` if it does not keep it.
+    async fn kept_since_ms(&self, group: &str, topic: &str) -> Result<Option<i64>>;
 
     /// The worker's state (configs, schemas, contracts) under keys that start with `prefix`.
     async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>>;

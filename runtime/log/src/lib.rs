@@ -11,6 +11,7 @@ mod kafka;
 mod records;
 mod sqlite;
 mod stale;
+mod succession;
 
 pub use common::check_topic_name;
 pub use embedded::{EmbeddedOptions, open_embedded};

@@ -36,6 +36,10 @@ impl Claim {
         }
         Ok(Self { patterns, offsets, backlog_bytes })
     }
+
+    pub fn covers(&self, topic: &Topic) -> bool {
+        self.offsets.contains_key(&topic.id)
+    }
 }
 
 pub(super) fn stored_offset(db: &Connection, group: &str, topic: &Topic) -> Result<Option<i64>> {
@@ -95,7 +99,7 @@ impl Claims {
     pub fn behind(&self, topics: &[Arc<Topic>], limit: u64) -> Option<(&str, u64)> {
         self.by_group.iter().find_map(|(group, claim)| {
             let backlog = claim.backlog_bytes as u64;
-            let is_behind = backlog > limit && topics.iter().any(|topic| claim.offsets.contains_key(&topic.id));
+            let is_behind = backlog > limit && topics.iter().any(|topic| claim.covers(topic));
             is_behind.then_some((group.as_str(), backlog))
         })
     }

@@ -43,6 +43,12 @@ const TABLES: &str = "
         next_offset INTEGER NOT NULL,
         PRIMARY KEY (reader, topic)
     ) STRICT, WITHOUT ROWID;
+    CREATE TABLE claim_starts (
+        reader TEXT NOT NULL,
+        topic INTEGER NOT NULL,
+        since_ms INTEGER NOT NULL,
+        PRIMARY KEY (reader, topic)
+    ) STRICT, WITHOUT ROWID;
 ";
 
 /// A data folder that this process alone uses.

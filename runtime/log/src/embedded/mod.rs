@@ -25,6 +25,7 @@ use self::upkeep::UpkeepThread;
 use self::writer::EmbeddedWriter;
 use crate::common::blocking;
 use crate::guard::Guarded;
+use crate::succession::Succession;
 use crate::{Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 
 #[derive(Debug, Clone, Copy)]
@@ -37,12 +38,14 @@ pub struct EmbeddedOptions {
 pub async fn open_embedded(dir: &Path, options: EmbeddedOptions) -> Result<Arc<dyn Log>> {
     let dir = dir.to_owned();
     let store = Arc::new(blocking(move || Store::open(&dir)).await?);
-    Ok(Arc::new(EmbeddedLog { _upkeep: UpkeepThread::start(store.clone())?, store, options }))
+    let _upkeep = UpkeepThread::start(store.clone())?;
+    Ok(Arc::new(EmbeddedLog { store, options, writers: Succession::default(), _upkeep }))
 }
 
 struct EmbeddedLog {
     store: Arc<Store>,
     options: EmbeddedOptions,
+    writers: Succession,
     _upkeep: UpkeepThread,
 }
 
@@ -75,15 +78,20 @@ impl Log for EmbeddedLog {
         Ok(self.store.topics().iter().map(|topic| (topic.name.to_string(), 1)).collect())
     }
 
+    async fn topic_ids(&self, names: &[String]) -> Result<BTreeMap<String, String>> {
+        let topics = names.iter().filter_map(|name| self.store.find_topic(name));
+        Ok(topics.map(|topic| (topic.name.to_string(), topic.id.to_string())).collect())
+    }
+
     async fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>> {
         let topic = topic.to_owned();
         self.with_store(move |store| store.watermarks(&topic)).await
     }
 
     async fn writer(&self, name: &str, _: WriterOptions) -> Result<Box<dyn Writer>> {
-        let (name, max_backlog_bytes) = (name.to_owned(), self.options.max_backlog_bytes);
-        let writer = self.with_store(move |store| Ok(EmbeddedWriter::new(store, name, max_backlog_bytes))).await?;
-        Ok(Box::new(Guarded::new(writer)))
+        let (turn, max_backlog_bytes) = (self.writers.next_turn(name), self.options.max_backlog_bytes);
+        let open = move |store| turn.take(|name| Ok(EmbeddedWriter::new(store, name.to_owned(), max_backlog_bytes)));
+        Ok(Box::new(Guarded::new(self.with_store(open).await?)))
     }
 
     async fn source_offset(&self, key: &str) -> Result<Option<String>> {
@@ -109,6 +117,11 @@ impl Log for EmbeddedLog {
     async fn register_reader(&self, group: &str, topic_patterns: &[String]) -> Result<()> {
         let (group, patterns) = (group.to_owned(), topic_patterns.to_vec());
         self.with_store(move |store| store.register_reader(&group, &patterns)).await
+    }
+
+    async fn kept_since_ms(&self, group: &str, topic: &str) -> Result<Option<i64>> {
+        let (group, topic) = (group.to_owned(), topic.to_owned());
+        self.with_store(move |store| store.kept_since_ms(&group, &topic)).await
     }
 
     async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {

@@ -16,7 +16,7 @@ use super::claims::{Claim, Claims, stored_offset};
 use super::folder::Folder;
 use super::policy::Policy;
 use super::topic::Topic;
-use crate::common::{no_such_partition, no_such_topic};
+use crate::common::{fenced, no_such_partition, no_such_topic, now_ms};
 use crate::{Error, Offsets, Result, Watermarks, check_topic_name};
 
 pub(super) struct Store {
@@ -85,7 +85,7 @@ impl Store {
     ) -> Result<()> {
         let mut db = self.db.lock();
         if self.epochs.lock().get(writer) != Some(&epoch) {
-            return Err(Error::Fatal(format!("the writer `{writer}` was fenced by a newer one of the same name")));
+            return Err(fenced(writer));
         }
         let transaction = db.transaction()?;
         let mut appended = Vec::with_capacity(appends.len());
@@ -143,18 +143,39 @@ impl Store {
     }
 
     pub fn register_reader(&self, group: &str, patterns: &[String]) -> Result<()> {
-        let db = self.db.lock();
-        let claim = Claim::load(&db, group, patterns, self.topics().iter())?;
+        let mut db = self.db.lock();
+        let (transaction, topics) = (db.transaction()?, self.topics());
+        let claim = Claim::load(&transaction, group, patterns, topics.iter())?;
+        for topic in topics.iter().filter(|topic| claim.covers(topic) && !self.is_claimed(group, topic)) {
+            transaction.prepare_cached("INSERT OR REPLACE INTO claim_starts VALUES (?, ?, ?)")?.execute(params![
+                group,
+                topic.id,
+                now_ms()
+            ])?;
+        }
         if patterns.is_empty() {
-            db.execute("DELETE FROM readers WHERE name = ?", [group])?;
+            transaction.execute("DELETE FROM readers WHERE name = ?", [group])?;
         } else {
-            db.execute(
+            transaction.execute(
                 "INSERT OR REPLACE INTO readers VALUES (?, ?)",
                 [group, &serde_json::json!(patterns).to_string()],
             )?;
         }
+        transaction.commit()?;
         self.claims.lock().set(group, claim);
         Ok(())
+    }
+
+    fn is_claimed(&self, group: &str, topic: &Topic) -> bool {
+        self.claims.lock().offset(group, topic).is_some()
+    }
+
+    pub fn kept_since_ms(&self, group: &str, topic: &str) -> Result<Option<i64>> {
+        let db = self.db.lock();
+        let Some(topic) = self.find_topic(topic).filter(|topic| self.is_claimed(group, topic)) else { return Ok(None) };
+        let mut query = db.prepare_cached("SELECT since_ms FROM claim_starts WHERE reader = ? AND topic = ?")?;
+        // A claim with no start is older than its topic.
+        Ok(Some(query.query_one(params![group, topic.id], |row| row.get(0)).optional()?.unwrap_or(0)))
     }
 
     pub fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {

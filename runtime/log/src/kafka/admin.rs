@@ -1,6 +1,6 @@
 //! Topics, watermarks and group offsets, over one client. Every call blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +9,7 @@ use rdkafka::bindings::rd_kafka_IsolationLevel_t as Isolation;
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaType};
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
+use uuid::Uuid;
 
 use super::client::{Client, Event, Owned, c_string, millis};
 use super::failure::{Failure, Outcome, check, check_borrowed, check_owned, check_with, text};
@@ -67,12 +68,41 @@ impl Admin {
         Ok(topics.map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect())
     }
 
+    pub fn topic_ids(&self, names: &[String]) -> Outcome<BTreeMap<String, String>> {
+        let names = names.iter().map(|name| c_string(name)).collect::<Outcome<BTreeSet<_>>>()?;
+        let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+        let mut ids = BTreeMap::new();
+        // SAFETY: see `request`.
+        unsafe {
+            let topics = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+            let topics = Owned::new(topics, sys::rd_kafka_TopicCollection_destroy)?;
+            let answer = self.request(RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, |client, options, queue| {
+                sys::rd_kafka_DescribeTopics(client, topics.get(), options, queue);
+                Ok(())
+            })?;
+            for &topic in items(answer.get(), sys::rd_kafka_DescribeTopics_result_topics) {
+                match check_borrowed(sys::rd_kafka_TopicDescription_error(topic)) {
+                    Err(failure) if is_missing(&failure) => continue,
+                    outcome => outcome?,
+                }
+                let id = sys::rd_kafka_TopicDescription_topic_id(topic);
+                let high = sys::rd_kafka_Uuid_most_significant_bits(id) as u64;
+                let id = Uuid::from_u64_pair(high, sys::rd_kafka_Uuid_least_significant_bits(id) as u64);
+                // Brokers before Kafka 2.8 have no ids.
+                if !id.is_nil() {
+                    ids.insert(text(sys::rd_kafka_TopicDescription_name(topic)), id.to_string());
+                }
+            }
+        }
+        Ok(ids)
+    }
+
     /// Zero if there is no such topic.
     pub fn partitions(&self, topic: &str) -> Outcome<usize> {
         let metadata = self.client.metadata(Some(topic), REQUEST_WAIT)?;
         let Some(topic) = metadata.topics().first() else { return Ok(0) };
         match topic.error().map_or(Ok(()), check) {
-            Err(failure) if matches!(failure.code, Code::UnknownTopicOrPartition | Code::InvalidTopic) => Ok(0),
+            Err(failure) if is_missing(&failure) => Ok(0),
             outcome => outcome.map(|()| topic.partitions().len()),
         }
     }
@@ -230,6 +260,10 @@ impl Admin {
         let answer = queue.next(2 * REQUEST_WAIT).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"))?;
         answer.outcome().map(|()| answer)
     }
+}
+
+fn is_missing(topic_failure: &Failure) -> bool {
+    matches!(topic_failure.code, Code::UnknownTopicOrPartition | Code::InvalidTopic)
 }
 
 type ArrayGetter<Parent, Item> = unsafe extern "C" fn(*const Parent, *mut usize) -> *mut *const Item;

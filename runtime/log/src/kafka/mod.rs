@@ -29,6 +29,7 @@ use self::table::Table;
 use self::writer::KafkaWriter;
 use crate::common::blocking;
 use crate::guard::Guarded;
+use crate::succession::Succession;
 use crate::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 
 #[derive(Clone)]
@@ -42,11 +43,13 @@ pub struct KafkaOptions {
 
 /// Fences any other worker with the same group id.
 pub async fn open_kafka(options: KafkaOptions) -> Result<Arc<dyn Log>> {
-    Ok(Arc::new(KafkaLog { parts: blocking(move || Parts::open(&options).map(Detached::new)).await? }))
+    let parts = blocking(move || Parts::open(&options).map(Detached::new)).await?;
+    Ok(Arc::new(KafkaLog { parts, writers: Succession::default() }))
 }
 
 struct KafkaLog {
     parts: Detached<Parts>,
+    writers: Succession,
 }
 
 struct Parts {
@@ -116,14 +119,23 @@ impl Log for KafkaLog {
         Ok(topics)
     }
 
+    async fn topic_ids(&self, names: &[String]) -> Result<BTreeMap<String, String>> {
+        if names.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let names = names.to_vec();
+        self.with_parts(move |parts| parts.cluster.ask("read the topics' ids", |admin| admin.topic_ids(&names))).await
+    }
+
     async fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>> {
         let topic = topic.to_owned();
         self.with_parts(move |parts| parts.cluster.watermarks(&topic, End::Written)).await
     }
 
     async fn writer(&self, name: &str, options: WriterOptions) -> Result<Box<dyn Writer>> {
-        let name = name.to_owned();
-        Ok(Box::new(Guarded::new(self.with_parts(move |parts| parts.writer(&name, &options)).await?)))
+        let turn = self.writers.next_turn(name);
+        let writer = self.with_parts(move |parts| turn.take(|name| parts.writer(name, &options))).await?;
+        Ok(Box::new(Guarded::new(writer)))
     }
 
     async fn source_offset(&self, key: &str) -> Result<Option<String>> {
@@ -163,6 +175,10 @@ impl Log for KafkaLog {
     /// Kafka's retention heeds no reader.
     async fn register_reader(&self, _: &str, _: &[String]) -> Result<()> {
         Ok(())
+    }
+
+    async fn kept_since_ms(&self, _: &str, _: &str) -> Result<Option<i64>> {
+        Ok(None)
     }
 
     async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {

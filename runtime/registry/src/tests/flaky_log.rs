@@ -48,6 +48,12 @@ impl Log for FlakyLog {
     async fn topics(&self) -> Result<BTreeMap<String, usize>> {
         unreachable!()
     }
+    async fn topic_ids(&self, _: &[String]) -> Result<BTreeMap<String, String>> {
+        unreachable!()
+    }
+    async fn kept_since_ms(&self, _: &str, _: &str) -> Result<Option<i64>> {
+        unreachable!()
+    }
     async fn watermarks(&self, _: &str) -> Result<Vec<Watermarks>> {
         unreachable!()
     }

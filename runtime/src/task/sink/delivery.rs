@@ -55,7 +55,8 @@ impl<'a> Delivery<'a> {
     }
 
     /// After a refusal the rest is offered in slices that start at one record and double, so that
-    /// a run of bad records does not cost a whole batch each.
+    /// a run of bad records does not cost a whole batch each. `pending` is in the order that the sink
+    /// asked for. That keeps each partition's order, so a slice's offsets pass nothing still pending.
     async fn write_all(&mut self, records: Arc<[SinkRecord]>, end: Offsets, originals: &[&Record]) -> Result<()> {
         if records.is_empty() && end.is_empty() {
             return Ok(());
@@ -64,7 +65,7 @@ impl<'a> Delivery<'a> {
         let mut slice_length = records.len();
         loop {
             let slice: Vec<usize> = pending.drain(..slice_length.min(pending.len())).collect();
-            let offered = match slice.len() == records.len() {
+            let offered = match slice.iter().copied().eq(0..records.len()) {
                 true => records.clone(),
                 false => slice.iter().map(|index| records[*index].clone()).collect(),
             };

@@ -9,7 +9,7 @@ use lockgate_log::{Offsets, ReadFrom, Reader, Record};
 use lockgate_registry::Decoder;
 use lockgate_schemas::{Bytes, Datum};
 
-use super::freshness::now_ms;
+use super::continuity::{Continuity, now_ms};
 use super::group_of;
 use crate::config::SinkJob;
 use crate::task::{Assignment, LogResult};
@@ -38,46 +38,61 @@ pub struct Undecodable {
     pub cause: String,
 }
 
-impl Batch {
-    /// Roughly the time up to which the log has been read, in milliseconds.
-    pub fn read_up_to(&self) -> i64 {
-        self.originals.iter().map(|record| record.timestamp_ms).min().unwrap_or_else(now_ms)
-    }
-}
-
 pub struct Input<'a> {
     assignment: &'a Assignment,
     job: &'a SinkJob,
     /// The sink keeps no offsets of its own.
     follows_group: bool,
     reset_advice: Option<String>,
+    continuity: Continuity<'a>,
+    /// Past every batch that was admitted.
     positions: Offsets,
     topics: BTreeMap<Arc<str>, Arc<SinkTopic>>,
     reader: Option<Box<dyn Reader>>,
+    /// When the topics changed, until `continuity` has been told.
+    reopened_ms: Option<i64>,
     discovered_at: Option<Instant>,
     keys: Decoder,
     values: Decoder,
 }
 
 impl<'a> Input<'a> {
-    pub fn new(
+    pub async fn open(
         assignment: &'a Assignment,
         job: &'a SinkJob,
         stored: Option<Offsets>,
         reset_advice: Option<String>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        let (log, connector) = (&*assignment.services.log, &assignment.configured.name);
+        Ok(Self {
             assignment,
             job,
             follows_group: stored.is_none(),
+            continuity: Continuity::load(log, connector, reset_advice.as_deref()).await?,
             reset_advice,
             positions: stored.unwrap_or_default(),
             topics: BTreeMap::new(),
             reader: None,
+            reopened_ms: None,
             discovered_at: None,
             keys: assignment.configured.key_converter.decoder(),
             values: assignment.configured.value_converter.decoder(),
+        })
+    }
+
+    pub fn reads(&self, topic: &str) -> bool {
+        self.topics.contains_key(topic)
+    }
+
+    /// Fails if the sink may have missed something. Call it for each batch, when all those before it
+    /// are delivered, and before reading the next.
+    pub async fn admit(&mut self, batch: &Batch) -> Result<()> {
+        if let Some(opened_ms) = self.reopened_ms.take() {
+            self.continuity.follow(&self.topics, &self.positions, opened_ms).await?;
         }
+        self.continuity.check(&self.positions).await?;
+        self.positions.extend(batch.offsets.clone());
+        Ok(())
     }
 
     /// An empty batch comes after a short wait.
@@ -89,9 +104,7 @@ impl<'a> Input<'a> {
         let mut batch = Batch { records: Vec::with_capacity(originals.len()), ..Batch::default() };
         if let Some(reader) = &self.reader {
             batch.offsets = reader.positions();
-            batch
-                .offsets
-                .retain(|partition, offset| self.positions.insert(partition.clone(), *offset) != Some(*offset));
+            batch.offsets.retain(|partition, offset| self.positions.get(partition) != Some(offset));
         }
         for (index, original) in originals.iter().enumerate() {
             if index % RECORDS_BETWEEN_YIELDS == 0 {
@@ -173,7 +186,7 @@ impl<'a> Input<'a> {
             (partition, from)
         };
         let from: BTreeMap<_, _> = partitions.map(start).collect();
-        self.reader = None;
+        (self.reader, self.reopened_ms) = (None, Some(now_ms()));
         if !from.is_empty() {
             self.reader = Some(services.log.reader(&from, services.buffer_bytes / BUDGET_SHARE).await.for_task()?);
         }

@@ -2,9 +2,11 @@
 //!
 //! Offsets move only past records that the sink confirmed, or whose dead letter is durable.
 
+mod continuity;
 mod delivery;
-mod freshness;
 mod input;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 use super::{Assignment, LogResult};
 use crate::config::SinkJob;
 use delivery::Delivery;
-use freshness::Freshness;
 use input::Input;
 
 /// How often a busy sink tells its consumer group where it stands.
@@ -40,19 +41,19 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
     let pump = async {
         let context = SinkContext { connector: assignment.configured.name.clone(), log_id: log.id().to_owned() };
         let sink = job.connector.open(context).await?;
-        let (stored, reset_advice) = (sink.stored_offsets(), sink.reset_advice());
-        let mut freshness = Freshness::check(assignment, stored.as_ref(), reset_advice.as_deref()).await?;
-        uncommitted = stored.clone().unwrap_or_default();
-        let mut input = Input::new(assignment, job, stored, reset_advice);
+        let stored = sink.stored_offsets();
+        let mut input = Input::open(assignment, job, stored.clone(), sink.reset_advice()).await?;
         let mut delivery = Delivery::new(assignment, sink);
         let mut committed_at = Instant::now();
         let mut batch = input.next().await?;
+        // The log takes no offsets for a topic that is gone.
+        uncommitted.extend(stored.into_iter().flatten().filter(|((topic, _), _)| input.reads(topic)));
         loop {
-            let (idle, offsets, read_up_to) = (batch.originals.is_empty(), batch.offsets.clone(), batch.read_up_to());
+            input.admit(&batch).await?;
+            let (idle, offsets) = (batch.originals.is_empty(), batch.offsets.clone());
             let (delivered, next) = tokio::join!(delivery.deliver(batch), input.next());
             delivered?;
             assignment.monitor.set_waiting(None);
-            freshness.advance(read_up_to).await?;
             uncommitted.extend(offsets);
             if !uncommitted.is_empty() && (idle || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL) {
                 log.commit_group_offsets(&group, &uncommitted).await.for_task()?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use lockgate_log::{Offsets, StaleKeys};
 use lockgate_tests::on_both_logs;
 
@@ -12,6 +13,8 @@ on_both_logs!(
     records_arrive_as_they_were_written,
     records_and_offset_commit_together_or_not_at_all,
     a_new_writer_fences_the_old,
+    a_cancelled_open_does_not_fence_its_successor,
+    topics_have_ids_and_the_embedded_log_dates_its_claims,
     everything_survives_reopening,
     a_position_that_the_log_lacks_is_refused,
     bad_topics_are_refused,
@@ -97,6 +100,43 @@ async fn a_new_writer_fences_the_old(kind: LogKind) {
     write(&mut *new, &records(&topic, "b=1"), "3").unwrap();
     write(&mut *other, &records(&topic, "c=1"), "4").unwrap();
     assert_eq!(words(&read_all(log, &topic).await), "a=1 b=1 c=1");
+}
+
+async fn a_cancelled_open_does_not_fence_its_successor(kind: LogKind) {
+    let home = Home::new(kind).await;
+    let log = &*home.open().await;
+    let topic = new_topic(log, 1, &[]).await;
+    for _ in 0..8 {
+        log.writer("w", writer_options(&[])).now_or_never();
+    }
+    let mut successor = writer(log, "w").await;
+    for word in ["a=1", "b=1", "c=1"] {
+        write(&mut *successor, &records(&topic, word), word).unwrap();
+    }
+    assert_eq!(words(&read_all(log, &topic).await), "a=1 b=1 c=1");
+}
+
+async fn topics_have_ids_and_the_embedded_log_dates_its_claims(kind: LogKind) {
+    let home = Home::new(kind).await;
+    let log = home.open().await;
+    let (old, new) = (new_topic(&*log, 1, &[]).await.to_string(), unique("topic"));
+    let names = [old.clone(), new.clone(), old.clone()];
+    let ids = log.topic_ids(&names).await.unwrap();
+    assert_eq!(Vec::from_iter(ids.keys()), [&old]);
+    assert_eq!(log.kept_since_ms("sink", &old).await, Ok(None));
+    log.register_reader("sink", &names).await.unwrap();
+    log.ensure_topic(&new, &TopicSpec::default()).await.unwrap();
+    let since = log.kept_since_ms("sink", &old).await.unwrap();
+    drop(log);
+
+    let log = &*home.open().await;
+    let later_ids = log.topic_ids(&names).await.unwrap();
+    assert!(later_ids[&old] == ids[&old] && later_ids[&new] != ids[&old], "{later_ids:?}");
+    log.register_reader("sink", &names).await.unwrap();
+    assert_eq!(log.kept_since_ms("sink", &old).await, Ok(since));
+    let is_embedded = matches!(kind, LogKind::Embedded);
+    assert_eq!(since.map(|ms| ms > 1 << 40), is_embedded.then_some(true));
+    assert_eq!(log.kept_since_ms("sink", &new).await, Ok(is_embedded.then_some(0)));
 }
 
 async fn everything_survives_reopening(kind: LogKind) {
