@@ -1,5 +1,9 @@
 //! The thread that owns a streaming socket: it reads in paced gulps, and reports our position on
 //! time whatever the consumer does.
+//!
+//! The server writes each message by itself. While we keep up, each write is also a packet, which
+//! costs the server more than decoding the row did. While we rest, its kernel only gathers them. So
+//! we empty the socket and then rest, the longer the busier the server is.
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -22,10 +26,12 @@ use crate::connection::Fault;
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
 /// After this much silence, status updates ask for an answer.
 const PING_AFTER: Duration = Duration::from_secs(5);
-const MIN_GULP_BYTES: usize = 256 << 10;
-const MAX_GULP_BYTES: usize = 4 << 20;
-/// A read of this size shows a sender that has a backlog.
-const BUSY_BYTES: usize = 32 << 10;
+const GULP_BYTES: usize = 256 << 10;
+/// After a read of this size, the server's kernel is likely to hold more.
+const DRAIN_BYTES: usize = 32 << 10;
+/// A sender that keeps up this many bytes a second has a backlog.
+const BUSY_RATE: f64 = 4e6;
+const SHORTEST_REST: Duration = Duration::from_millis(2);
 /// How long a busy sender may be silent before the consumer hears that nothing more is coming.
 const BUSY_GRACE: Duration = Duration::from_millis(5);
 const POSTGRES_EPOCH: Duration = Duration::from_secs(946_684_800);
@@ -35,7 +41,10 @@ pub(super) struct Pump {
     bell: UnixStream,
     shared: Arc<Shared>,
     queue: UnboundedSender<Result<Gulp>>,
-    pause: Duration,
+    longest_rest: Duration,
+    /// The last rest, and the bytes read since.
+    rest: Duration,
+    burst: usize,
     silence_limit: Duration,
     scratch: Vec<u8>,
     /// Starts at a message's first byte.
@@ -64,9 +73,11 @@ impl Pump {
             bell,
             shared,
             queue,
-            pause: pacing.pause,
+            longest_rest: pacing.pause,
+            rest: SHORTEST_REST,
+            burst: 0,
             silence_limit,
-            scratch: vec![0; pacing.socket_bytes.min(pacing.buffer_bytes).clamp(MIN_GULP_BYTES, MAX_GULP_BYTES)],
+            scratch: vec![0; GULP_BYTES],
             received,
             promised_more: false,
             heard_at: Instant::now(),
@@ -98,18 +109,32 @@ impl Pump {
                 self.wire.wait(&self.bell, false, until_report.min(read_at - now))?;
             } else {
                 match self.wire.read(&mut self.scratch, &mut self.received)? {
-                    0 => self.wait_for_data(now - self.heard_at, until_report)?,
+                    0 if self.burst == 0 => self.wait_for_data(now - self.heard_at, until_report)?,
+                    0 => read_at = self.end_burst(),
                     count => {
-                        self.heard_at = now;
-                        let in_large_message = self.hand_over(count >= BUSY_BYTES)?;
-                        if count < self.scratch.len() && !in_large_message {
-                            read_at = Instant::now() + self.pause;
+                        (self.heard_at, self.burst) = (now, self.burst + count);
+                        if self.hand_over(self.is_busy())? {
+                            self.burst = 0;
+                        } else if count < DRAIN_BYTES {
+                            read_at = self.end_burst();
                         }
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.burst as f64 >= BUSY_RATE * self.rest.as_secs_f64()
+    }
+
+    /// When to read again.
+    fn end_burst(&mut self) -> Instant {
+        let rest =
+            if self.is_busy() { self.longest_rest.min(self.rest * 2) } else { self.longest_rest.min(SHORTEST_REST) };
+        (self.rest, self.burst) = (rest.max(SHORTEST_REST), 0);
+        Instant::now() + rest
     }
 
     fn wait_for_data(&mut self, silence: Duration, mut timeout: Duration) -> Result<(), Fault> {

@@ -26,7 +26,7 @@ pub(crate) struct Pacing {
     pub buffer_bytes: usize,
     /// The socket's receive buffer; 0 leaves it to the system.
     pub socket_bytes: usize,
-    /// The rest after a read that emptied the socket.
+    /// The longest rest after a read that emptied the socket.
     pub pause: Duration,
 }
 

@@ -66,9 +66,8 @@ const HONOURED: &[OptionSpec] = &[
         .default("33554432"),
     int("incremental.snapshot.chunk.size", 1, 1 << 20, "The most rows in one chunk of a re-read.").default("8192"),
     int("stream.socket.buffer.bytes", 0, 1 << 30, "The stream's receive buffer; 0 leaves it to the system.")
-        .default("262144"),
-    int("stream.read.pause.ms", 0, 1000, "The rest between reads of the stream, which saves the server work.")
-        .default("2"),
+        .default("0"),
+    int("stream.read.pause.ms", 0, 1000, "The longest rest between reads of a busy stream.").default("20"),
 ];
 
 const REFUSED: &[&str] = &[

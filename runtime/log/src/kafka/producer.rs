@@ -1,7 +1,10 @@
 //! A transactional producer with a bounded queue.
 //!
-//! Only failed deliveries are reported, so a delivered record costs no event, and a flush ends on
-//! librdkafka's own signal that the queue is empty instead of at the next poll.
+//! Only failed deliveries are reported, so a delivered record costs no event.
+//!
+//! librdkafka sends to a partition only when nothing is in flight to it, and its broker thread spins
+//! meanwhile if queued records are overdue, as all are during a flush (`rd_kafka_toppar_producer_serve`).
+//! So we wait for the queue by watching it, and flush only in short nudges.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -21,9 +24,11 @@ use crate::common::now_ms;
 const STALL: Duration = Duration::from_secs(30);
 const CONNECT_WAIT: Duration = Duration::from_millis(500);
 const ABORT_WAIT: Duration = Duration::from_secs(3);
-/// A failed delivery holds up a flush until its report is served, which happens this often.
+/// A failed delivery holds up an abort until its report is served, which happens this often.
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
-const ROOM_INTERVAL: Duration = Duration::from_millis(1);
+const WATCH_INTERVAL: Duration = Duration::from_micros(500);
+const NUDGE: Duration = Duration::from_millis(1);
+const NUDGE_INTERVAL: Duration = Duration::from_millis(8);
 
 /// What librdkafka holds for a queued record besides its bytes. It is more than the wire takes.
 const RECORD_OVERHEAD: usize = 256;
@@ -125,15 +130,17 @@ impl Producer {
             return Ok(());
         }
         let room = self.queue_bytes.saturating_sub(weight);
-        self.wait_until_queue_is_within(room, ROOM_INTERVAL)
+        // Full batches leave by themselves; only a queue spread over many partitions needs a nudge.
+        self.wait_until_queue_is_within(room, NUDGE_INTERVAL)
     }
 
     pub fn flush(&mut self) -> Outcome {
-        self.wait_until_queue_is_within(0, REPORT_INTERVAL)
+        self.wait_until_queue_is_within(0, Duration::ZERO)
     }
 
-    fn wait_until_queue_is_within(&mut self, limit: usize, interval: Duration) -> Outcome {
-        let (mut fewest, mut headway) = (usize::MAX, Instant::now());
+    /// Sends what is lingering once the queue has not shrunk for `patience`.
+    fn wait_until_queue_is_within(&mut self, limit: usize, patience: Duration) -> Outcome {
+        let (mut fewest, mut headway, mut nudge_at) = (usize::MAX, Instant::now(), Instant::now());
         loop {
             // A failed record is counted until its report is served, so the count is taken first.
             // SAFETY: the client is live.
@@ -147,12 +154,17 @@ impl Producer {
                 return Ok(());
             }
             if queued < fewest {
-                (fewest, headway) = (queued, Instant::now());
+                (fewest, headway, nudge_at) = (queued, Instant::now(), Instant::now() + patience);
             } else if headway.elapsed() > STALL {
                 return Err(Failure::new(Code::OperationTimedOut, "Kafka has stopped taking records"));
             }
-            // This also sends what is lingering. SAFETY: the client is live.
-            unsafe { sys::rd_kafka_flush(self.client.get(), millis(interval)) };
+            if Instant::now() < nudge_at {
+                std::thread::sleep(WATCH_INTERVAL);
+                continue;
+            }
+            // SAFETY: the client is live.
+            unsafe { sys::rd_kafka_flush(self.client.get(), millis(NUDGE)) };
+            nudge_at = Instant::now() + NUDGE_INTERVAL;
         }
     }
 

@@ -133,8 +133,10 @@ fn defaults(role: Role) -> Properties {
             ("partitioner", "murmur2_random"),
             ("compression.type", "lz4"),
             // A commit sends at once, so lingering only fills batches.
-            ("linger.ms", "50"),
+            ("linger.ms", "200"),
             ("batch.size", "262144"),
+            // Lets that many batches leave together, which is the only way to have several in flight.
+            ("queue.buffering.backpressure.threshold", "5"),
             ("batch.num.messages", "100000"),
             ("transaction.timeout.ms", "60000"),
             ("delivery.report.only.error", "true"),

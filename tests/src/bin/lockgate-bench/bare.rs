@@ -15,8 +15,10 @@ use crate::runs::Phase;
 use crate::timing::{Timing, delete_topics};
 use crate::workload::{PUBLICATION, Workload};
 
-const SOCKET_BYTES: usize = 256 << 10;
-const PAUSE: Duration = Duration::from_millis(2);
+const BUFFER_BYTES: usize = 4 << 20;
+/// A smaller read has emptied the socket.
+const DRAIN_BYTES: usize = 32 << 10;
+const PAUSE: Duration = Duration::from_millis(20);
 const TRANSACTION_TIME: Duration = Duration::from_millis(500);
 const PRODUCER_BYTES: usize = 8 << 20;
 const RECORDS_A_BUFFER: usize = 1000;
@@ -55,7 +57,6 @@ fn discard(port: u16, database: &str, slot: &str, phase: Phase, rows: u64) -> Sp
     frontend::startup_message(login, &mut request).expect("a valid login");
     let command = match phase {
         Phase::Stream => {
-            socket2::SockRef::from(&socket).set_recv_buffer_size(SOCKET_BYTES).expect("a socket option");
             format!("START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names '{PUBLICATION}')")
         }
         Phase::Snapshot => "COPY orders TO STDOUT".to_owned(),
@@ -63,7 +64,7 @@ fn discard(port: u16, database: &str, slot: &str, phase: Phase, rows: u64) -> Sp
     frontend::query(&command, &mut request).expect("a valid query");
     socket.write_all(&request).expect("Postgres listens");
 
-    let (mut buffer, mut filled, mut counted, mut first) = (vec![0; 4 * SOCKET_BYTES], 0, 0, None);
+    let (mut buffer, mut filled, mut counted, mut first) = (vec![0; BUFFER_BYTES], 0, 0, None);
     while counted < rows {
         let read = socket.read(&mut buffer[filled..]).expect("Postgres sends");
         assert!(read > 0, "Postgres hung up after {counted} rows");
@@ -81,11 +82,18 @@ fn discard(port: u16, database: &str, slot: &str, phase: Phase, rows: u64) -> Sp
         filled = unfinished.len();
         buffer.copy_within(unfinished, 0);
         first = first.or((counted > 0).then(Instant::now));
-        if phase == Phase::Stream && read < SOCKET_BYTES {
+        if phase == Phase::Stream && counted < rows && (read < DRAIN_BYTES || is_empty(&socket)) {
             std::thread::sleep(PAUSE);
         }
     }
     (first.expect("there were rows"), Instant::now())
+}
+
+fn is_empty(socket: &TcpStream) -> bool {
+    socket.set_nonblocking(true).expect("a socket option");
+    let empty = socket.peek(&mut [0]).is_err();
+    socket.set_nonblocking(false).expect("a socket option");
+    empty
 }
 
 /// librdkafka through its cheapest calls, which is how the worker's own writer uses it.

@@ -58,6 +58,7 @@ fn option(text: &str) -> Result<(String, String), &'static str> {
 
 const POSTGRES_SETTINGS: &[(&str, &str)] =
     &[("shared_buffers", "1GB"), ("max_wal_size", "16GB"), ("checkpoint_timeout", "1h"), ("autovacuum", "off")];
+const BROKER_WARM_UPS: usize = 5;
 const BROKER_JVM: &[&str] = &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"];
 
 #[tokio::main]
@@ -72,6 +73,9 @@ async fn main() {
 
     eprintln!("warming the broker up");
     let raw_records = bench.raw_records(&orders).await;
+    for _ in 0..BROKER_WARM_UPS {
+        bench.bare(&orders, None, Some(&raw_records)).await;
+    }
     let connect = match !arguments.without_debezium && (wanted(Scenario::Stream) || wanted(Scenario::Snapshot)) {
         true => Some(Connect::start(&bench.kafka, &arguments.debezium).await),
         false => None,
