@@ -8,6 +8,7 @@ mod decimal;
 mod error;
 mod exact;
 pub mod json;
+mod nearest;
 mod schema;
 mod value;
 
@@ -17,5 +18,6 @@ pub use bytestring::ByteString;
 pub use change::{Change, Op, Position, Row, SnapshotMark, Table};
 pub use decimal::Decimal;
 pub use error::{SchemaError, ValueError};
+pub use nearest::nearest;
 pub use schema::{Field, Schema, TimeUnit, Type};
 pub use value::{Datum, Value};

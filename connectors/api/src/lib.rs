@@ -12,7 +12,8 @@ mod source;
 pub use async_trait::async_trait;
 pub use error::{Error, Result};
 pub use lockgate_schemas as schemas;
-pub use options::{Config, Kind, OptionSpec, Options, Problem, Support, nearest};
+pub use lockgate_schemas::nearest;
+pub use options::{Config, Kind, OptionSpec, Options, Problem, Support};
 pub use plugin::{Connector, Plugin, Role};
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{

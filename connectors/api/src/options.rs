@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use lockgate_schemas::nearest;
+
 /// A connector's config as the user wrote it.
 pub type Config = BTreeMap<String, String>;
 
@@ -107,20 +109,6 @@ impl OptionSpec {
 pub struct Problem {
     pub option: String,
     pub message: String,
-}
-
-/// The candidate that `word` is most likely a typo of.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |text: &str| text.to_ascii_lowercase().replace(['_', '-'], ".");
-    let word = plain(word);
-    let reach = (word.len() / 4).clamp(1, 3);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(word.len()) <= reach)
-        .map(|candidate| (strsim::osa_distance(&word, &plain(candidate)), candidate))
-        .filter(|(distance, _)| *distance <= reach)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| candidate)
 }
 
 /// A config read through its declarations. The getters never fail: a bad value is a recorded

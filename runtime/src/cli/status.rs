@@ -46,7 +46,7 @@ fn print_tables(connectors: &[&Value], contracts: &[Value]) -> std::io::Result<(
         let [records, dead_letters] = ["records", "dead_letters"].map(|count| task[count].as_u64().unwrap_or(0));
         writeln!(out, "{name}\t{}\t{state}\t{records}\t{dead_letters}", text(&connector["type"]))?;
         let said = [("stopped", &task["trace"]), ("is waiting", &task["waiting"]), ("meanwhile", &task["backlog"])];
-        let said = said.into_iter().chain(items(&task["warnings"]).iter().map(|warning| ("goes on without", warning)));
+        let said = said.into_iter().chain(items(&task["warnings"]).iter().map(|warning| ("warns", warning)));
         remarks.extend(said.filter_map(|(verb, remark)| Some(format!("{name} {verb}: {}", remark.as_str()?))));
     }
     if !contracts.is_empty() {

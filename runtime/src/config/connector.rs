@@ -41,6 +41,7 @@ pub enum Job {
 pub struct SourceJob {
     pub connector: Arc<dyn SourceConnector>,
     pub raw: bool,
+    pub raw_is_explicit: bool,
     pub raw_topics: TopicSpec,
 }
 
@@ -208,10 +209,11 @@ fn source_job(connector: Arc<dyn SourceConnector>, options: &Options) -> SourceJ
         config,
     };
     let no_contracts = options.list("contracts").is_empty();
-    if no_contracts && options.is_set("contracts.raw") && !options.flag("contracts.raw") {
+    let raw_is_explicit = options.is_set("contracts.raw");
+    if no_contracts && raw_is_explicit && !options.flag("contracts.raw") {
         options.reject("contracts.raw", "with no contracts, nothing would be published; name some, or remove it");
     }
-    SourceJob { connector, raw: no_contracts || options.flag("contracts.raw"), raw_topics }
+    SourceJob { connector, raw: no_contracts || options.flag("contracts.raw"), raw_is_explicit, raw_topics }
 }
 
 fn sink_job(connector: Arc<dyn SinkConnector>, options: &Options, contracts: &[ContractRef]) -> SinkJob {

@@ -12,7 +12,7 @@ static SECRET_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)password|passwd|secret|token|jaas|user\.info|\.key(\.pem)?$").expect("a regex"));
 
 static SECRET_IN_URL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(?<user>://[^/:@]*:)[^?]*(?<at>@)|(?<parameter>[?&;][a-z]*password=)[^&]*").expect("a regex")
+    Regex::new(r"(?i)(?<user>://[^/:?]*:)[^?]*(?<at>@)|(?<parameter>[?&;][a-z]*password=)[^&]*").expect("a regex")
 });
 
 fn mask(specs: &[OptionSpec], option: &str, value: &str) -> String {
@@ -53,6 +53,7 @@ mod tests {
                 "jdbc:postgresql://db:5432/a?password=********&ssl=true",
             ),
             ("url", "jdbc:postgresql://db:5432/a?user=a@b", "jdbc:postgresql://db:5432/a?user=a@b"),
+            ("url", "jdbc:postgresql://app@corp:secret@db/a", "jdbc:postgresql://app@corp:********@db/a"),
             ("primary.key.mode", "record_key", "record_key"),
         ] {
             let stored = Config::from([(option.to_owned(), value.to_owned())]);

@@ -11,7 +11,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use lockgate_log::{ReadFrom, Reader, Record};
-use lockgate_registry::Printer;
+use lockgate_registry::{Printer, Side};
 use serde_json::json;
 
 use super::Api;
@@ -28,7 +28,8 @@ pub fn routes() -> Router<Api> {
 struct Tail {
     topic: Arc<str>,
     reader: Box<dyn Reader>,
-    printer: Printer,
+    /// For keys and for values.
+    printers: [Printer; 2],
     /// Where to stop in each partition.
     ends: Option<Vec<i64>>,
 }
@@ -42,6 +43,7 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
         return Err(Refusal::NotFound(format!("Topic {topic} not found{hint}")));
     }
     let ends: Vec<i64> = services.log.watermarks(&topic).await?.iter().map(|partition| partition.end).collect();
+    let printers = [printer(&api, &topic, Side::Key).await, printer(&api, &topic, Side::Value).await];
     let topic = Arc::<str>::from(topic);
     let start = |end| if flag(&query, "from_start") == Some(true) { ReadFrom::Start } else { ReadFrom::Offset(end) };
     let from: BTreeMap<_, _> =
@@ -49,7 +51,7 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
     let tail = Tail {
         topic,
         reader: services.log.reader(&from, BUFFER_BYTES).await?,
-        printer: Printer::new(&services.registry),
+        printers,
         ends: (flag(&query, "to_end") == Some(true)).then_some(ends),
     };
     // The status line is long gone when a fault comes, so a fault is the last line.
@@ -64,6 +66,23 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
         })
     });
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines)))
+}
+
+/// An id means another schema in each registry, and a connector may name a registry of its own.
+async fn printer(api: &Api, topic: &str, side: Side) -> Printer {
+    let (workers, catalog) = (&api.worker.services.registry, api.worker.catalog());
+    let mut candidates = vec![workers.clone()];
+    candidates.extend(catalog.configured().map(|connector| match side {
+        Side::Key => connector.key_converter.registry().clone(),
+        Side::Value => connector.value_converter.registry().clone(),
+    }));
+    candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    for registry in candidates {
+        if registry.history(&format!("{topic}-{side}")).await.is_ok_and(|history| !history.is_empty()) {
+            return Printer::new(&registry);
+        }
+    }
+    Printer::new(workers)
 }
 
 impl Tail {
@@ -88,10 +107,11 @@ impl Tail {
         // A topic's name has nothing that JSON escapes.
         let Record { topic, partition, offset, .. } = record;
         write!(out, r#"{{"topic":"{topic}","partition":{partition},"offset":{offset}"#).expect(INFALLIBLE);
-        for (field, bytes) in [(r#","key":"#, &record.key), (r#","value":"#, &record.value)] {
+        let fields = [(r#","key":"#, &record.key), (r#","value":"#, &record.value)];
+        for ((field, bytes), printer) in fields.into_iter().zip(&mut self.printers) {
             out.extend_from_slice(field.as_bytes());
             match bytes {
-                Some(bytes) => self.printer.print(bytes, out).await?,
+                Some(bytes) => printer.print(bytes, out).await?,
                 None => out.extend_from_slice(b"null"),
             }
         }

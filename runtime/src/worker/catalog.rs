@@ -72,6 +72,18 @@ impl Catalog {
         Ok(catalog)
     }
 
+    /// What the log should hold under a key that [`connector_key`] or [`contract_key`] made.
+    pub fn stored_text(&self, key: &str) -> Option<String> {
+        match key.strip_prefix(CONNECTORS) {
+            Some(name) => self.connectors.get(name).map(|entry| store::to_text(&entry.stored)),
+            None => self
+                .contracts
+                .values()
+                .find(|known| contract_key(known) == key)
+                .map(|known| store::to_text(known.definition())),
+        }
+    }
+
     pub fn put_contract(&mut self, contract: Arc<Contract>) {
         self.contracts.insert((contract.name().to_owned(), contract.version()), contract);
     }

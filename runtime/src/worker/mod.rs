@@ -10,10 +10,11 @@ mod review;
 mod revision;
 pub mod store;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, RwLock};
 
 use anyhow::Context;
+use futures_util::future::join_all;
 use lockgate_connector::Plugin;
 use lockgate_log::{EmbeddedOptions, KafkaOptions, WriterOptions};
 use lockgate_registry::Registry;
@@ -34,13 +35,20 @@ pub struct Worker {
     pub services: Arc<Services>,
     pub configurer: Configurer,
     catalog: RwLock<Arc<Catalog>>,
-    tasks: Mutex<BTreeMap<String, Task>>,
+    controlled: Mutex<Controlled>,
+}
+
+#[derive(Default)]
+struct Controlled {
+    tasks: BTreeMap<String, Task>,
+    /// A state key whose write failed, and so may or may not have happened.
+    in_doubt: Option<String>,
 }
 
 /// The right to change the worker.
 pub struct Control<'a> {
     worker: &'a Worker,
-    tasks: MutexGuard<'a, BTreeMap<String, Task>>,
+    state: MutexGuard<'a, Controlled>,
 }
 
 impl Worker {
@@ -62,7 +70,7 @@ impl Worker {
         let configurer = Configurer::new(plugins, settings.config.clone(), registry.clone());
         let catalog = RwLock::new(Arc::new(Catalog::load(&*log, &configurer).await?));
         let services = Arc::new(Services { log, registry, buffer_bytes, transaction_bytes });
-        Ok(Self { services, configurer, catalog, tasks: Mutex::default() })
+        Ok(Self { services, configurer, catalog, controlled: Mutex::default() })
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
@@ -77,7 +85,7 @@ impl Worker {
     }
 
     pub async fn control(&self) -> Control<'_> {
-        Control { worker: self, tasks: self.tasks.lock().await }
+        Control { worker: self, state: self.controlled.lock().await }
     }
 }
 
@@ -86,19 +94,39 @@ impl Control<'_> {
         change(Arc::make_mut(&mut self.worker.catalog.write().expect("the catalog is only swapped")));
     }
 
+    async fn write_state(&mut self, key: String, text: Option<String>) -> Result<(), Refusal> {
+        let written = self.worker.services.log.put_state(&key, text.as_deref()).await;
+        self.state.in_doubt = written.is_err().then_some(key);
+        Ok(written?)
+    }
+
+    /// Undoes a write that was reported as failed, or it could take effect at the next start.
+    async fn settle(&mut self) -> Result<(), Refusal> {
+        let Some(key) = self.state.in_doubt.clone() else { return Ok(()) };
+        let text = self.worker.catalog().stored_text(&key);
+        self.write_state(key, text).await
+    }
+
     pub async fn start_all(&mut self) -> Result<(), Refusal> {
-        for name in self.worker.catalog().connectors.keys() {
+        self.restart_all(&self.worker.catalog().connectors.keys().cloned().collect()).await
+    }
+
+    /// All stop before any starts, since one may take over a contract version from another.
+    async fn restart_all(&mut self, names: &BTreeSet<String>) -> Result<(), Refusal> {
+        join_all(names.iter().filter_map(|name| self.state.tasks.remove(name)).map(Task::stop)).await;
+        let catalog = self.worker.catalog();
+        for name in names.iter().filter(|name| catalog.connectors.contains_key(*name)) {
             self.restart(name).await?;
         }
         Ok(())
     }
 
     pub async fn stop_all(&mut self) {
-        futures_util::future::join_all(std::mem::take(&mut *self.tasks).into_values().map(Task::stop)).await;
+        join_all(std::mem::take(&mut self.state.tasks).into_values().map(Task::stop)).await;
     }
 
     async fn stop_task(&mut self, name: &str) {
-        if let Some(task) = self.tasks.remove(name) {
+        if let Some(task) = self.state.tasks.remove(name) {
             task.stop().await;
         }
     }
@@ -126,24 +154,25 @@ impl Control<'_> {
             entry.monitor.fail(error.to_string());
         } else if entry.stored.state == TargetState::Running {
             let assignment = Assignment { services, configured, contracts, monitor: entry.monitor };
-            self.tasks.insert(name.to_owned(), Task::start(assignment));
+            self.state.tasks.insert(name.to_owned(), Task::start(assignment));
         }
         Ok(())
     }
 
     async fn put_connector(&mut self, name: &str, entry: ConnectorEntry) -> Result<(), Refusal> {
-        store::save(&*self.worker.services.log, &connector_key(name), &entry.stored).await?;
+        self.write_state(connector_key(name), Some(store::to_text(&entry.stored))).await?;
         self.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry));
         Ok(())
     }
 
     pub async fn set_state(&mut self, name: &str, state: TargetState) -> Result<(), Refusal> {
+        self.settle().await?;
         let mut entry = self.worker.catalog().connector(name)?.clone();
         if entry.stored.state == state {
             return Ok(());
         }
         entry.stored.state = state;
-        store::save(&*self.worker.services.log, &connector_key(name), &entry.stored).await?;
+        self.write_state(connector_key(name), Some(store::to_text(&entry.stored))).await?;
         // The status shows the new state only once the task has really stopped.
         self.stop_task(name).await;
         self.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry));
@@ -152,12 +181,12 @@ impl Control<'_> {
 
     /// Offsets survive, and a new connector of this name goes on from them.
     pub async fn delete(&mut self, name: &str) -> Result<(), Refusal> {
+        self.settle().await?;
         self.worker.catalog().connector(name)?;
-        let log = &self.worker.services.log;
-        log.put_state(&connector_key(name), None).await?;
+        self.write_state(connector_key(name), None).await?;
         self.stop_task(name).await;
         self.edit(|catalog| _ = catalog.connectors.remove(name));
-        Ok(log.register_reader(&task::group_of(name), &[]).await?)
+        Ok(self.worker.services.log.register_reader(&task::group_of(name), &[]).await?)
     }
 
     /// Makes a stopped source start afresh.

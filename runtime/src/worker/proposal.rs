@@ -61,13 +61,11 @@ impl Control<'_> {
     }
 
     pub async fn apply(&mut self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
+        self.settle().await?;
         let approved = self.review(proposal).await?;
         let stored = self.store(&approved).await;
         // Whatever part was stored has to take effect, also if the rest could not be.
-        let catalog = self.worker.catalog();
-        for name in approved.affected.iter().filter(|name| catalog.connectors.contains_key(*name)) {
-            self.restart(name).await?;
-        }
+        self.restart_all(&approved.affected).await?;
         stored.map(|()| approved.outcomes)
     }
 
@@ -79,7 +77,7 @@ impl Control<'_> {
             services.registry.set_compatibility(&format!("{topic}-value"), contract.compatibility()).await?;
             services.registry.wire_encoder(&format!("{topic}-key"), contract.key_schema()).await?;
             services.registry.wire_encoder(&format!("{topic}-value"), contract.value_schema()).await?;
-            store::save(&*services.log, &contract_key(contract), contract.definition()).await?;
+            self.write_state(contract_key(contract), Some(store::to_text(contract.definition()))).await?;
             self.edit(|catalog| catalog.put_contract(contract.clone()));
         }
         for name in &approved.connectors {

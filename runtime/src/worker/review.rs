@@ -51,14 +51,18 @@ pub fn among_others(connector: &Configured, proposed: &Catalog, current: &Catalo
         }
     }
     let previous = current.connectors.get(name).and_then(|entry| entry.configured.as_ref().ok());
-    let wrote_raw = previous.and_then(|previous| previous.source()).is_some_and(|previous| previous.raw);
-    if wrote_raw && !source.raw && !proposed.connectors[name].stored.config.contains_key("contracts.raw") {
-        return Err(Refusal::Invalid(format!(
+    let wrote_raw = previous.and_then(|previous| previous.source()).map(|previous| previous.raw);
+    match wrote_raw.filter(|_| !source.raw_is_explicit) {
+        Some(true) if !source.raw => Err(Refusal::Invalid(format!(
             "Connector {name} writes raw topics now, and with contracts alone they would fall silent. \
              Set contracts.raw=true to keep them, or contracts.raw=false to end them"
-        )));
+        ))),
+        Some(false) if source.raw => Err(Refusal::Invalid(format!(
+            "Connector {name} publishes only contracts now. Without them their topics would fall silent, and every \
+             column would go to raw topics. Name the contracts again, or set contracts.raw=true if that is meant"
+        ))),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// Asks a connector's database for what is missing, and fits the `touched` contracts to their tables.

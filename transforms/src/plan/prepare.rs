@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lockgate_schemas::{Field, Table};
+use lockgate_schemas::{Field, Table, nearest};
 
 use super::chain::{Checked, PreparedChain, check_chain};
 use super::{Plan, Rules};
 use crate::definition::{Chain, Problems};
 use crate::expression::{Findings, Node, Op};
-use crate::suggest::nearest;
 use crate::{Contract, Misfit};
 
 const MAX_CAUSES: usize = 20;

@@ -55,6 +55,10 @@ impl Converter {
         matches!(self.format, Format::Avro { .. }) && self.registry.is_workers()
     }
 
+    pub fn registry(&self) -> &Arc<Registry> {
+        &self.registry
+    }
+
     /// Prepares to write values of `schema` to `topic`. For Avro, that registers the schema.
     pub async fn encoder(&self, topic: &str, schema: &Arc<Schema>) -> Result<Encoder> {
         Ok(Encoder(match self.format {

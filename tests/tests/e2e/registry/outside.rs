@@ -73,4 +73,6 @@ async fn a_converter_may_name_another_registry_or_this_worker() {
     worker.eventually("the copy", async || same_table(&shop, &copy, "items").await).await;
     assert_eq!(worker.get("/subjects").await.expect(200), json!([format!("{topic}-key")]));
     assert_eq!(other.get("/subjects").await.expect(200), json!([format!("{topic}-value")]));
+    let record = worker.tail(&topic).await.remove(0);
+    assert!(record["key"]["id"].is_number() && record["key"]["id"] == record["value"]["after"]["id"], "{record}");
 }

@@ -171,6 +171,8 @@ async fn resetting_offsets_takes_a_new_snapshot_and_sweeps_what_was_deleted_mean
     worker.put_contract(contract).await.expect(201);
     worker.create("source", shop.source_config(json!({"contracts": "items"}))).await;
     worker.wait_for_contract("items", 1, "active").await;
+    let without_contracts = worker.put_connector("source", shop.source_config(json!({"contracts": ""}))).await;
+    assert!(without_contracts.refusal(400).contains("every column would go to raw topics"));
     assert!(worker.delete("/connectors/source/offsets").await.refusal(400).contains("stop the connector first"));
 
     worker.stop_connector("source").await;
