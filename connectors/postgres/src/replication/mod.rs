@@ -8,6 +8,7 @@ mod frames;
 mod link;
 mod login;
 mod pump;
+mod rests;
 mod stream;
 mod wire;
 

@@ -1,9 +1,5 @@
 //! The thread that owns a streaming socket: it reads in paced gulps, and reports our position on
 //! time whatever the consumer does.
-//!
-//! The server writes each message by itself. While we keep up, each write is also a packet, which
-//! costs the server more than decoding the row did. While we rest, its kernel only gathers them. So
-//! we empty the socket and then rest, the longer the busier the server is.
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -19,7 +15,8 @@ use postgres_protocol::message::frontend;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::frames::{self, Gulp, HEADER_BYTES};
-use super::stream::{Pacing, Shared};
+use super::rests::Rests;
+use super::stream::Shared;
 use super::wire::Wire;
 use crate::connection::Fault;
 
@@ -29,9 +26,6 @@ const PING_AFTER: Duration = Duration::from_secs(5);
 const GULP_BYTES: usize = 256 << 10;
 /// After a read of this size, the server's kernel is likely to hold more.
 const DRAIN_BYTES: usize = 32 << 10;
-/// A sender that keeps up this many bytes a second has a backlog.
-const BUSY_RATE: f64 = 4e6;
-const SHORTEST_REST: Duration = Duration::from_millis(2);
 /// How long a busy sender may be silent before the consumer hears that nothing more is coming.
 const BUSY_GRACE: Duration = Duration::from_millis(5);
 const POSTGRES_EPOCH: Duration = Duration::from_secs(946_684_800);
@@ -41,10 +35,7 @@ pub(super) struct Pump {
     bell: UnixStream,
     shared: Arc<Shared>,
     queue: UnboundedSender<Result<Gulp>>,
-    longest_rest: Duration,
-    /// The last rest, and the bytes read since.
-    rest: Duration,
-    burst: usize,
+    rests: Rests,
     silence_limit: Duration,
     scratch: Vec<u8>,
     /// Starts at a message's first byte.
@@ -65,7 +56,7 @@ impl Pump {
         bell: UnixStream,
         shared: Arc<Shared>,
         queue: UnboundedSender<Result<Gulp>>,
-        pacing: Pacing,
+        rests: Rests,
         silence_limit: Duration,
     ) -> Self {
         Self {
@@ -73,9 +64,7 @@ impl Pump {
             bell,
             shared,
             queue,
-            longest_rest: pacing.pause,
-            rest: SHORTEST_REST,
-            burst: 0,
+            rests,
             silence_limit,
             scratch: vec![0; GULP_BYTES],
             received,
@@ -109,14 +98,14 @@ impl Pump {
                 self.wire.wait(&self.bell, false, until_report.min(read_at - now))?;
             } else {
                 match self.wire.read(&mut self.scratch, &mut self.received)? {
-                    0 if self.burst == 0 => self.wait_for_data(now - self.heard_at, until_report)?,
-                    0 => read_at = self.end_burst(),
+                    0 if self.rests.burst == 0 => self.wait_for_data(now - self.heard_at, until_report)?,
+                    0 => read_at = self.end_burst()?,
                     count => {
-                        (self.heard_at, self.burst) = (now, self.burst + count);
-                        if self.hand_over(self.is_busy())? {
-                            self.burst = 0;
+                        (self.heard_at, self.rests.burst) = (now, self.rests.burst + count);
+                        if self.hand_over(self.rests.sender_is_busy())? {
+                            self.rests.burst = 0;
                         } else if count < DRAIN_BYTES {
-                            read_at = self.end_burst();
+                            read_at = self.end_burst()?;
                         }
                     }
                 }
@@ -125,16 +114,9 @@ impl Pump {
         Ok(())
     }
 
-    fn is_busy(&self) -> bool {
-        self.burst as f64 >= BUSY_RATE * self.rest.as_secs_f64()
-    }
-
     /// When to read again.
-    fn end_burst(&mut self) -> Instant {
-        let rest =
-            if self.is_busy() { self.longest_rest.min(self.rest * 2) } else { self.longest_rest.min(SHORTEST_REST) };
-        (self.rest, self.burst) = (rest.max(SHORTEST_REST), 0);
-        Instant::now() + rest
+    fn end_burst(&mut self) -> Result<Instant, Fault> {
+        Ok(Instant::now() + self.rests.end_burst(self.wire.socket.recv_buffer_size()?))
     }
 
     fn wait_for_data(&mut self, silence: Duration, mut timeout: Duration) -> Result<(), Fault> {

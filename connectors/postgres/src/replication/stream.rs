@@ -13,18 +13,21 @@ use tokio::task::AbortHandle;
 use tokio_postgres::config::SslMode as Encryption;
 
 use super::pump::Pump;
+use super::rests::Rests;
 use super::{Connection, Gulp, login};
 use crate::connection::{CONNECT_TIMEOUT, Settings};
 
 const SHUTDOWN_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 /// A stream that carries this much between two checks may have a backlog.
 const BACKLOG_BYTES: u64 = 16 << 20;
+/// Once it is full the server's kernel gathers messages, and with no round trip that costs no throughput.
+const LOOPBACK_SOCKET_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Pacing {
     /// Reading stops while this much is queued. One message may be larger.
     pub buffer_bytes: usize,
-    /// The socket's receive buffer; 0 leaves it to the system.
+    /// The socket's receive buffer; 0 is small on loopback, and the system's choice elsewhere.
     pub socket_bytes: usize,
     /// The longest rest after a read that emptied the socket.
     pub pause: Duration,
@@ -69,11 +72,14 @@ impl WalStream {
     pub(super) fn start(connection: Connection, mut pacing: Pacing, silence_limit: Duration) -> io::Result<Self> {
         let Connection { link, settings, encryption } = connection;
         let (wire, received) = link.into_wire()?;
+        let is_local = wire.socket.peer_addr()?.as_socket().is_none_or(|peer| peer.ip().is_loopback());
         if settings.is_unix_socket() {
             // It holds only a few hundred messages, however small, so a pause would stall the sender.
             pacing.pause = Duration::ZERO;
         } else if pacing.socket_bytes > 0 {
             wire.socket.set_recv_buffer_size(pacing.socket_bytes)?;
+        } else if is_local {
+            wire.socket.set_recv_buffer_size(LOOPBACK_SOCKET_BYTES)?;
         }
         let (bell, heard_bell) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
@@ -88,7 +94,8 @@ impl WalStream {
             bell,
         });
         let (queue, gulps) = mpsc::unbounded_channel();
-        let pump = Pump::new(wire, received, heard_bell, shared.clone(), queue, pacing, silence_limit);
+        let rests = Rests::new(pacing.pause, is_local);
+        let pump = Pump::new(wire, received, heard_bell, shared.clone(), queue, rests, silence_limit);
         std::thread::Builder::new().name("wal-reader".to_owned()).spawn(move || pump.run())?;
         let watcher = tokio::spawn(leave_at_shutdown(shared.clone(), settings, encryption)).abort_handle();
         Ok(Self { gulps, shared, watcher })

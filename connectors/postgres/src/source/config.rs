@@ -65,8 +65,13 @@ const HONOURED: &[OptionSpec] = &[
     int("snapshot.range.bytes", 8192, 1 << 40, "Larger tables are read in ranges of about this size.")
         .default("33554432"),
     int("incremental.snapshot.chunk.size", 1, 1 << 20, "The most rows in one chunk of a re-read.").default("8192"),
-    int("stream.socket.buffer.bytes", 0, 1 << 30, "The stream's receive buffer; 0 leaves it to the system.")
-        .default("0"),
+    int(
+        "stream.socket.buffer.bytes",
+        0,
+        1 << 30,
+        "The stream's receive buffer; 0 is 64 KiB on loopback, else the system's.",
+    )
+    .default("0"),
     int("stream.read.pause.ms", 0, 1000, "The longest rest between reads of a busy stream.").default("20"),
 ];
 

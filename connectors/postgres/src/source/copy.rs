@@ -1,13 +1,15 @@
 //! Reads rows as `COPY` text, which spells values as the stream does, so one decoder serves both.
 
+use std::ops::Range;
 use std::pin::Pin;
 
 use futures_util::TryStreamExt;
 use lockgate_connector::{Error, Result};
-use lockgate_schemas::ByteString;
+use lockgate_schemas::{ByteString, Value};
 use tokio_postgres::{Client, CopyOutStream};
 
 use super::catalog::classify_read;
+use crate::types::PgType;
 
 pub(super) struct Copy {
     stream: Pin<Box<CopyOutStream>>,
@@ -77,22 +79,49 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    /// `None` is a null.
-    pub fn cell(&mut self) -> Option<ByteString> {
+    /// Steps over a cell. Gives its place, and whether it has a backslash.
+    #[inline]
+    fn advance(&mut self) -> (Range<usize>, bool) {
         let (bytes, start): (&[u8], _) = (self.text.as_bytes(), self.at.min(self.text.len()));
         let first = memchr::memchr3(b'\t', b'\n', b'\\', &bytes[start..]).map_or(bytes.len(), |found| start + found);
-        if bytes.get(first) != Some(&b'\\') {
-            self.at = first + 1;
-            return Some(self.text.slice(start..first));
-        }
-        let end = memchr::memchr2(b'\t', b'\n', &bytes[first..]).map_or(bytes.len(), |found| first + found);
+        let is_escaped = bytes.get(first) == Some(&b'\\');
+        let end = match is_escaped {
+            true => memchr::memchr2(b'\t', b'\n', &bytes[first..]).map_or(bytes.len(), |found| first + found),
+            false => first,
+        };
         self.at = end + 1;
-        match &self.text[start..end] {
+        (start..end, is_escaped)
+    }
+
+    #[inline]
+    fn text_at(&self, (place, is_escaped): (Range<usize>, bool)) -> Option<ByteString> {
+        match &self.text[place.clone()] {
+            _ if !is_escaped => Some(self.text.slice(place)),
             "\\N" => None,
             // A bytea starts this way, and has no other escape.
-            text if text.starts_with("\\\\") && !text[2..].contains('\\') => Some(self.text.slice(start + 1..end)),
+            text if text.starts_with("\\\\") && !text[2..].contains('\\') => {
+                Some(self.text.slice(place.start + 1..place.end))
+            }
             text => Some(unescape(text).into()),
         }
+    }
+
+    /// `None` is a null.
+    pub fn cell(&mut self) -> Option<ByteString> {
+        let cell = self.advance();
+        self.text_at(cell)
+    }
+
+    #[inline]
+    pub fn value(&mut self, ty: &PgType) -> Value {
+        let (place, is_escaped) = self.advance();
+        if !is_escaped
+            && !ty.keeps_text()
+            && let Some(value) = ty.parse(&self.text[place.clone()])
+        {
+            return value;
+        }
+        self.text_at((place, is_escaped)).map_or(Value::Null, |text| ty.decode(text))
     }
 
     /// The next cells, of columns that are never null.

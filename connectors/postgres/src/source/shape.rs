@@ -45,7 +45,7 @@ impl Shape {
     /// Decodes the next of `rows`, which hold the used columns.
     pub fn read_row(&self, rows: &mut Rows, position: Position, timestamp_us: i64, mark: SnapshotMark) -> Change {
         let value = |column: &Column| match column.used {
-            true => rows.cell().map_or(Value::Null, |text| column.ty.decode(text)),
+            true => rows.value(&column.ty),
             false => Value::Absent,
         };
         Change {

@@ -29,7 +29,7 @@ impl PgType {
     fn constant(&self, text: String) -> Option<Value> {
         match self {
             Self::Money { scale } if !text.contains('$') => super::numeric(&text, Some(*scale)),
-            _ => self.parse(&text.into()),
+            _ => Some(self.decode(text.into())).filter(|value| !matches!(value, Value::Unfit(_))),
         }
     }
 

@@ -127,12 +127,23 @@ impl PgType {
         match self {
             // An enum's labels are not checked: one may have been added since the catalog was read.
             Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) => Value::Text(text),
+            Self::Array { element, delimiter } => {
+                array::parse(&text, element, *delimiter).map_or(Value::Unfit(text), Value::Array)
+            }
             _ => self.parse(&text).unwrap_or(Value::Unfit(text)),
         }
     }
 
-    fn parse(&self, text: &ByteString) -> Option<Value> {
-        let bytes = text.as_str().as_bytes();
+    /// Whether its values hold on to their text. The others can skip the cost of sharing a buffer.
+    #[inline]
+    pub fn keeps_text(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) | Self::Array { .. })
+    }
+
+    /// `None` if it [`Self::keeps_text`], or the value is unfit: [`Self::decode`] is for those.
+    #[inline]
+    pub fn parse(&self, text: &str) -> Option<Value> {
+        let bytes = text.as_bytes();
         match self {
             Self::Bool => match bytes {
                 b"t" | b"true" => Some(Value::Bool(true)),
@@ -150,8 +161,7 @@ impl PgType {
             Self::Date => temporal::date(bytes).map(Value::Int),
             Self::Time { .. } => temporal::time(bytes).map(Value::Int),
             Self::Timestamp { utc, .. } => temporal::timestamp(bytes, *utc).map(Value::Int),
-            Self::Array { element, delimiter } => array::parse(text, element, *delimiter).map(Value::Array),
-            Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) => Some(Value::Text(text.clone())),
+            Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) | Self::Array { .. } => None,
         }
     }
 }

@@ -134,9 +134,8 @@ fn defaults(role: Role) -> Properties {
             ("compression.type", "lz4"),
             // A commit sends at once, so lingering only fills batches.
             ("linger.ms", "200"),
-            ("batch.size", "262144"),
-            // Lets that many batches leave together, which is the only way to have several in flight.
-            ("queue.buffering.backpressure.threshold", "5"),
+            // A partition has one batch in flight, so this is its throughput for each round trip.
+            ("batch.size", "1000000"),
             ("batch.num.messages", "100000"),
             ("transaction.timeout.ms", "60000"),
             ("delivery.report.only.error", "true"),

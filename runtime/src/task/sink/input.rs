@@ -17,7 +17,7 @@ use crate::task::{Assignment, LogResult};
 const POLL_WAIT: Duration = Duration::from_millis(200);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
 /// Decoded values take several times the room of their bytes.
-const BUDGET_SHARE: usize = 8;
+const BUDGET_SHARE: usize = 16;
 /// Decoding yields this often, so that the write that runs beside it keeps its target busy.
 const RECORDS_BETWEEN_YIELDS: usize = 512;
 

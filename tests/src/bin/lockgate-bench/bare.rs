@@ -15,6 +15,7 @@ use crate::runs::Phase;
 use crate::timing::{Timing, delete_topics};
 use crate::workload::{PUBLICATION, Workload};
 
+const SOCKET_BYTES: usize = 64 << 10;
 const BUFFER_BYTES: usize = 4 << 20;
 /// A smaller read has emptied the socket.
 const DRAIN_BYTES: usize = 32 << 10;
@@ -57,6 +58,7 @@ fn discard(port: u16, database: &str, slot: &str, phase: Phase, rows: u64) -> Sp
     frontend::startup_message(login, &mut request).expect("a valid login");
     let command = match phase {
         Phase::Stream => {
+            socket2::SockRef::from(&socket).set_recv_buffer_size(SOCKET_BYTES).expect("a socket option");
             format!("START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names '{PUBLICATION}')")
         }
         Phase::Snapshot => "COPY orders TO STDOUT".to_owned(),

@@ -304,7 +304,13 @@ fn decode_row(
         row.push(match column.cell.map(|cell| &cells[cell]) {
             _ if !column.used || !holds(column) => Value::Absent,
             Some(Cell::Text(range)) => {
-                column.ty.decode(ByteString::try_from(payload.slice(range.clone())).map_err(|_| not_utf8())?)
+                let parse = |text: &[u8]| column.ty.parse(str::from_utf8(text).ok()?);
+                match (!column.ty.keeps_text()).then(|| parse(&payload[range.clone()])).flatten() {
+                    Some(value) => value,
+                    None => {
+                        column.ty.decode(ByteString::try_from(payload.slice(range.clone())).map_err(|_| not_utf8())?)
+                    }
+                }
             }
             Some(Cell::Null) => Value::Null,
             Some(Cell::Unchanged) | None => {

@@ -2,13 +2,13 @@
 //! generated ones that are not published.
 //!
 //! The change's transaction is visible by then, so a row that cannot be found has since been
-//! deleted or given another key, and the stream will say so. Its values stay [`Value::Unchanged`].
+//! deleted or given another key, and the stream will say so. Its values stay unchanged.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use lockgate_connector::{Event, Result};
-use lockgate_schemas::{ByteString, Value};
+use lockgate_schemas::ByteString;
 
 use super::MAX_BATCH_ROWS;
 use crate::connection::quote_identifier;
@@ -72,7 +72,7 @@ impl Refill {
                 };
                 let row = change.after.get_or_insert_default();
                 for (index, _) in &lookup.values {
-                    row[*index] = rows.cell().map_or(Value::Null, |text| shape.columns[*index].ty.decode(text));
+                    row[*index] = rows.value(&shape.columns[*index].ty);
                 }
                 change.table = shape.table.clone();
                 shapes.admit_nulls(&mut shape, change);
