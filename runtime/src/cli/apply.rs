@@ -115,7 +115,12 @@ impl Documents {
 }
 
 fn yaml_documents(content: &str) -> anyhow::Result<Vec<Value>> {
-    // `no` and `on` are words here, and an excerpt in an error could show a password.
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    // `no`, `007` and `1_000` stay as typed, and an excerpt in an error could show a password.
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        allow_numeric_underscores: false,
+        with_snippet: false,
+    };
     Ok(serde_saphyr::from_multiple_with_options(content, options)?)
 }

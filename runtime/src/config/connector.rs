@@ -261,12 +261,14 @@ fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> Option<D
     })
 }
 
-/// Reads a config from a JSON object. Numbers and booleans become their text, a list of them is
+/// Reads a config from a JSON object. Whole numbers and booleans become their text, a list of them is
 /// joined with commas, and a null leaves its option unset.
 pub fn config_from_json(json: &Json) -> Result<Config, String> {
     fn scalar(value: &Json) -> Option<String> {
         match value {
             Json::String(text) => Some(text.clone()),
+            // Its digits as typed are lost: 1.10 would become 1.1.
+            Json::Number(number) if number.is_f64() => None,
             Json::Number(_) | Json::Bool(_) => Some(value.to_string()),
             _ => None,
         }
@@ -277,7 +279,8 @@ pub fn config_from_json(json: &Json) -> Result<Config, String> {
             Json::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>().map(|items| items.join(",")),
             _ => scalar(value),
         };
-        let fault = || format!("{option}: must be text, a number or a boolean; options are flat, as in \"a.b\": \"c\"");
+        let fault =
+            || format!("{option}: must be text in quotes, a whole number or a boolean, and flat, as in \"a.b\": \"c\"");
         Ok((option.trim().to_owned(), text.ok_or_else(fault)?))
     };
     object.iter().filter(|(_, value)| !value.is_null()).map(read).collect()

@@ -110,6 +110,20 @@ async fn files_as_windows_saves_them_mean_the_same() {
 }
 
 #[tokio::test]
+async fn a_connectors_values_in_yaml_stay_as_typed() {
+    let (copy, worker) = (Database::new().await, Worker::start(LogKind::Embedded).await);
+    let config = copy.sink_config(json!({"name": "sink", "topics": "none"}));
+    let lines: String =
+        config.as_object().unwrap().iter().map(|(option, value)| format!("{option}: {value}\n")).collect();
+    worker.write_file("sink.yaml", &format!("{lines}team: 007\ncountry: no\ndesk: 1_2\n"));
+    worker.cli(&["apply", "sink.yaml"]).await.success();
+    let stored = worker.get("/connectors/sink/config").await.expect(200);
+    assert_eq!([&stored["team"], &stored["country"], &stored["desk"]], ["007", "no", "1_2"]);
+    worker.write_file("sink.yaml", &format!("{lines}release: 1.10\n"));
+    assert!(worker.cli(&["apply", "sink.yaml"]).await.stderr.contains("release: must be text in quotes"));
+}
+
+#[tokio::test]
 async fn run_names_what_is_wrong_with_its_settings() {
     let folder = scratch_folder();
     fs::write(folder.path().join("worker.properties"), "\u{feff}bootstrap.server = a\r\ntask.buffer.bytes=1\r\n")
