@@ -89,7 +89,8 @@ pub(crate) fn clip(text: &str) -> Cow<'_, str> {
     clip_to(text, 80)
 }
 
-pub(crate) fn clip_to(text: &str, characters: usize) -> Cow<'_, str> {
+/// The first `characters` of `text`, and an ellipsis if there were more.
+pub fn clip_to(text: &str, characters: usize) -> Cow<'_, str> {
     match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),

@@ -1,4 +1,4 @@
-use lockgate_schemas::nearest;
+use lockgate_schemas::{clip_to, nearest};
 
 /// A question to put after a complaint about `word`, or nothing.
 pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
@@ -7,8 +7,5 @@ pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str
 
 /// The start of a user's text, short enough to quote.
 pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(120) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    clip_to(text, 120).into_owned()
 }

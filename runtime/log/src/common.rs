@@ -79,7 +79,8 @@ pub(crate) fn has_policy(list: &str, policy: &str) -> bool {
     list.split(',').any(|item| item.trim() == policy)
 }
 
-pub(crate) fn now_ms() -> i64 {
+/// The clock of record timestamps, in milliseconds since 1970.
+pub fn now_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }
 

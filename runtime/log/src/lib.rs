@@ -13,7 +13,7 @@ mod sqlite;
 mod stale;
 mod succession;
 
-pub use common::check_topic_name;
+pub use common::{check_topic_name, now_ms};
 pub use embedded::{EmbeddedOptions, open_embedded};
 pub use interface::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 pub use kafka::{KafkaOptions, check_producer_settings, open_kafka};

@@ -18,7 +18,7 @@ pub struct Record {
 /// Records to be written. Encoders write straight into one shared buffer.
 #[derive(Debug, Default)]
 pub struct RecordBuffer {
-    /// What the ranges given to `push` and `push_header` point into.
+    /// What the ranges given to `push` point into.
     pub data: Vec<u8>,
     topics: Vec<Arc<str>>,
     entries: Vec<Entry>,
@@ -76,8 +76,9 @@ impl RecordBuffer {
     }
 
     /// Adds a header to the record that will be pushed next. Its name is UTF-8.
-    pub fn push_header(&mut self, name: Range<usize>, value: Option<Range<usize>>) {
-        self.headers.push((name, value));
+    pub fn push_header(&mut self, name: &[u8], value: Option<&[u8]>) {
+        let header = (self.store(name), value.map(|value| self.store(value)));
+        self.headers.push(header);
     }
 
     pub fn push(

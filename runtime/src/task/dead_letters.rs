@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 use lockgate_connector::{Error, Result};
 use lockgate_log::RecordBuffer;
 
+use super::Assignment;
 use super::committer::Committer;
-use super::{Assignment, push_header};
 use crate::config::DeadLetterPolicy;
 
 const MAX_CAUSE_BYTES: usize = 4096;
@@ -47,10 +47,10 @@ impl<'a> DeadLetters<'a> {
             Some(limit) => limit,
             None => *self.max_record_bytes.insert(committer.prepare_topic(&policy.topic, &policy.spec).await?),
         };
-        letter.headers.iter().for_each(|(name, value)| push_header(records, name, *value));
+        letter.headers.iter().for_each(|(name, value)| records.push_header(name, *value));
         if policy.context_headers {
             let mut context = |name: &str, value: &str| {
-                push_header(records, format!("__connect.errors.{name}").as_bytes(), Some(value.as_bytes()))
+                records.push_header(format!("__connect.errors.{name}").as_bytes(), Some(value.as_bytes()))
             };
             context("topic", letter.topic);
             if let Some((partition, offset)) = letter.origin {

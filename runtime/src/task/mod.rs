@@ -197,8 +197,3 @@ impl<T> LogResult<T> for lockgate_log::Result<T> {
         })
     }
 }
-
-fn push_header(records: &mut lockgate_log::RecordBuffer, name: &[u8], value: Option<&[u8]>) {
-    let (name, value) = (records.store(name), value.map(|value| records.store(value)));
-    records.push_header(name, value);
-}

@@ -4,13 +4,6 @@ use serde_json::json;
 use crate::fixtures::*;
 
 const NULL: Value = Value::Null;
-const MIGRATION: &str = r#"
-- when: has(row.first_name)
-  steps:
-    - set: {name: 'row.first_name + " " + row.last_name'}
-- steps:
-    - rename: {full_name: name}
-"#;
 const MIGRATION_BY_STEPS: &str = r#"
 - steps:
     - when: has(row.first_name)

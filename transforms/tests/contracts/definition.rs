@@ -4,14 +4,6 @@ use serde_json::{Value as Json, json};
 
 use crate::fixtures::*;
 
-const MIGRATION: &str = r#"
-- when: has(row.first_name)
-  steps:
-    - set: {name: 'row.first_name + " " + row.last_name'}
-- steps:
-    - rename: {full_name: name}
-"#;
-
 fn with(mut definition: Json, changes: &str) -> Json {
     definition.as_object_mut().unwrap().extend(yaml(changes).as_object().unwrap().clone());
     definition

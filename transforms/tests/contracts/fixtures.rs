@@ -9,6 +9,13 @@ use serde_json::{Value as Json, json};
 pub const STATEMENT: &str = "ALTER TABLE public.things REPLICA IDENTITY FULL";
 pub const MICROS: Type = Type::Timestamp { unit: TimeUnit::Micros, utc: true };
 pub const NUMERIC: Type = Type::Decimal { precision: None, scale: None };
+pub const MIGRATION: &str = r#"
+- when: has(row.first_name)
+  steps:
+    - set: {name: 'row.first_name + " " + row.last_name'}
+- steps:
+    - rename: {full_name: name}
+"#;
 
 pub fn text(text: &str) -> Value {
     Value::text(text)

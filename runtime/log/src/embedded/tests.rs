@@ -92,9 +92,9 @@ fn records(topic: &str, words: &str) -> RecordBuffer {
     let mut buffer = RecordBuffer::default();
     for word in words.split(' ') {
         let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
-        let (name, key) = (buffer.store(b"h"), buffer.store(key.as_bytes()));
+        buffer.push_header(b"h", Some(key.as_bytes()));
+        let key = buffer.store(key.as_bytes());
         let value = value.map(|value| buffer.store(value.as_bytes()));
-        buffer.push_header(name, Some(key.clone()));
         buffer.push(&topic.into(), None, Some(key), value);
     }
     buffer

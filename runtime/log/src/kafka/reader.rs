@@ -162,9 +162,7 @@ impl Consumer {
                     for index in 0..sys::rd_kafka_header_cnt(headers) {
                         let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
                         check(sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size))?;
-                        let name = buffer.store(CStr::from_ptr(name).to_bytes());
-                        let value = field(value, size).map(|value| buffer.store(value));
-                        buffer.push_header(name, value);
+                        buffer.push_header(CStr::from_ptr(name).to_bytes(), field(value, size));
                     }
                 }
             }

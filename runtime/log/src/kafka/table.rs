@@ -24,8 +24,7 @@ const STALL: Duration = Duration::from_secs(30);
 /// One record of a table. No value removes the key.
 pub(super) fn entry(topic: &Arc<str>, key: &str, value: Option<&str>) -> RecordBuffer {
     let mut buffer = RecordBuffer::default();
-    let (name, version) = (buffer.store(FORMAT_HEADER.as_bytes()), buffer.store(FORMAT_VERSION.to_string().as_bytes()));
-    buffer.push_header(name, Some(version));
+    buffer.push_header(FORMAT_HEADER.as_bytes(), Some(FORMAT_VERSION.to_string().as_bytes()));
     let (key, value) = (buffer.store(key.as_bytes()), value.map(|value| buffer.store(value.as_bytes())));
     buffer.push(topic, None, Some(key), value);
     buffer

@@ -7,10 +7,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use lockgate_connector::{Error, Result, SinkTopic};
-use lockgate_log::{Log, Offsets};
+use lockgate_log::{Log, Offsets, now_ms};
 use serde::{Deserialize, Serialize};
 
 use super::group_of;
@@ -21,10 +21,6 @@ const ID_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A note's time is renewed this often within the topic's tombstone retention.
 const NOTES_PER_RETENTION: i64 = 100;
 const SHORTEST_NOTE_INTERVAL_MS: i64 = 200;
-
-pub fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
-}
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
 struct Note {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
-use lockgate_log::{Offsets, ReadFrom, Reader, Record};
+use lockgate_log::{Offsets, ReadFrom, Reader, Record, now_ms};
 use lockgate_registry::Decoder;
 use lockgate_schemas::{Bytes, Datum};
 
-use super::continuity::{Continuity, now_ms};
+use super::continuity::Continuity;
 use super::group_of;
 use crate::config::SinkJob;
 use crate::task::{Assignment, LogResult};

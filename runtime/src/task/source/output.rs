@@ -10,8 +10,6 @@ use lockgate_schemas::json::describe_key;
 use lockgate_schemas::{Schema, Value, ValueError};
 use lockgate_transforms::{Fields, Output};
 
-use crate::task::push_header;
-
 pub const POSITION_HEADER: &[u8] = b"lockgate.position";
 const REREAD_HEADER: &[u8] = b"lockgate.reread";
 
@@ -70,7 +68,7 @@ impl RawRecords<'_> {
         };
         let key = encode(self.topic.key.as_ref().map(|(_, encoder)| encoder), key)?;
         let value = encode(Some(&self.topic.value), value)?;
-        headers.iter().for_each(|(name, value)| push_header(self.records, name.as_bytes(), Some(value)));
+        headers.iter().for_each(|(name, value)| self.records.push_header(name.as_bytes(), Some(value)));
         self.topic.destination.push(self.records, key, value)
     }
 }
@@ -105,9 +103,9 @@ impl Output for ContractRecords<'_> {
         let key = encoded(self.records, |out| self.topic.key.encode_fields(key, out))?;
         let value = value.map(|value| encoded(self.records, |out| self.topic.value.encode_fields(value, out)));
         let value = value.transpose()?;
-        push_header(self.records, POSITION_HEADER, Some(self.position));
+        self.records.push_header(POSITION_HEADER, Some(self.position));
         if self.reread && value.is_some() {
-            push_header(self.records, REREAD_HEADER, Some(b"true"));
+            self.records.push_header(REREAD_HEADER, Some(b"true"));
         }
         let pushed = self.topic.destination.push(self.records, Some(key), value);
         pushed.map_err(|message| ValueError { path: String::new(), message })

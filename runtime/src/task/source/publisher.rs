@@ -14,7 +14,6 @@ use crate::config::SourceJob;
 use crate::task::Assignment;
 use crate::task::committer::{Committer, Parcel};
 use crate::task::dead_letters::{DeadLetters, Letter};
-use crate::task::push_header;
 
 /// The stream and its re-reads may each hold another shape of one table.
 const SHAPES_KEPT: usize = 4;
@@ -187,7 +186,7 @@ impl<'a> Publisher<'a> {
     async fn write_message(&mut self, message: &Message) -> Result<()> {
         let destination = self.destination(&message.topic).await?;
         let (kept, records) = (self.records.len(), &mut self.records);
-        message.headers.iter().for_each(|(name, value)| push_header(records, name.as_bytes(), value.as_deref()));
+        message.headers.iter().for_each(|(name, value)| records.push_header(name.as_bytes(), value.as_deref()));
         let [key, value] = [&message.key, &message.value].map(|bytes| bytes.as_ref().map(|bytes| records.store(bytes)));
         destination.push(records, key, value).inspect_err(|_| records.truncate(kept)).map_err(Error::Record)
     }

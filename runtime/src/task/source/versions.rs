@@ -21,7 +21,6 @@ use serde_json::Value as Json;
 use super::offset::{Fill, Progress, Sweep, VersionProgress, progress_text, version_id};
 use super::output::{ContractRecords, ContractTopic, Destination, POSITION_HEADER};
 use crate::task::committer::{Committer, Parcel};
-use crate::task::push_header;
 use crate::task::{Assignment, LogResult};
 
 const TOMBSTONE_RETENTION_MS: u64 = 30 * 24 * 60 * 60 * 1000;
@@ -253,7 +252,7 @@ impl<'a> Versions<'a> {
                 }
                 let mut records = RecordBuffer::default();
                 for (partition, key) in keys {
-                    push_header(&mut records, POSITION_HEADER, Some(sweep.position.as_bytes()));
+                    records.push_header(POSITION_HEADER, Some(sweep.position.as_bytes()));
                     let key = records.store(&key);
                     records.push(topic, Some(partition), Some(key), None);
                 }

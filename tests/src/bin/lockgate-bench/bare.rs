@@ -136,9 +136,7 @@ pub async fn read_back(kafka: &Kafka, topics: &[String]) -> Arc<[RecordBuffer]> 
             buffers.resize_with(buffers.len().max(index + 1), RecordBuffer::default);
             let buffer = &mut buffers[index];
             for header in message.headers().into_iter().flat_map(Headers::iter) {
-                let (name, value) =
-                    (buffer.store(header.key.as_bytes()), header.value.map(|value| buffer.store(value)));
-                buffer.push_header(name, value);
+                buffer.push_header(header.key.as_bytes(), header.value);
             }
             let [key, value] = [message.key(), message.payload()].map(|bytes| bytes.map(|bytes| buffer.store(bytes)));
             buffer.push(&copy, None, key, value);

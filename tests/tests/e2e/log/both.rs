@@ -36,8 +36,7 @@ async fn records_arrive_as_they_were_written(kind: LogKind) {
         let mut buffer = RecordBuffer::default();
         for (key, value) in fields.into_iter().flat_map(|key| fields.map(|value| (key, value))) {
             for header in headers {
-                let (name, value) = (buffer.store(b"same"), header.map(|value| buffer.store(value)));
-                buffer.push_header(name, value);
+                buffer.push_header(b"same", *header);
             }
             push(&mut buffer, &topic, key, value);
             let headers: Vec<_> = headers.iter().map(|value| (Bytes::from("same"), value.map(Bytes::from))).collect();
@@ -250,8 +249,7 @@ async fn the_largest_record_is_taken_and_no_larger(kind: LogKind) {
         let sizes: Vec<_> = [1000; 50].into_iter().chain([limit, limit]).chain([1000; 50]).collect();
         let mut buffer = RecordBuffer::default();
         for (size, seed) in sizes.iter().zip(0..) {
-            let name = buffer.store(b"h");
-            buffer.push_header(name, None);
+            buffer.push_header(b"h", None);
             push(&mut buffer, &topic, Some(b"k"), Some(&noise(size - 2, seed)));
         }
         write(&mut *writer, &buffer, "1").unwrap();

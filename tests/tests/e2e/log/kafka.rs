@@ -36,7 +36,7 @@ async fn keys_land_where_the_java_client_puts_them() {
         let mut buffer = RecordBuffer::default();
         for length in 0..100 {
             if with_header {
-                buffer.push_header(0..0, None);
+                buffer.push_header(b"", None);
             }
             push(&mut buffer, &topic, Some(&noise(length, length as u64)), None);
         }
