@@ -1,7 +1,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Field, Value};
+use bytes::Bytes;
+
+use crate::{Field, Schema, Type, Value};
 
 /// One value for each of a [`Table`]'s columns.
 pub type Row = Vec<Value>;
@@ -28,6 +30,40 @@ pub struct Table {
     pub full_old_rows_statement: String,
     /// What only the table's own connector needs to know.
     pub native: Arc<dyn Any + Send + Sync>,
+    /// It is a collection, as [`Self::of_documents`] makes it.
+    pub documents: bool,
+}
+
+impl Table {
+    pub const ID_COLUMN: usize = 0;
+    pub const DOCUMENT_COLUMN: usize = 1;
+
+    /// A collection. Each row is its `_id` and the whole document, both [`Value::Bson`] whatever
+    /// their columns say. A document that is not at hand is [`Value::Absent`] in an old row, and
+    /// [`Value::Unchanged`] in a new one. With `pre_images`, old rows hold the document, unless its
+    /// image has expired or the change is older than the setting.
+    pub fn of_documents(topic: String, database: &str, collection: &str, pre_images: bool) -> Self {
+        let column = |name| Field::new(name, Schema::new(Type::Json));
+        let quoted = serde_json::Value::from;
+        Self {
+            topic,
+            database: database.to_owned(),
+            namespace: database.to_owned(),
+            name: collection.to_owned(),
+            columns: vec![column("_id"), column("document")],
+            key: vec![Self::ID_COLUMN],
+            unique_keys: vec![vec![Self::ID_COLUMN]],
+            old_columns: if pre_images { vec![Self::ID_COLUMN, Self::DOCUMENT_COLUMN] } else { vec![Self::ID_COLUMN] },
+            full_old_rows: pre_images,
+            full_old_rows_statement: format!(
+                "db.getSiblingDB({}).runCommand({{collMod: {}, changeStreamPreAndPostImages: {{enabled: true}}}})",
+                quoted(database),
+                quoted(collection)
+            ),
+            native: Arc::new(()),
+            documents: true,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,4 +148,6 @@ pub struct Change {
     pub snapshot: SnapshotMark,
     /// Some values were read after the change, so they may be newer than it.
     pub reread: bool,
+    /// The database's own message about it, where a raw form needs more than the rows.
+    pub event: Bytes,
 }

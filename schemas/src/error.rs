@@ -81,6 +81,7 @@ fn kind(value: &Value) -> &'static str {
         Value::Array(_) => "an array",
         Value::Map(_) => "a map",
         Value::Record(_) => "a record",
+        Value::Bson(_) => "a BSON value",
     }
 }
 

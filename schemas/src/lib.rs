@@ -1,6 +1,7 @@
 //! The record and schema model, its codecs and its compatibility rules. No I/O.
 
 pub mod avro;
+pub mod bson;
 pub mod calendar;
 mod change;
 mod connect;
@@ -12,6 +13,7 @@ mod nearest;
 mod schema;
 mod value;
 
+pub use self::bson::Bson;
 pub use avro::AvroSchema;
 pub use bytes::Bytes;
 pub use bytestring::ByteString;

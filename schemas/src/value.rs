@@ -3,7 +3,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use bytestring::ByteString;
 
-use crate::{Decimal, Schema};
+use crate::{Bson, Decimal, Schema};
 
 /// A value whose meaning comes from the [`Schema`] beside it; [`crate::Type`] says which variant
 /// each type uses. Text and bytes share the buffer that they arrived in.
@@ -29,6 +29,8 @@ pub enum Value {
     Map(Vec<(Value, Value)>),
     /// One value for each field of the schema, in its order.
     Record(Vec<Value>),
+    /// A document or a part of one, which says its own type.
+    Bson(Bson),
 }
 
 impl Value {

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use lockgate_schemas::{Change, Position, Schema, Table, Value};
+use futures_util::stream::BoxStream;
+use lockgate_schemas::{Bson, Change, Position, Schema, Table, Value};
 use serde_json::Value as Json;
 
 use crate::{Error, Outcome, Result};
@@ -22,6 +23,11 @@ pub trait SourceConnector: Send + Sync {
     /// The captured tables as they are now. Changes nothing upstream.
     async fn describe(&self) -> Result<Vec<Arc<Table>>> {
         Ok(Vec::new())
+    }
+
+    /// Up to `limit` documents from all over the collection whose [`Table::topic`] is `topic`.
+    async fn sample(&self, topic: &str, _limit: usize) -> Result<BoxStream<'static, Result<Bson>>> {
+        Err(Error::Fatal(format!("{topic} holds no documents")))
     }
 
     /// Looks for missing prerequisites, and names every one. Changes nothing upstream.
@@ -64,6 +70,8 @@ pub struct Needs {
 pub struct TableNeeds {
     /// May name columns that the table does not have, or not yet. `None` means all.
     pub columns: Option<BTreeSet<String>>,
+    /// A contract reads old rows, which a source of documents sends only on request.
+    pub old_rows: bool,
 }
 
 impl Needs {

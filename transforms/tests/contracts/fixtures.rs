@@ -43,6 +43,7 @@ pub fn table(columns: &[(&str, Type)]) -> Table {
         old_columns: vec![0],
         full_old_rows: false,
         full_old_rows_statement: STATEMENT.to_owned(),
+        documents: false,
         native: Arc::new(()),
     }
 }
@@ -140,6 +141,7 @@ impl Publisher {
             after,
             position: Position { system: 1, commit: 900, change: 800, index: 0 },
             previous_commit: 0,
+            event: Default::default(),
             transaction: 77,
             timestamp_us: 1_700_000_000_123_456,
             snapshot: if op == Op::Read { SnapshotMark::Within } else { SnapshotMark::Streamed },

@@ -116,6 +116,7 @@ fn write(key: &[usize], op: Op, before: Option<Row>, after: Option<Row>) -> Resu
         old_columns: Vec::new(),
         full_old_rows: false,
         full_old_rows_statement: "ALTER TABLE docs REPLICA IDENTITY FULL".to_owned(),
+        documents: false,
         native: Arc::new(NativeTable { columns: types, missing_values: Vec::new() }),
     });
     let mut view = view(&options(&[]), "shop", &table)?;
@@ -128,6 +129,7 @@ fn write(key: &[usize], op: Op, before: Option<Row>, after: Option<Row>) -> Resu
         after,
         position: Position::default(),
         previous_commit: 0,
+        event: Default::default(),
         transaction: 0,
         timestamp_us: 0,
         snapshot: SnapshotMark::Streamed,

@@ -63,6 +63,7 @@ impl Shape {
             after: None,
             position,
             previous_commit: 0,
+            event: Default::default(),
             transaction: 0,
             timestamp_us,
             snapshot,
@@ -181,6 +182,7 @@ impl Shapes {
             full_old_rows: relation.identity == Identity::Full,
             full_old_rows_statement: table
                 .map_or_else(|| full_identity(&sql_name(namespace, name)), full_identity_statement),
+            documents: false,
             native: Arc::new(NativeTable {
                 columns: columns.iter().map(|column| column.ty.clone()).collect(),
                 missing_values,

@@ -23,7 +23,7 @@ use versions::Versions;
 pub fn needs_of(job: &SourceJob, contracts: &[Arc<Contract>]) -> Needs {
     let mut needs = Needs { raw: job.raw, ..Needs::default() };
     for contract in contracts {
-        let nothing = || TableNeeds { columns: Some(Default::default()) };
+        let nothing = || TableNeeds { columns: Some(Default::default()), old_rows: false };
         let table = needs.tables.entry(contract.from().to_owned()).or_insert_with(nothing);
         table.columns = table.columns.take().zip(contract.columns_used()).map(|(known, more)| &known | &more);
     }

@@ -221,8 +221,10 @@ impl<'a> Publisher<'a> {
     }
 
     async fn prepare(&mut self, table: &Arc<Table>) -> Result<()> {
-        if self.outputs.values().filter(|known| known.table.topic == table.topic).count() >= SHAPES_KEPT {
-            self.outputs.retain(|_, known| known.table.topic != table.topic);
+        // Several collections may share a topic.
+        let is_same = |known: &Table| (&known.namespace, &known.name) == (&table.namespace, &table.name);
+        if self.outputs.values().filter(|known| is_same(&known.table)).count() >= SHAPES_KEPT {
+            self.outputs.retain(|_, known| !is_same(&known.table));
         }
         let raw = match self.job.raw {
             true => Some(self.prepare_raw(table).await.map_err(|error| match error {

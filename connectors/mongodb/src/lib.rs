@@ -1,0 +1,4 @@
+//! The MongoDB source and sink.
+
+pub mod connection;
+pub mod source;
