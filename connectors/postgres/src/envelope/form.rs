@@ -2,7 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
-use lockgate_schemas::{Bytes, Decimal, Field, Schema, TimeUnit, Type, Value};
+use lockgate_debezium::envelope::{enum_schema, semantic, structure};
+use lockgate_schemas::{Bytes, Decimal, Schema, TimeUnit, Type, Value};
 
 use super::options::{BinaryMode, DecimalMode, TimeMode, ViewOptions};
 use super::temporal::{self, Strings};
@@ -58,19 +59,6 @@ pub(super) enum Parser {
     SparseVector,
 }
 
-/// One of Debezium's semantic types, by the end of its name.
-fn debezium(ty: Type, name: &str) -> Schema {
-    Schema::new(ty).named(format!("io.debezium.{name}")).with_version(1)
-}
-
-pub(super) fn enum_schema(allowed: &str) -> Schema {
-    debezium(Type::String, "data.Enum").with_parameter("allowed", allowed)
-}
-
-pub(super) fn structure<const N: usize>(fields: [(&str, Schema); N]) -> Type {
-    Type::Struct(fields.into_iter().map(|(name, schema)| Field::new(name, schema)).collect())
-}
-
 fn documented(schema: Schema, doc: &str) -> Schema {
     Schema { doc: Some(doc.to_owned()), ..schema }
 }
@@ -94,16 +82,16 @@ impl Form {
             PgType::Bytea => (Self::Encoded(options.binaries), Schema::new(Type::String)),
             PgType::Date => match options.times {
                 TimeMode::Connect => (Self::Days, ty.schema()),
-                TimeMode::IsoString => (Self::IsoDate, debezium(Type::String, "time.IsoDate")),
-                _ => (Self::Days, debezium(Type::Int32, "time.Date")),
+                TimeMode::IsoString => (Self::IsoDate, semantic(Type::String, "time.IsoDate")),
+                _ => (Self::Days, semantic(Type::Int32, "time.Date")),
             },
             PgType::Time { digits } => Self::of_time(*digits, options.times),
             PgType::Timestamp { digits, utc: false } => Self::of_timestamp(*digits, options.times),
             PgType::Timestamp { digits, utc: true } => {
-                (Self::IsoTimestamp { digits: *digits }, debezium(Type::String, "time.ZonedTimestamp"))
+                (Self::IsoTimestamp { digits: *digits }, semantic(Type::String, "time.ZonedTimestamp"))
             }
             PgType::Uuid => (Self::Same, Schema::new(Type::String).named(UUID).with_version(1)),
-            PgType::Json => (Self::Same, debezium(Type::String, "data.Json")),
+            PgType::Json => (Self::Same, semantic(Type::String, "data.Json")),
             PgType::Enum(labels) => (Self::Same, enum_schema(&labels.join(","))),
             PgType::Array { element, .. } => {
                 let (form, schema) = Self::of(element, options);
@@ -120,7 +108,7 @@ impl Form {
             (DecimalMode::String, _) => (Self::DecimalAsText, Schema::new(Type::String)),
             (DecimalMode::Precise, None) => {
                 let fields = structure([("scale", Schema::new(Type::Int32)), ("value", Schema::new(Type::Bytes))]);
-                let schema = documented(debezium(fields, "data.VariableScaleDecimal"), "Variable scaled decimal");
+                let schema = documented(semantic(fields, "data.VariableScaleDecimal"), "Variable scaled decimal");
                 (Self::VariableScaleDecimal, schema)
             }
             // Avro allows only a scale from 0 to the precision, so other numerics are widened.
@@ -134,16 +122,16 @@ impl Form {
 
     fn of_time(digits: u8, mode: TimeMode) -> (Self, Schema) {
         match mode {
-            TimeMode::Adaptive if digits <= 3 => (Self::Time(TimeUnit::Millis), debezium(Type::Int32, "time.Time")),
+            TimeMode::Adaptive if digits <= 3 => (Self::Time(TimeUnit::Millis), semantic(Type::Int32, "time.Time")),
             TimeMode::Connect => (Self::Time(TimeUnit::Millis), Schema::new(Type::Time(TimeUnit::Millis))),
-            TimeMode::Nanoseconds => (Self::Time(TimeUnit::Nanos), debezium(Type::Int64, "time.NanoTime")),
-            TimeMode::IsoString => (Self::IsoTime, debezium(Type::String, "time.IsoTime")),
-            _ => (Self::Same, debezium(Type::Int64, "time.MicroTime")),
+            TimeMode::Nanoseconds => (Self::Time(TimeUnit::Nanos), semantic(Type::Int64, "time.NanoTime")),
+            TimeMode::IsoString => (Self::IsoTime, semantic(Type::String, "time.IsoTime")),
+            _ => (Self::Same, semantic(Type::Int64, "time.MicroTime")),
         }
     }
 
     fn of_timestamp(digits: u8, mode: TimeMode) -> (Self, Schema) {
-        let counted = |unit, name| (Self::Timestamp(unit), debezium(Type::Int64, name));
+        let counted = |unit, name| (Self::Timestamp(unit), semantic(Type::Int64, name));
         match mode {
             TimeMode::Adaptive | TimeMode::AdaptiveTimeMicroseconds if digits <= 3 => {
                 counted(TimeUnit::Millis, "time.Timestamp")
@@ -153,7 +141,7 @@ impl Form {
                 (Self::Timestamp(unit), Schema::new(Type::Timestamp { unit, utc: true }))
             }
             TimeMode::Nanoseconds => counted(TimeUnit::Nanos, "time.NanoTimestamp"),
-            TimeMode::IsoString => (Self::IsoTimestamp { digits: 0 }, debezium(Type::String, "time.IsoTimestamp")),
+            TimeMode::IsoString => (Self::IsoTimestamp { digits: 0 }, semantic(Type::String, "time.IsoTimestamp")),
             _ => counted(TimeUnit::Micros, "time.MicroTimestamp"),
         }
     }
@@ -163,47 +151,47 @@ impl Form {
         let srid = || ("srid", plain(Type::Int32).optional());
         let (parser, schema) = match syntax {
             Syntax::Characters | Syntax::Notation | Syntax::Other => return (Self::Same, plain(Type::String)),
-            Syntax::Xml => return (Self::Same, debezium(Type::String, "data.Xml")),
-            Syntax::TsVector => return (Self::Same, debezium(Type::String, "data.Tsvector")),
-            Syntax::Ltree => return (Self::Same, debezium(Type::String, "data.Ltree")),
+            Syntax::Xml => return (Self::Same, semantic(Type::String, "data.Xml")),
+            Syntax::TsVector => return (Self::Same, semantic(Type::String, "data.Tsvector")),
+            Syntax::Ltree => return (Self::Same, semantic(Type::String, "data.Ltree")),
             Syntax::Bits { max_length: 1 } => (Parser::Bit, plain(Type::Bool)),
             Syntax::Bits { max_length } => {
-                (Parser::Bits, debezium(Type::Bytes, "data.Bits").with_parameter("length", max_length))
+                (Parser::Bits, semantic(Type::Bytes, "data.Bits").with_parameter("length", max_length))
             }
-            Syntax::TimeWithZone => (Parser::ZonedTime, debezium(Type::String, "time.ZonedTime")),
+            Syntax::TimeWithZone => (Parser::ZonedTime, semantic(Type::String, "time.ZonedTime")),
             Syntax::Interval if options.intervals_as_text => {
-                (Parser::IntervalAsText, debezium(Type::String, "time.Interval"))
+                (Parser::IntervalAsText, semantic(Type::String, "time.Interval"))
             }
-            Syntax::Interval => (Parser::IntervalAsMicros, debezium(Type::Int64, "time.MicroDuration")),
+            Syntax::Interval => (Parser::IntervalAsMicros, semantic(Type::Int64, "time.MicroDuration")),
             Syntax::Hstore if options.hstores_as_maps => {
                 (Parser::HstoreAsMap, map(Type::String, plain(Type::String).optional()))
             }
-            Syntax::Hstore => (Parser::HstoreAsJson, debezium(Type::String, "data.Json")),
+            Syntax::Hstore => (Parser::HstoreAsJson, semantic(Type::String, "data.Json")),
             Syntax::Point => {
                 let wkb = ("wkb", plain(Type::Bytes).optional());
                 let fields = structure([("x", plain(Type::Float64)), ("y", plain(Type::Float64)), wkb, srid()]);
-                (Parser::Point, documented(debezium(fields, "data.geometry.Point"), "Geometry (POINT)"))
+                (Parser::Point, documented(semantic(fields, "data.geometry.Point"), "Geometry (POINT)"))
             }
             Syntax::Geometry => {
                 let extensions = ("extensions", map(Type::String, plain(Type::String)).optional());
                 let fields = structure([("wkb", plain(Type::Bytes)), srid(), extensions]);
-                let schema = debezium(fields, "data.geometry.Geometry").with_version(2).optional();
+                let schema = semantic(fields, "data.geometry.Geometry").with_version(2).optional();
                 (Parser::Geometry, documented(schema, "Geometry"))
             }
             Syntax::Geography => {
                 let fields = structure([("wkb", plain(Type::Bytes)), srid()]);
-                (Parser::Geography, documented(debezium(fields, "data.geometry.Geography"), "Geography"))
+                (Parser::Geography, documented(semantic(fields, "data.geometry.Geography"), "Geography"))
             }
             Syntax::Vector => {
-                (Parser::Vector, debezium(Type::Array(Box::new(plain(Type::Float64))), "data.DoubleVector"))
+                (Parser::Vector, semantic(Type::Array(Box::new(plain(Type::Float64))), "data.DoubleVector"))
             }
             Syntax::HalfVector => {
-                (Parser::HalfVector, debezium(Type::Array(Box::new(plain(Type::Float32))), "data.FloatVector"))
+                (Parser::HalfVector, semantic(Type::Array(Box::new(plain(Type::Float32))), "data.FloatVector"))
             }
             Syntax::SparseVector => {
                 let fields =
                     structure([("dimensions", plain(Type::Int16)), ("vector", map(Type::Int16, plain(Type::Float64)))]);
-                (Parser::SparseVector, documented(debezium(fields, "data.SparseDoubleVector"), "Sparse double vector"))
+                (Parser::SparseVector, documented(semantic(fields, "data.SparseDoubleVector"), "Sparse double vector"))
             }
         };
         (Self::Parsed(parser), schema)

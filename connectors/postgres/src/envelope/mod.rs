@@ -47,7 +47,7 @@ pub(crate) fn view(options: &ViewOptions, topic_prefix: &str, table: &Arc<Table>
     if options.adjusts_field_names {
         names::adjust_fields(&mut fields, table)?;
     }
-    let prefix = if options.adjusts_schema_names { names::adjust_schema(&table.topic) } else { table.topic.clone() };
+    let prefix = options.envelope.schema_prefix(&table.topic);
     let named = |fields, suffix| Schema::new(Type::Struct(fields)).named(format!("{prefix}.{suffix}"));
     let key_fields: Vec<_> = table.key.iter().map(|index| fields[*index].clone()).collect();
     let declare = |(index, value): &(usize, Value)| {
@@ -60,7 +60,7 @@ pub(crate) fn view(options: &ViewOptions, topic_prefix: &str, table: &Arc<Table>
     Ok(Box::new(View {
         key_schema: (!key_fields.is_empty()).then(|| Arc::new(named(key_fields, "Key"))),
         value_schema: Arc::new(frame::schema(&prefix, row)),
-        tombstones: options.tombstones,
+        tombstones: options.envelope.tombstones,
         frame: Frame::new(topic_prefix, table),
         rows: Rows { table: table.clone(), columns, strings },
         old_key: Value::Record(Vec::new()),

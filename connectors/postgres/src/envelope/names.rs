@@ -1,18 +1,10 @@
-//! Debezium's `avro` adjustment of names.
+//! Debezium's `avro` adjustment of field names.
 
 use std::collections::HashMap;
 
 use lockgate_connector::{Error, Result};
+use lockgate_debezium::names::ascii;
 use lockgate_schemas::{Field, Table, avro};
-
-/// Debezium writes `_` for each UTF-16 unit outside ASCII, where our own rule would spell it out.
-fn ascii(name: &str) -> String {
-    name.encode_utf16().map(|unit| if unit < 128 { char::from(unit as u8) } else { '_' }).collect()
-}
-
-pub(super) fn adjust_schema(name: &str) -> String {
-    avro::adjust_full_name(&ascii(name))
-}
 
 pub(super) fn adjust_fields(fields: &mut [Field], table: &Table) -> Result<()> {
     let mut owners = HashMap::new();

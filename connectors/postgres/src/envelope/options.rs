@@ -1,6 +1,7 @@
 //! The options that shape the envelope.
 
 use lockgate_connector::{Kind, OptionSpec, Options};
+use lockgate_debezium::options::EnvelopeOptions;
 use lockgate_schemas::Bytes;
 
 pub(crate) const DEFAULT_PLACEHOLDER: &str = "__debezium_unavailable_value";
@@ -11,10 +12,8 @@ const BINARIES: &str = "binary.handling.mode";
 const INTERVALS: &str = "interval.handling.mode";
 const HSTORES: &str = "hstore.handling.mode";
 const PLACEHOLDER: &str = "unavailable.value.placeholder";
-const SCHEMA_NAMES: &str = "schema.name.adjustment.mode";
 const FIELD_NAMES: &str = "field.name.adjustment.mode";
 pub(super) const UNKNOWN_TYPES: &str = "include.unknown.datatypes";
-const TOMBSTONES: &str = "tombstones.on.delete";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum DecimalMode {
@@ -49,8 +48,7 @@ pub(crate) struct ViewOptions {
     pub(super) intervals_as_text: bool,
     pub(super) hstores_as_maps: bool,
     pub(super) placeholder: Bytes,
-    pub(super) tombstones: bool,
-    pub(super) adjusts_schema_names: bool,
+    pub(super) envelope: EnvelopeOptions,
     pub(super) adjusts_field_names: bool,
     pub(super) refuses_unknown_types: bool,
 }
@@ -60,7 +58,7 @@ impl ViewOptions {
         let choice = |name, choices: &'static [&'static str], help| {
             OptionSpec::new(name, Kind::Choice(choices), help).default(choices[0])
         };
-        vec![
+        let own = [
             choice(DECIMALS, &["precise", "double", "string"], "The form of numeric and money values."),
             choice(
                 TIMES,
@@ -78,8 +76,6 @@ impl ViewOptions {
             )
             .default(DEFAULT_PLACEHOLDER)
             .aliases(&["toasted.value.placeholder"]),
-            OptionSpec::new(TOMBSTONES, Kind::Bool, "Whether a tombstone follows each delete.").default("true"),
-            choice(SCHEMA_NAMES, &["none", "avro"], "Whether `_` replaces what Avro forbids in schema names."),
             choice(FIELD_NAMES, &["none", "avro"], "Whether `_` replaces what Avro forbids in field names."),
             OptionSpec::new(
                 UNKNOWN_TYPES,
@@ -89,15 +85,12 @@ impl ViewOptions {
             ),
             OptionSpec::refused("money.fraction.digits").default("2"),
             OptionSpec::refused("include.schema.comments").default("false"),
-            OptionSpec::refused("event.converting.failure.handling.mode").default("fail"),
-            OptionSpec::refused("extended.headers.enabled").default("false"),
-            OptionSpec::refused("sanitize.field.names").default("false"),
             OptionSpec::refused("column.propagate.source.type"),
             OptionSpec::refused("datatype.propagate.source.type"),
-            OptionSpec::refused("converters"),
             OptionSpec::refused("sourceinfo.struct.maker")
                 .default("io.debezium.connector.postgresql.PostgresSourceInfoStructMaker"),
-        ]
+        ];
+        [&own[..], &EnvelopeOptions::SPECS].concat()
     }
 
     pub fn read(options: &Options) -> Self {
@@ -128,8 +121,7 @@ impl ViewOptions {
             intervals_as_text: options.text(INTERVALS) == "string",
             hstores_as_maps: options.text(HSTORES) == "map",
             placeholder,
-            tombstones: options.flag(TOMBSTONES),
-            adjusts_schema_names: options.text(SCHEMA_NAMES) == "avro",
+            envelope: EnvelopeOptions::read(options),
             adjusts_field_names: options.text(FIELD_NAMES) == "avro",
             refuses_unknown_types: options.is_set(UNKNOWN_TYPES),
         }

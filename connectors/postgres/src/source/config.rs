@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lockgate_connector::{Kind, OptionSpec, Options};
+use lockgate_debezium::options::{self as common, skipped_operations, topic_part};
+use lockgate_debezium::patterns::Filter;
 use lockgate_schemas::Op;
 
-use super::scope::{Filter, is_topic_character};
 use crate::connection::{Settings, SslMode, TlsSettings};
 use crate::envelope::ViewOptions;
 
@@ -53,7 +54,6 @@ const HONOURED: &[OptionSpec] = &[
     list("table.exclude.list", "Patterns for the schema.table names to leave out.").aliases(&["table.blacklist"]),
     list("column.include.list", "Patterns for the schema.table.column names to keep.").aliases(&["column.whitelist"]),
     list("column.exclude.list", "Patterns for the schema.table.column names to drop.").aliases(&["column.blacklist"]),
-    list("skipped.operations", "Operations to leave out of raw topics: c, u, d, t, or none.").default("none"),
     OptionSpec::new(
         "snapshot.mode",
         Kind::Choice(&["initial", "no_data", "never", "when_needed", "initial_only"]),
@@ -82,85 +82,49 @@ const REFUSED: &[&str] = &[
     "database.sslfactory",
     "message.key.columns",
     "message.prefix.include.list",
-    "notification.enabled.channels",
-    "post.processors",
     "replica.identity.autoset.values",
-    "signal.data.collection",
-    "signal.kafka.topic",
     "slot.stream.params",
     "snapshot.include.collection.list",
-    "snapshot.mode.configuration.based.*",
-    "snapshot.mode.custom.name",
-    "snapshot.query.mode.custom.name",
     "snapshot.select.statement.overrides*",
-    "transaction.metadata.factory",
 ];
 
 const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
-    ("event.processing.failure.handling.mode", "fail"),
     ("lsn.flush.mode", "connector"),
     ("flush.lsn.source", "true"),
     ("offset.mismatch.strategy", "trust_offset"),
-    ("provide.transaction.metadata", "false"),
-    ("signal.enabled.channels", "source"),
-    ("skip.messages.without.change", "false"),
     ("slot.drop.on.stop", "false"),
     ("slot.failover", "false"),
-    ("snapshot.query.mode", "select_all"),
     ("topic.delimiter", "."),
     ("topic.naming.strategy", "io.debezium.schema.SchemaTopicNamingStrategy"),
     ("xmin.fetch.interval.ms", "0"),
 ];
 
 const TUNING: &[&str] = &[
-    "connection.validation.timeout.ms",
-    "custom.metric.tags",
     "database.query.timeout.ms",
     "database.tcpKeepAlive",
-    "executor.shutdown.timeout.ms",
-    "guardrail.collections.*",
     "heartbeat.action.query",
-    "heartbeat.interval.ms",
-    "heartbeat.topics.prefix",
     "include.schema.changes",
-    "incremental.snapshot.allow.schema.changes",
-    "incremental.snapshot.watermarking.strategy",
     "lsn.flush.timeout.*",
-    "max.batch.size",
-    "max.queue.size",
-    "max.queue.size.in.bytes",
     "message.prefix.exclude.list",
     "plugin.name",
-    "poll.interval.ms",
-    "query.fetch.size",
     "read.only",
-    "retriable.restart.connector.wait.ms",
     "schema.history.internal*",
     "schema.refresh.mode",
-    "signal.poll.interval.ms",
     "slot.max.retries",
     "slot.retry.delay.ms",
-    "snapshot.delay.ms",
-    "snapshot.fetch.size",
     "snapshot.isolation.mode",
     "snapshot.lock.timeout.ms",
-    "snapshot.locking.mode",
     "snapshot.tables.order.by.row.count",
     "status.update.interval.ms",
-    "streaming.delay.ms",
     "table.ignore.builtin",
-    "topic.cache.size",
-    "topic.heartbeat.prefix",
-    "topic.transaction",
 ];
 
 pub(super) fn specs() -> Vec<OptionSpec> {
     let mut specs = HONOURED.to_vec();
     specs.extend(ViewOptions::specs());
     specs.push(OptionSpec { kind: Kind::Secret, ..OptionSpec::refused("database.sslpassword") });
-    specs.extend(REFUSED.iter().map(|name| OptionSpec::refused(name)));
-    specs.extend(ONLY_THE_DEFAULT.iter().map(|(name, default)| OptionSpec::refused(name).default(default)));
-    specs.extend(TUNING.iter().map(|name| OptionSpec::tuning(name)));
+    specs.extend(common::unhonoured(REFUSED, ONLY_THE_DEFAULT, TUNING));
+    specs.extend(common::specs());
     specs
 }
 
@@ -205,7 +169,7 @@ impl Config {
     pub fn read(options: &Options) -> Self {
         let path = |name| options.get(name).map(PathBuf::from);
         let config = Self {
-            topic_prefix: options.text("topic.prefix").to_owned(),
+            topic_prefix: topic_part(options, "topic.prefix"),
             connection: Settings {
                 host: options.text("database.hostname").to_owned(),
                 port: options.int("database.port") as u16,
@@ -245,9 +209,6 @@ impl Config {
             read_pause: Duration::from_millis(options.int("stream.read.pause.ms") as u64),
             view: ViewOptions::read(options),
         };
-        if !config.topic_prefix.chars().all(is_topic_character) {
-            options.reject("topic.prefix", "may hold only letters, digits, '.', '_' and '-'");
-        }
         let fits_slot = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
         if config.slot.len() > MAX_NAME_BYTES || !config.slot.bytes().all(fits_slot) {
             options.reject("slot.name", "may hold only lower-case letters, digits and '_', and at most 63 of them");
@@ -262,18 +223,6 @@ impl Config {
     pub fn streams(&self) -> bool {
         self.snapshot_mode != SnapshotMode::InitialOnly
     }
-}
-
-fn skipped_operations(options: &Options) -> Vec<Op> {
-    let read = |code: &str| {
-        let all = [Op::Create, Op::Update, Op::Delete, Op::Truncate];
-        let op = all.into_iter().find(|op| op.code().eq_ignore_ascii_case(code));
-        if op.is_none() && !code.eq_ignore_ascii_case("none") {
-            options.reject("skipped.operations", format!("\"{code}\" is not one of c, u, d, t, none"));
-        }
-        op
-    };
-    options.list("skipped.operations").into_iter().filter_map(read).collect()
 }
 
 #[cfg(test)]

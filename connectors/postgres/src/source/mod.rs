@@ -12,7 +12,6 @@ mod reread;
 mod scope;
 mod setup;
 mod shape;
-mod skipping;
 mod snapshot;
 mod stream;
 mod task;
@@ -22,6 +21,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lockgate_connector::{Connector, Needs, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext};
+use lockgate_debezium::skipping;
 use lockgate_schemas::Table;
 use serde_json::{Value as Json, json};
 
@@ -30,7 +30,6 @@ use catalog::Catalog;
 use config::Config;
 use scope::Scope;
 use shape::Shapes;
-use skipping::Skipping;
 
 pub fn plugin() -> Plugin {
     Plugin {
@@ -79,8 +78,7 @@ impl SourceConnector for PostgresSource {
     }
 
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
-        let view = envelope::view(&self.0.view, &self.0.topic_prefix, table)?;
-        Ok(if self.0.skipped.is_empty() { view } else { Box::new(Skipping { view, skipped: self.0.skipped.clone() }) })
+        Ok(skipping(envelope::view(&self.0.view, &self.0.topic_prefix, table)?, &self.0.skipped))
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {

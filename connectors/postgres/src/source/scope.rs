@@ -2,66 +2,13 @@
 
 use std::sync::Arc;
 
-use lockgate_connector::{Needs, Options};
-use regex::{Regex, RegexBuilder};
+use lockgate_connector::Needs;
+use lockgate_debezium::names;
 
 use super::config::Config;
 
 /// The Postgres sink's own table. Capturing it would make every write cause another.
 const SINK_OFFSETS_TABLE: &str = "lockgate_offsets";
-
-/// An include list and an exclude list of patterns, each over a whole name and blind to case.
-pub(super) struct Filter {
-    include: Vec<Regex>,
-    exclude: Vec<Regex>,
-}
-
-impl Filter {
-    pub fn read(options: &Options, include: &str, exclude: &str) -> Self {
-        let patterns = |option: &str| {
-            let compile = |pattern: String| {
-                // On its own first, since a stray bracket could pair with those put round it.
-                let whole = Regex::new(&pattern)
-                    .and_then(|_| RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).build());
-                let reject = |error: regex::Error| {
-                    let error = error.to_string();
-                    let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                    options.reject(option, format!("\"{pattern}\" is not a usable regular expression: {cause}"));
-                };
-                whole.map_err(reject).ok()
-            };
-            split_patterns(options.text(option)).into_iter().filter_map(compile).collect()
-        };
-        Self { include: patterns(include), exclude: patterns(exclude) }
-    }
-
-    pub fn has_include_list(&self) -> bool {
-        !self.include.is_empty()
-    }
-
-    fn admits(&self, name: &str) -> bool {
-        let matches = |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(name));
-        (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
-    }
-}
-
-/// Splits at commas, except escaped ones and those of a repetition such as `{1,3}`.
-fn split_patterns(list: &str) -> Vec<String> {
-    let (mut escaped, mut in_braces) = (false, false);
-    let separates = |character| {
-        if std::mem::take(&mut escaped) {
-            return false;
-        }
-        escaped = character == '\\';
-        in_braces = character == '{' || (in_braces && character != '}');
-        character == ',' && !in_braces
-    };
-    list.split(separates).map(str::trim).filter(|pattern| !pattern.is_empty()).map(str::to_owned).collect()
-}
-
-pub(super) fn is_topic_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
-}
 
 pub(super) struct Scope {
     pub config: Arc<Config>,
@@ -70,8 +17,7 @@ pub(super) struct Scope {
 
 impl Scope {
     pub fn topic(&self, namespace: &str, table: &str) -> String {
-        let name = format!("{}.{namespace}.{table}", self.config.topic_prefix);
-        name.replace(|character| !is_topic_character(character), "_")
+        names::topic(&format!("{}.{namespace}.{table}", self.config.topic_prefix))
     }
 
     pub fn captures(&self, namespace: &str, table: &str) -> bool {

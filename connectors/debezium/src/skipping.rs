@@ -5,9 +5,14 @@ use std::sync::Arc;
 use lockgate_connector::{RawOutput, RawView, Result};
 use lockgate_schemas::{Change, Op, Schema, SnapshotMark};
 
-pub(super) struct Skipping {
-    pub view: Box<dyn RawView>,
-    pub skipped: Vec<Op>,
+/// `view` without the streamed changes of these kinds.
+pub fn skipping(view: Box<dyn RawView>, skipped: &[Op]) -> Box<dyn RawView> {
+    if skipped.is_empty() { view } else { Box::new(Skipping { view, skipped: skipped.to_vec() }) }
+}
+
+struct Skipping {
+    view: Box<dyn RawView>,
+    skipped: Vec<Op>,
 }
 
 impl RawView for Skipping {

@@ -1,0 +1,9 @@
+//! What the sources that speak Debezium's dialect share: options, names and parts of the envelope.
+
+pub mod envelope;
+pub mod names;
+pub mod options;
+pub mod patterns;
+mod skipping;
+
+pub use skipping::skipping;
