@@ -122,6 +122,12 @@ impl Located for SchemaError {
     }
 }
 
+impl Located for ValueError {
+    fn path_mut(&mut self) -> &mut String {
+        &mut self.path
+    }
+}
+
 impl Located for Fault {
     fn path_mut(&mut self) -> &mut String {
         &mut self.path
@@ -130,10 +136,10 @@ impl Located for Fault {
 
 /// Runs `write`, and takes back what it appended if it fails.
 #[inline]
-pub(crate) fn whole_or_nothing(
+pub(crate) fn whole_or_nothing<T>(
     out: &mut Vec<u8>,
-    write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>,
-) -> Result<(), ValueError> {
+    write: impl FnOnce(&mut Vec<u8>) -> Result<T, Fault>,
+) -> Result<T, ValueError> {
     let start = out.len();
     write(out).map_err(|fault| {
         out.truncate(start);

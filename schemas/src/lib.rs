@@ -8,6 +8,7 @@ mod connect;
 mod decimal;
 mod error;
 mod exact;
+pub mod java;
 pub mod json;
 mod nearest;
 mod schema;

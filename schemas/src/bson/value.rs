@@ -1,19 +1,18 @@
-use bson::raw::RawIter;
 use bson::spec::ElementType;
 use bson::{RawDocument, RawDocumentBuf};
 use bytes::Bytes;
 
-use crate::ValueError;
+use super::layout::{self, Fields, fields, malformed, type_name};
+use super::{JsonMode, JsonStyle, decimal128};
+use crate::{Value, ValueError, clip_to};
 
 /// One BSON value of any type. Equality is by type and bytes, so 1 differs from 1.0.
+///
+/// Each `as_` method gives `None` for another type, and for bytes that are not valid for its own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Bson {
     kind: ElementType,
     bytes: Bytes,
-}
-
-fn malformed(error: bson::error::Error) -> ValueError {
-    ValueError::new(format!("malformed BSON: {error}"))
 }
 
 impl Bson {
@@ -34,30 +33,87 @@ impl Bson {
         &self.bytes
     }
 
+    fn of(&self, kind: ElementType) -> Option<&[u8]> {
+        (self.kind == kind).then_some(&self.bytes)
+    }
+
+    fn fixed<const N: usize>(&self, kind: ElementType) -> Option<[u8; N]> {
+        self.of(kind)?.try_into().ok()
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        simdutf8::basic::from_utf8(layout::string(self.of(ElementType::String)?)?.0).ok()
+    }
+
+    /// An int or a long.
+    pub fn as_i64(&self) -> Option<i64> {
+        let int = self.fixed(ElementType::Int32).map(|bytes| i32::from_le_bytes(bytes).into());
+        int.or_else(|| self.fixed(ElementType::Int64).map(i64::from_le_bytes))
+    }
+
+    /// A double, and no other number.
+    pub fn as_f64(&self) -> Option<f64> {
+        self.fixed(ElementType::Double).map(f64::from_le_bytes)
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        self.fixed(ElementType::Boolean).and_then(|[byte]| (byte <= 1).then_some(byte == 1))
+    }
+
+    /// A date, in milliseconds since 1970.
+    pub fn as_millis(&self) -> Option<i64> {
+        self.fixed(ElementType::DateTime).map(i64::from_le_bytes)
+    }
+
+    /// A Decimal128 as [`Value::Decimal`], or [`Value::Double`] for NaN and the infinities. Zero has no sign.
+    pub fn as_decimal(&self) -> Option<Value> {
+        self.fixed(ElementType::Decimal128).map(decimal128::to_value)
+    }
+
+    /// The subtype and the data, without the second length that subtype 2 has.
+    pub fn binary(&self) -> Option<(u8, Bytes)> {
+        layout::binary(self.of(ElementType::Binary)?).map(|(subtype, data)| (subtype, self.bytes.slice_ref(data)))
+    }
+
+    fn container(&self) -> Result<&[u8], ValueError> {
+        match self.kind {
+            ElementType::EmbeddedDocument | ElementType::Array => Ok(&self.bytes),
+            other => Err(ValueError::new(format!("a BSON {} has no fields", type_name(other)))),
+        }
+    }
+
     /// A document, or an array as the document that it is stored as.
     pub fn as_raw_document(&self) -> Result<&RawDocument, ValueError> {
-        match self.kind {
-            ElementType::EmbeddedDocument | ElementType::Array => {
-                RawDocument::from_bytes(&self.bytes).map_err(malformed)
-            }
-            other => Err(ValueError::new(format!("a BSON {other:?} has no fields"))),
-        }
+        RawDocument::from_bytes(self.container()?).map_err(|_| *malformed(self.kind))
     }
 
     /// The fields of a document or the items of an array, in order, sharing its buffer.
     pub fn elements(&self) -> Result<Elements<'_>, ValueError> {
-        Ok(Elements { parent: &self.bytes, raw: self.as_raw_document()?.iter_elements(), end: 4 })
+        Ok(Elements { parent: &self.bytes, fields: fields(self.container()?) })
     }
 
     /// The first field of that name.
     pub fn get(&self, name: &str) -> Result<Option<Self>, ValueError> {
-        let mut elements = self.elements()?;
-        while let Some((found, kind, range)) = elements.next_place().transpose()? {
-            if found == name {
-                return Ok(Some(Self::new(kind, self.bytes.slice(range))));
+        let mut fields = fields(self.container()?);
+        while let Some((found, kind, bytes)) = fields.next_raw().transpose().map_err(|fault| *fault)? {
+            if found == name.as_bytes() {
+                return Ok(Some(Self::new(kind, self.bytes.slice_ref(bytes))));
             }
         }
         Ok(None)
+    }
+
+    pub fn write_json(&self, style: JsonStyle, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        super::write_json(self.kind, &self.bytes, style, out)
+    }
+
+    /// Relaxed JSON of bounded length, for an `_id` in a message.
+    pub fn describe(&self) -> String {
+        let mut json = Vec::new();
+        match self.write_json(JsonStyle { mode: JsonMode::Relaxed, compact: false }, &mut json) {
+            Ok(()) => clip_to(&String::from_utf8_lossy(&json), 200).into_owned(),
+            Err(_) => format!("(an unreadable {})", type_name(self.kind)),
+        }
     }
 }
 
@@ -69,29 +125,14 @@ impl From<RawDocumentBuf> for Bson {
 
 pub struct Elements<'a> {
     parent: &'a Bytes,
-    raw: RawIter<'a>,
-    /// Of the last element, in `parent`.
-    end: usize,
-}
-
-type Place<'a> = (&'a str, ElementType, std::ops::Range<usize>);
-
-impl<'a> Elements<'a> {
-    fn next_place(&mut self) -> Option<Result<Place<'a>, ValueError>> {
-        Some(self.raw.next()?.map_err(malformed).map(|element| {
-            let name = element.key().as_str();
-            // An element is its type's byte, its name, a zero and its value.
-            let start = self.end + name.len() + 2;
-            self.end = start + element.size();
-            (name, element.element_type(), start..self.end)
-        }))
-    }
+    fields: Fields<'a>,
 }
 
 impl<'a> Iterator for Elements<'a> {
     type Item = Result<(&'a str, Bson), ValueError>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.next_place()?.map(|(name, kind, range)| (name, Bson::new(kind, self.parent.slice(range)))))
+        Some(self.fields.next()?.map(|(name, kind, bytes)| (name, Bson::new(kind, self.parent.slice_ref(bytes)))))
     }
 }

@@ -1,12 +1,12 @@
 //! Spells strings and floats as Jackson does for Kafka, since the bytes of a key choose its partition.
 
-use std::fmt::UpperExp;
 use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::ser::{CharEscape, CompactFormatter, Formatter, Serializer};
 
 use super::text;
+use crate::java;
 
 /// Upper-case digits in escapes, and surrogate pairs for characters beyond U+FFFF.
 struct Escapes;
@@ -44,16 +44,9 @@ pub(super) fn key(name: &str, out: &mut Vec<u8>) {
     out.push(b':');
 }
 
-/// Java uses an exponent outside 0.001 to 10,000,000, and always a point: `1.0E7`.
-pub(super) fn float<T: Serialize + UpperExp + Into<f64> + Copy>(number: T, out: &mut Vec<u8>) {
-    let size = number.into().abs();
-    if size == 0.0 || !size.is_finite() || (1e-3..1e7).contains(&size) {
-        return text::float(number, out);
-    }
-    let start = out.len();
-    text::display(format_args!("{number:E}"), out);
-    let after_first_digit = start + 1 + usize::from(out[start] == b'-');
-    if out[after_first_digit] == b'E' {
-        out.splice(after_first_digit..after_first_digit, *b".0");
+pub(super) fn float(number: impl java::Float, out: &mut Vec<u8>) {
+    match text::non_finite_name(number.into()) {
+        Some(name) => text::token(name, out),
+        None => java::write_float(number, out),
     }
 }

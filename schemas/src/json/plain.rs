@@ -3,12 +3,13 @@
 use serde::de::IgnoredAny;
 
 use super::text;
+use crate::bson::{JsonMode, JsonStyle};
 use crate::calendar::civil_from_days;
 use crate::error::{Fault, Located, clip, clip_to, fault, mismatch, whole_or_nothing};
 use crate::{Field, Schema, TimeUnit, Type, Value, ValueError};
 
 /// Appends JSON for people and for `jsonb`: decimals as exact numbers, dates and times as ISO 8601,
-/// bytes as base64, a JSON document as itself, and a union as its one value.
+/// bytes as base64, a JSON document as itself, a union as its one value, and BSON as relaxed Extended JSON.
 pub fn write_plain(schema: Option<&Schema>, value: &Value, out: &mut Vec<u8>) -> Result<(), ValueError> {
     whole_or_nothing(out, |out| write(schema, value, out))
 }
@@ -111,6 +112,7 @@ pub(crate) fn scalar(ty: Option<&Type>, value: &Value, out: &mut Vec<u8>) -> Res
         }
         (Value::Text(string), _) => text::token(&**string, out),
         (Value::Bytes(bytes), _) => text::base64(bytes, out),
+        (Value::Bson(value), _) => value.write_json(JsonStyle { mode: JsonMode::Relaxed, compact: true }, out)?,
         _ => return Err(mismatch(value, "JSON value")),
     }
     Ok(())

@@ -22,6 +22,11 @@ pub(crate) fn key(name: &str, out: &mut Vec<u8>) {
     out.push(b':');
 }
 
+#[inline]
+pub(crate) fn integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
 pub(crate) fn display(value: impl Display, out: &mut Vec<u8>) {
     write!(out, "{value}").expect(INFALLIBLE);
 }

@@ -4,16 +4,16 @@
 //! Java prints bytes as an address, and dates without their milliseconds. Those are base64 and
 //! ISO 8601 here.
 
-use std::fmt::{Display, LowerExp};
+use std::fmt::Display;
 use std::io::Write;
 
-use lockgate_schemas::{Decimal, Schema, Type, Value, ValueError, json};
+use lockgate_schemas::{Decimal, Schema, Type, Value, ValueError, java, json};
 
 pub(super) fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Result<(), ValueError> {
     match (value, &schema.ty) {
         (Value::Text(text), _) => out.extend_from_slice(text.as_bytes()),
-        (Value::Float(number), _) if number.is_finite() => float(number, f64::from(*number), out),
-        (Value::Double(number), _) if number.is_finite() => float(number, *number, out),
+        (Value::Float(number), _) => java::write_float(*number, out),
+        (Value::Double(number), _) => java::write_float(*number, out),
         (Value::Decimal(number), _) => decimal(number, out),
         (Value::Record(values), Type::Struct(fields)) => {
             let present = fields.iter().zip(values).filter(|(_, value)| !matches!(value, Value::Null));
@@ -66,21 +66,6 @@ fn list<T>(
 fn within(field: &str, error: ValueError) -> ValueError {
     let dot = if error.path.is_empty() { "" } else { "." };
     ValueError { path: format!("{field}{dot}{}", error.path), ..error }
-}
-
-/// `Double.toString`: plain from 0.001 up to ten million, and always with a fraction.
-fn float(number: impl Display + LowerExp, size: f64, out: &mut Vec<u8>) {
-    let start = out.len();
-    if size == 0.0 || (1e-3..1e7).contains(&size.abs()) {
-        append(number, out);
-    } else {
-        append(format_args!("{number:e}"), out);
-        out[start..].make_ascii_uppercase();
-    }
-    if !out[start..].contains(&b'.') {
-        let end = out[start..].iter().position(|byte| *byte == b'E').map_or(out.len(), |at| start + at);
-        out.splice(end..end, *b".0");
-    }
 }
 
 /// `BigDecimal.toString`: with an exponent if the scale is negative or the number is below 0.000001.
