@@ -19,6 +19,7 @@
 mod compare;
 mod database;
 mod kafka;
+mod mongo;
 mod postgres;
 mod process;
 mod rest;
@@ -29,6 +30,7 @@ mod worker;
 pub use compare::{same_rows, same_table};
 pub use database::{Database, Rows, amend, quote_identifier};
 pub use kafka::{Kafka, KafkaOptions};
+pub use mongo::{MONGO_PASSWORD, Mongo, MongoDatabase, MongoOptions, every_bson_type, same_documents};
 pub use postgres::{PASSWORD, Postgres, PostgresOptions};
 pub use process::{Process, free_port, scratch_folder};
 pub use rest::{Reply, Rest};

@@ -1,6 +1,11 @@
 //! What the other tests rely on: that comparisons notice differences, and that servers behave as described.
 
-use lockgate_tests::{Database, Kafka, PASSWORD, Postgres, PostgresOptions, run, same_table, unique};
+use lockgate_tests::{
+    Database, Kafka, Mongo, MongoDatabase, MongoOptions, PASSWORD, Postgres, PostgresOptions, every_bson_type, run,
+    same_documents, same_table, unique,
+};
+use mongodb::bson::doc;
+use mongodb::error::ErrorKind;
 use rdkafka::Message;
 
 #[tokio::test]
@@ -45,4 +50,40 @@ async fn the_broker_returns_what_was_produced() {
     kafka.produce(&topic, [(Some("k"), Some("v")), (Some("k"), None)]).await;
     let records = kafka.read_committed(&topic).await;
     assert_eq!(records.iter().map(Message::payload).collect::<Vec<_>>(), [Some(&b"v"[..]), None]);
+}
+
+#[tokio::test]
+async fn mongodb_keeps_every_type_and_a_comparison_notices_a_changed_one() {
+    let (source, target) = (MongoDatabase::new().await, MongoDatabase::new().await);
+    source.insert_raw("c", every_bson_type()).await;
+    let stored = source.raw_documents("c").await;
+    assert_eq!(every_bson_type().iter().find(|document| !stored.contains(document)), None);
+    assert!(same_documents(&source, "c", &target, "c").await.is_err());
+    target.insert_raw("c", stored).await;
+    assert_eq!(same_documents(&source, "c", &target, "c").await, Ok(()));
+    target.documents("c").update_one(doc! {"_id": "int"}, doc! {"$set": {"v0": 0_i64}}).await.unwrap();
+    assert!(same_documents(&source, "c", &target, "c").await.unwrap_err().contains("Int64(0)"));
+}
+
+#[tokio::test]
+async fn a_private_replica_set_demands_a_login_changes_its_primary_and_loses_its_history() {
+    let mongo = Mongo::start(MongoOptions { members: 2, access_control: true, ..MongoOptions::default() }).await;
+    let database = mongo.database().await;
+    database.enable_images("c").await;
+    let token = database.watch().await.unwrap().resume_token();
+    database.documents("c").insert_one(doc! {}).await.unwrap();
+    let stranger = mongodb::Client::with_uri_str(mongo.anonymous_uri()).await.unwrap();
+    assert!(stranger.list_database_names().await.is_err());
+
+    let first = mongo.primary().await.id();
+    mongo.step_down().await;
+    assert_ne!(mongo.primary().await.id(), first);
+    mongo.stop().await;
+    mongo.start_again().await;
+    assert_eq!(database.raw_documents("c").await.len(), 1);
+
+    mongo.roll_oplog().await;
+    let resumed = async { database.watch().resume_after(token).await?.next_if_any().await };
+    let error = resumed.await.unwrap_err();
+    assert!(matches!(&*error.kind, ErrorKind::Command(it) if it.code_name == "ChangeStreamHistoryLost"), "{error}");
 }

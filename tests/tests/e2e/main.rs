@@ -7,6 +7,7 @@ mod crashes;
 mod demo;
 mod harness;
 mod log;
+mod mongo;
 mod registry;
 mod rest;
 mod sink;

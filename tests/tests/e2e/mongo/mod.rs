@@ -1,0 +1,1 @@
+//! MongoDB: its sources, its sink, and contracts over documents.
