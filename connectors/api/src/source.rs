@@ -188,7 +188,14 @@ pub trait RawView: Send {
     /// `None` for a keyless table.
     fn key_schema(&self) -> Option<Arc<Schema>>;
 
-    fn value_schema(&self) -> Arc<Schema>;
+    /// `None` if each value has its own, which [`Self::value_schema_of`] tells.
+    fn value_schema(&self) -> Option<Arc<Schema>>;
+
+    /// Asked before each `write`, only of a view without a [`Self::value_schema`]. `None` if
+    /// `change` yields no value. Its encoder is kept for as long as the view keeps the schema.
+    fn value_schema_of(&mut self, _change: &Change) -> Result<Option<Arc<Schema>>> {
+        Ok(None)
+    }
 
     /// Hands `output` the records that `change` becomes. It may take the change's rows, but leaves
     /// its position alone.

@@ -20,7 +20,7 @@ impl RawView for Skipping {
         self.view.key_schema()
     }
 
-    fn value_schema(&self) -> Arc<Schema> {
+    fn value_schema(&self) -> Option<Arc<Schema>> {
         self.view.value_schema()
     }
 

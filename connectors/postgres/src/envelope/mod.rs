@@ -173,8 +173,8 @@ impl RawView for View {
         self.key_schema.clone()
     }
 
-    fn value_schema(&self) -> Arc<Schema> {
-        self.value_schema.clone()
+    fn value_schema(&self) -> Option<Arc<Schema>> {
+        Some(self.value_schema.clone())
     }
 
     fn write(&mut self, change: &mut Change, output: &mut dyn RawOutput) -> Result<()> {

@@ -120,7 +120,7 @@ fn write(key: &[usize], op: Op, before: Option<Row>, after: Option<Row>) -> Resu
         native: Arc::new(NativeTable { columns: types, missing_values: Vec::new() }),
     });
     let mut view = view(&options(&[]), "shop", &table)?;
-    let mut records = Records(view.key_schema(), view.value_schema(), Vec::new());
+    let mut records = Records(view.key_schema(), view.value_schema().unwrap(), Vec::new());
     let mut change = Change {
         reread: after.as_ref().is_some_and(|row| row.contains(&Value::Unchanged)),
         table,

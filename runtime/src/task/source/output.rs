@@ -1,14 +1,17 @@
 //! Encodes raw and contract records straight into the buffer that goes to the log.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use lockgate_connector::{Error, Header, RawOutput, Result};
+use lockgate_connector::{Error, Header, RawOutput, RawView, Result};
 use lockgate_log::RecordBuffer;
-use lockgate_registry::{Encoder, WireEncoder};
+use lockgate_registry::{Converter, Encoder, WireEncoder};
 use lockgate_schemas::json::describe_key;
-use lockgate_schemas::{Schema, Value, ValueError};
+use lockgate_schemas::{Change, Schema, Value, ValueError};
 use lockgate_transforms::{Fields, Output};
+
+use crate::config::Configured;
 
 pub const POSITION_HEADER: &[u8] = b"lockgate.position";
 const REREAD_HEADER: &[u8] = b"lockgate.reread";
@@ -49,38 +52,103 @@ fn encoded(
 }
 
 pub struct RawTopic {
-    pub destination: Destination,
-    pub key: Option<(Arc<Schema>, Encoder)>,
-    pub value: Encoder,
+    view: Box<dyn RawView>,
+    destination: Destination,
+    key: Option<(Arc<Schema>, Encoder)>,
+    values: Values,
 }
 
-pub struct RawRecords<'a> {
-    pub topic: &'a RawTopic,
-    pub records: &'a mut RecordBuffer,
+enum Values {
+    Alike(Encoder),
+    Varied(Box<Encoders>),
+}
+
+/// By their schemas' addresses, which the weak references keep from being used again. There are
+/// no more of them than the view keeps schemas.
+struct Encoders {
+    converter: Converter,
+    known: HashMap<usize, (Weak<Schema>, Encoder)>,
+}
+
+impl Encoders {
+    async fn of(&mut self, schema: &Arc<Schema>, topic: &str) -> Result<&Encoder> {
+        let address = Arc::as_ptr(schema).addr();
+        if !self.known.contains_key(&address) {
+            // From a copy, since an encoder may hold on to its schema.
+            let encoder = Box::pin(self.converter.encoder(topic, &Arc::new(Schema::clone(schema)))).await?;
+            self.known.retain(|_, (schema, _)| schema.strong_count() > 0);
+            self.known.insert(address, (Arc::downgrade(schema), encoder));
+        }
+        Ok(&self.known[&address].1)
+    }
+}
+
+impl RawTopic {
+    pub async fn new(view: Box<dyn RawView>, destination: Destination, configured: &Configured) -> Result<Self> {
+        let (key_schema, value_schema) = (view.key_schema(), view.value_schema());
+        let key = match key_schema {
+            Some(schema) => {
+                Some((schema.clone(), configured.key_converter.encoder(&destination.topic, &schema).await?))
+            }
+            None => None,
+        };
+        let converter = &configured.value_converter;
+        let values = match value_schema {
+            Some(schema) => Values::Alike(converter.encoder(&destination.topic, &schema).await?),
+            None => Values::Varied(Box::new(Encoders { converter: converter.clone(), known: HashMap::new() })),
+        };
+        Ok(Self { view, destination, key, values })
+    }
+
+    /// Adds all of `change`'s records, or none.
+    pub async fn write(&mut self, change: &mut Change, records: &mut RecordBuffer) -> Result<()> {
+        let value = match &mut self.values {
+            Values::Alike(encoder) => Some(&*encoder),
+            Values::Varied(encoders) => match self.view.value_schema_of(change)? {
+                Some(schema) => Some(encoders.of(&schema, &self.destination.topic).await?),
+                None => None,
+            },
+        };
+        let kept = records.len();
+        let mut output = RawRecords { destination: &self.destination, key: self.key.as_ref(), value, records };
+        self.view.write(change, &mut output).inspect_err(|_| records.truncate(kept))
+    }
+}
+
+struct RawRecords<'a> {
+    destination: &'a Destination,
+    key: Option<&'a (Arc<Schema>, Encoder)>,
+    value: Option<&'a Encoder>,
+    records: &'a mut RecordBuffer,
 }
 
 impl RawRecords<'_> {
     fn push(&mut self, key: Option<&Value>, value: Option<&Value>, headers: &[Header<'_>]) -> Result<(), String> {
+        if value.is_some() && self.value.is_none() {
+            return Err("the source wrote a value without naming its schema".to_owned());
+        }
         let mut encode = |encoder: Option<&Encoder>, value: Option<&Value>| {
             let range =
                 encoder.zip(value).map(|(encoder, value)| encoded(self.records, |out| encoder.encode(value, out)));
             range.transpose().map_err(|error| error.to_string())
         };
-        let key = encode(self.topic.key.as_ref().map(|(_, encoder)| encoder), key)?;
-        let value = encode(Some(&self.topic.value), value)?;
+        let key = encode(self.key.map(|(_, encoder)| encoder), key)?;
+        let value = encode(self.value, value)?;
         headers.iter().for_each(|(name, value)| self.records.push_header(name.as_bytes(), Some(value)));
-        self.topic.destination.push(self.records, key, value)
+        self.destination.push(self.records, key, value)
     }
 }
 
 impl RawOutput for RawRecords<'_> {
     fn record(&mut self, key: Option<&Value>, value: Option<&Value>, headers: &[Header<'_>]) -> Result<()> {
         self.push(key, value, headers).map_err(|cause| {
-            let row = match (&self.topic.key, key) {
+            let topic = &self.destination.topic;
+            let row = match (self.key, key) {
                 (Some((schema, _)), Some(Value::Record(parts))) => describe_key(schema.fields().iter().zip(parts)),
+                (_, Some(_)) => return Error::Record(format!("{topic}: {cause}")),
                 _ => "no key".to_owned(),
             };
-            Error::Record(format!("{} ({row}): {cause}", self.topic.destination.topic))
+            Error::Record(format!("{topic} ({row}): {cause}"))
         })
     }
 }

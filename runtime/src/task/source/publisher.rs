@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lockgate_connector::{Error, Event, Message, Outcome, RawView, RereadChunk, Result, Source, SourceBatch};
+use lockgate_connector::{Error, Event, Message, Outcome, RereadChunk, Result, Source, SourceBatch};
 use lockgate_log::RecordBuffer;
 use lockgate_schemas::{Change, Op, Table};
 
-use super::output::{Destination, POSITION_HEADER, RawRecords, RawTopic};
+use super::output::{Destination, POSITION_HEADER, RawTopic};
 use super::versions::{Route, Versions};
 use crate::config::SourceJob;
 use crate::task::Assignment;
@@ -22,16 +22,8 @@ const SHAPES_KEPT: usize = 4;
 struct Outputs {
     /// Keeps the address that these are found by from being used again.
     table: Arc<Table>,
-    raw: Option<(Box<dyn RawView>, RawTopic)>,
+    raw: Option<RawTopic>,
     routes: Vec<Route>,
-}
-
-impl Outputs {
-    fn write_raw(&mut self, change: &mut Change, records: &mut RecordBuffer) -> Result<()> {
-        let Some((view, topic)) = &mut self.raw else { return Ok(()) };
-        let kept = records.len();
-        view.write(change, &mut RawRecords { topic, records }).inspect_err(|_| records.truncate(kept))
-    }
 }
 
 pub struct Publisher<'a> {
@@ -40,15 +32,12 @@ pub struct Publisher<'a> {
     committer: &'a Committer,
     versions: Versions<'a>,
     dead_letters: DeadLetters<'a>,
-    outputs: BTreeMap<usize, Outputs>,
+    /// In the order of their tables' addresses.
+    outputs: Vec<Outputs>,
     destinations: BTreeMap<Arc<str>, Destination>,
     records: RecordBuffer,
     /// By the last parcel, to size the next one.
     bytes_per_event: usize,
-}
-
-fn address(table: &Arc<Table>) -> usize {
-    Arc::as_ptr(table).addr()
 }
 
 impl<'a> Publisher<'a> {
@@ -64,7 +53,7 @@ impl<'a> Publisher<'a> {
             committer,
             versions,
             dead_letters: DeadLetters::new(assignment),
-            outputs: BTreeMap::new(),
+            outputs: Vec::new(),
             destinations: BTreeMap::new(),
             records: RecordBuffer::default(),
             bytes_per_event: 0,
@@ -123,20 +112,17 @@ impl<'a> Publisher<'a> {
     async fn write(&mut self, event: &mut Event, source: &mut dyn Source) -> Result<()> {
         match event {
             Event::Change(change) => {
-                if !self.is_prepared(&change.table) {
-                    self.prepare(&change.table).await?;
-                }
+                let outputs = self.prepare(&change.table).await?;
                 if change.op == Op::Truncate {
                     self.versions.truncate(change, self.committer).await?;
                 }
-                self.write_change(change, source)
+                self.write_contracts(outputs, change, source)?;
+                // The raw view comes last, since it takes the rows.
+                self.write_raw(outputs, change).await
             }
             Event::RawRow(row) => {
-                if !self.is_prepared(&row.table) {
-                    self.prepare(&row.table).await?;
-                }
-                let outputs = self.outputs.get_mut(&address(&row.table)).expect("the table was prepared");
-                outputs.write_raw(row, &mut self.records)
+                let outputs = self.prepare(&row.table).await?;
+                self.write_raw(outputs, row).await
             }
             Event::Reread(chunk) => self.write_chunk(chunk, source).await,
             Event::Gap { topic } => self.versions.fill_anew(topic, source),
@@ -153,16 +139,20 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    fn write_change(&mut self, change: &mut Change, source: &mut dyn Source) -> Result<()> {
-        let outputs = self.outputs.get_mut(&address(&change.table)).expect("the table was prepared");
+    fn write_contracts(&mut self, outputs: usize, change: &Change, source: &mut dyn Source) -> Result<()> {
+        let outputs = &mut self.outputs[outputs];
         if !outputs.routes.is_empty() && change.op != Op::Truncate {
             let position = change.position.to_text();
             for route in &mut outputs.routes {
                 self.versions.write(route, change, &position, &mut self.records, source)?;
             }
         }
-        // The raw view comes last, since it takes the rows.
-        outputs.write_raw(change, &mut self.records)
+        Ok(())
+    }
+
+    async fn write_raw(&mut self, outputs: usize, change: &mut Change) -> Result<()> {
+        let Some(raw) = &mut self.outputs[outputs].raw else { return Ok(()) };
+        raw.write(change, &mut self.records).await
     }
 
     async fn write_chunk(&mut self, chunk: &mut RereadChunk, source: &mut dyn Source) -> Result<()> {
@@ -171,11 +161,8 @@ impl<'a> Publisher<'a> {
             return Ok(());
         }
         for row in &chunk.rows {
-            if !self.is_prepared(&row.table) {
-                self.prepare(&row.table).await?;
-            }
-            let outputs = self.outputs.get_mut(&address(&row.table)).expect("the table was prepared");
-            for route in outputs.routes.iter_mut().filter(|route| route.version == version) {
+            let outputs = self.prepare(&row.table).await?;
+            for route in self.outputs[outputs].routes.iter_mut().filter(|route| route.version == version) {
                 self.versions.write(route, row, &row.position.to_text(), &mut self.records, source)?;
             }
         }
@@ -216,15 +203,24 @@ impl<'a> Publisher<'a> {
         Ok(destination)
     }
 
-    fn is_prepared(&self, table: &Arc<Table>) -> bool {
-        self.outputs.contains_key(&address(table))
+    fn find(&self, table: &Arc<Table>) -> Result<usize, usize> {
+        self.outputs.binary_search_by_key(&Arc::as_ptr(table), |known| Arc::as_ptr(&known.table))
     }
 
-    async fn prepare(&mut self, table: &Arc<Table>) -> Result<()> {
+    /// Where `table`'s outputs are, until the next call.
+    async fn prepare(&mut self, table: &Arc<Table>) -> Result<usize> {
+        match self.find(table) {
+            Ok(known) => Ok(known),
+            // Boxed, so that each change's future does not carry the state of making a topic.
+            Err(_) => Box::pin(self.prepare_new(table)).await,
+        }
+    }
+
+    async fn prepare_new(&mut self, table: &Arc<Table>) -> Result<usize> {
         // Several collections may share a topic.
         let is_same = |known: &Table| (&known.namespace, &known.name) == (&table.namespace, &table.name);
-        if self.outputs.values().filter(|known| is_same(&known.table)).count() >= SHAPES_KEPT {
-            self.outputs.retain(|_, known| !is_same(&known.table));
+        if self.outputs.iter().filter(|known| is_same(&known.table)).count() >= SHAPES_KEPT {
+            self.outputs.retain(|known| !is_same(&known.table));
         }
         let raw = match self.job.raw {
             true => Some(self.prepare_raw(table).await.map_err(|error| match error {
@@ -234,20 +230,13 @@ impl<'a> Publisher<'a> {
             })?),
             false => None,
         };
-        self.outputs.insert(address(table), Outputs { table: table.clone(), raw, routes: self.versions.routes(table) });
-        Ok(())
+        let (Ok(place) | Err(place)) = self.find(table);
+        self.outputs.insert(place, Outputs { table: table.clone(), raw, routes: self.versions.routes(table) });
+        Ok(place)
     }
 
-    async fn prepare_raw(&mut self, table: &Arc<Table>) -> Result<(Box<dyn RawView>, RawTopic)> {
-        let configured = &self.assignment.configured;
+    async fn prepare_raw(&mut self, table: &Arc<Table>) -> Result<RawTopic> {
         let view = self.job.connector.raw_view(table)?;
-        let (key_schema, value_schema) = (view.key_schema(), view.value_schema());
-        let destination = self.destination(&table.topic).await?;
-        let key = match key_schema {
-            Some(schema) => Some((schema.clone(), configured.key_converter.encoder(&table.topic, &schema).await?)),
-            None => None,
-        };
-        let value = configured.value_converter.encoder(&table.topic, &value_schema).await?;
-        Ok((view, RawTopic { destination, key, value }))
+        RawTopic::new(view, self.destination(&table.topic).await?, &self.assignment.configured).await
     }
 }
