@@ -99,7 +99,7 @@ pub fn clip_to(text: &str, characters: usize) -> Cow<'_, str> {
 }
 
 /// Builds an error's path as it unwinds, so that success pays nothing for it.
-pub(crate) trait Located: Sized {
+pub trait Located: Sized {
     fn path_mut(&mut self) -> &mut String;
 
     #[cold]

@@ -20,7 +20,7 @@ pub use bytes::Bytes;
 pub use bytestring::ByteString;
 pub use change::{Change, Op, Position, Row, SnapshotMark, Table};
 pub use decimal::Decimal;
-pub use error::{SchemaError, ValueError, clip_to};
+pub use error::{Located, SchemaError, ValueError, clip_to};
 pub use nearest::nearest;
 pub use schema::{Field, Schema, TimeUnit, Type};
 pub use value::{Datum, Value};

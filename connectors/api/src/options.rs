@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use lockgate_schemas::nearest;
 
+const NOT_SUPPORTED: &str = "Not supported.";
+
 /// A connector's config as the user wrote it.
 pub type Config = BTreeMap<String, String>;
 
@@ -56,7 +58,13 @@ impl OptionSpec {
     }
 
     pub const fn refused(name: &'static str) -> Self {
-        Self { support: Support::Refused, ..Self::new(name, Kind::Text, "Not supported.") }
+        Self { support: Support::Refused, ..Self::new(name, Kind::Text, NOT_SUPPORTED) }
+    }
+
+    /// What to do in place of a refused option.
+    pub const fn instead(mut self, advice: &'static str) -> Self {
+        self.help = advice;
+        self
     }
 
     pub const fn default(mut self, default: &'static str) -> Self {
@@ -86,6 +94,7 @@ impl OptionSpec {
         let is = |expected: &str| value.eq_ignore_ascii_case(expected);
         match (self.support, self.kind) {
             (Support::Refused, _) if self.default.is_some_and(is) => None,
+            (Support::Refused, _) if self.help != NOT_SUPPORTED => Some(format!("not supported; {}", self.help)),
             (Support::Refused, _) => Some(match self.default {
                 Some(default) => {
                     format!("only \"{default}\" is supported, and ignoring another value would change the data")

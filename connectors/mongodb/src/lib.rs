@@ -1,4 +1,5 @@
 //! The MongoDB source and sink.
 
 pub mod connection;
+mod mongo_kafka_options;
 pub mod source;

@@ -24,15 +24,15 @@ impl Printer {
     /// Appends one JSON value with no line break in it: Avro as plain JSON, JSON as it is stored,
     /// other text as a string, and the rest as `{"base64": ...}`. It fails only if the registry does.
     pub async fn print(&mut self, bytes: &Bytes, out: &mut Vec<u8>) -> Result<()> {
-        let looks_like_avro = schema_id(bytes).is_some();
-        if looks_like_avro {
+        if schema_id(bytes).is_some() {
             let start = out.len();
             match self.avro.write_plain_json(bytes, out).await {
                 Err(Error::Record(_)) => out.truncate(start),
                 done => return done,
             }
         }
-        match str::from_utf8(bytes).ok().filter(|_| !looks_like_avro) {
+        // Bytes with a zero in them, such as BSON, are text only by chance.
+        match str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) {
             // In valid JSON a raw line break can only be whitespace.
             Some(text) if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
                 out.extend(text.bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));

@@ -70,11 +70,15 @@ const SINK: &[OptionSpec] = &[
     OptionSpec::tuning("consumer.override.heartbeat.interval.ms"),
 ];
 
-/// Everything that a connector of this plugin can be given.
+/// Everything that a connector of this plugin can be given. A plugin may declare one of the
+/// runtime's options again, to give it another name.
 pub fn all_options(plugin: &Plugin) -> Vec<OptionSpec> {
     let of_role = match plugin.role {
         Role::Source => SOURCE,
         Role::Sink => SINK,
     };
-    [COMMON, of_role, &lockgate_registry::converter_options(), &plugin.options].concat()
+    let mut options = [COMMON, of_role, &lockgate_registry::converter_options()].concat();
+    options.retain(|common| plugin.options.iter().all(|own| own.name != common.name));
+    options.extend(&plugin.options);
+    options
 }

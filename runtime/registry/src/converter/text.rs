@@ -7,7 +7,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use lockgate_schemas::{Decimal, Schema, Type, Value, ValueError, java, json};
+use lockgate_schemas::{Decimal, Located, Schema, Type, Value, ValueError, java, json};
 
 pub(super) fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Result<(), ValueError> {
     match (value, &schema.ty) {
@@ -20,7 +20,7 @@ pub(super) fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Result
             list(["Struct{", ",", "}"], present, out, |(field, value), out| {
                 out.extend_from_slice(field.name.as_bytes());
                 out.push(b'=');
-                write(&field.schema, value, out).map_err(|error| within(&field.name, error))
+                write(&field.schema, value, out).map_err(|error| error.in_field(&field.name))
             })?;
         }
         (Value::Array(items), Type::Array(item)) => {
@@ -61,11 +61,6 @@ fn list<T>(
     }
     out.extend_from_slice(close.as_bytes());
     Ok(())
-}
-
-fn within(field: &str, error: ValueError) -> ValueError {
-    let dot = if error.path.is_empty() { "" } else { "." };
-    ValueError { path: format!("{field}{dot}{}", error.path), ..error }
 }
 
 /// `BigDecimal.toString`: with an exponent if the scale is negative or the number is below 0.000001.
