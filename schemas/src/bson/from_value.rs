@@ -15,7 +15,7 @@ use crate::{Schema, TimeUnit, Type, Value, ValueError, exact};
 /// | int8, int16, int32 | int |
 /// | int64, an integer with no schema | long |
 /// | decimal | Decimal128 |
-/// | date, time (on 1970-01-01), timestamp | date; but Debezium's own, such as `MicroTimestamp`, stay numbers |
+/// | date, time (on 1970-01-01), timestamp | date |
 /// | string, UUID, JSON, enum | string |
 /// | struct, map with text keys | document |
 /// | union | its branch |
@@ -70,7 +70,7 @@ fn write(schema: Option<&Schema>, value: &Value, depth: usize, out: &mut Vec<u8>
             writer::end_document(start, out);
             Ok(ElementType::EmbeddedDocument)
         }
-        _ => scalar(schema, value, out),
+        (_, ty) => scalar(ty, value, out),
     }
 }
 
@@ -84,8 +84,8 @@ fn is_extended_json(entries: &[(Value, Value)]) -> bool {
     }
 }
 
-fn scalar(schema: Option<&Schema>, value: &Value, out: &mut Vec<u8>) -> Result<ElementType, Fault> {
-    Ok(match (value, schema.map(|schema| &schema.ty)) {
+fn scalar(ty: Option<&Type>, value: &Value, out: &mut Vec<u8>) -> Result<ElementType, Fault> {
+    Ok(match (value, ty) {
         (Value::Null, _) => ElementType::Null,
         (Value::Bool(flag), _) => fixed(ElementType::Boolean, [u8::from(*flag)], out),
         (Value::Text(text), _) => {
@@ -109,24 +109,20 @@ fn scalar(schema: Option<&Schema>, value: &Value, out: &mut Vec<u8>) -> Result<E
         (Value::Float(_) | Value::Double(_), _) | (Value::Int(_), Some(Type::Float32 | Type::Float64)) => {
             fixed(ElementType::Double, exact::double(value)?.to_le_bytes(), out)
         }
-        (Value::Int(number), _) => integer(schema, *number, out)?,
+        (Value::Int(number), _) => integer(ty, *number, out)?,
         _ => return Err(mismatch(value, "BSON value")),
     })
 }
 
-fn integer(schema: Option<&Schema>, number: i64, out: &mut Vec<u8>) -> Result<ElementType, Fault> {
-    let int = |number, out| Ok(fixed(ElementType::Int32, (exact::integer(number, 32)? as i32).to_le_bytes(), out));
-    let long = |number: i64, out| Ok(fixed(ElementType::Int64, number.to_le_bytes(), out));
-    let Some(schema) = schema else { return long(number, out) };
-    let debezium = || schema.name.as_deref().is_some_and(|name| name.starts_with("io.debezium.time."));
-    let millis = match schema.ty {
-        Type::Int8 | Type::Int16 | Type::Int32 => return int(number, out),
-        Type::Date | Type::Time(TimeUnit::Millis) if debezium() => return int(exact::finite_time(number)?, out),
-        Type::Time(_) | Type::Timestamp { .. } if debezium() => return long(exact::finite_time(number)?, out),
-        Type::Date => exact::integer(exact::finite_time(number)?, 32)? * 86_400_000,
-        Type::Time(unit) => whole_millis(exact::time_of_day(number, unit)?, unit)?,
-        Type::Timestamp { unit, .. } => whole_millis(exact::finite_time(number)?, unit)?,
-        _ => return long(number, out),
+fn integer(ty: Option<&Type>, number: i64, out: &mut Vec<u8>) -> Result<ElementType, Fault> {
+    let millis = match ty {
+        Some(Type::Int8 | Type::Int16 | Type::Int32) => {
+            return Ok(fixed(ElementType::Int32, (exact::integer(number, 32)? as i32).to_le_bytes(), out));
+        }
+        Some(Type::Date) => exact::integer(exact::finite_time(number)?, 32)? * 86_400_000,
+        Some(Type::Time(unit)) => whole_millis(exact::time_of_day(number, *unit)?, *unit)?,
+        Some(Type::Timestamp { unit, .. }) => whole_millis(exact::finite_time(number)?, *unit)?,
+        _ => return Ok(fixed(ElementType::Int64, number.to_le_bytes(), out)),
     };
     Ok(fixed(ElementType::DateTime, millis.to_le_bytes(), out))
 }

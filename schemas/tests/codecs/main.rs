@@ -3,6 +3,9 @@
 mod avro_connect;
 mod avro_parse;
 mod avro_values;
+mod bson_json;
+mod bson_properties;
+mod bson_values;
 mod json;
 mod properties;
 

@@ -39,5 +39,9 @@ fn run(bytes: &[u8], stops: impl Fn(u64) -> u64) -> usize {
         }
     }
     // The zeros that fill up the last word are stops.
-    words.len() * 8 + first_stop(tail.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)))
+    let last = match bytes.last_chunk() {
+        Some(last) => u64::from_le_bytes(*last).unbounded_shr(64 - 8 * tail.len() as u32),
+        None => tail.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+    };
+    words.len() * 8 + first_stop(last)
 }
