@@ -2,6 +2,7 @@
 
 mod cli;
 mod config;
+mod draft;
 mod rest;
 mod task;
 mod worker;

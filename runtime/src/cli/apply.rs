@@ -57,6 +57,10 @@ fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
+pub fn is_json_or_yaml(path: &Path) -> bool {
+    matches!(extension(path).as_str(), "yaml" | "yml" | "json")
+}
+
 /// Each file once. In folders, hidden files and other kinds of file are passed over.
 fn files_under(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let (mut files, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
@@ -67,12 +71,8 @@ fn files_under(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
             walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible)
         {
             let entry = entry.map_err(|error| anyhow!("{error}"))?;
-            let wanted = match extension(entry.path()).as_str() {
-                "yaml" | "yml" | "json" => true,
-                // A schema comes with the contract that names it.
-                "avsc" => false,
-                _ => entry.depth() == 0,
-            };
+            // A schema comes with the contract that names it.
+            let wanted = is_json_or_yaml(entry.path()) || (entry.depth() == 0 && extension(entry.path()) != "avsc");
             let identity = entry.path().canonicalize().unwrap_or_else(|_| entry.path().to_owned());
             if wanted && !entry.file_type().is_dir() && seen.insert(identity) {
                 files.push(entry.into_path());
@@ -84,17 +84,12 @@ fn files_under(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
 
 impl Documents {
     fn add_file(&mut self, file: &Path) -> anyhow::Result<()> {
-        let content = read_text(file)?;
-        let documents: Vec<Value> = match extension(file).as_str() {
-            "json" => vec![serde_json::from_str(&content)?],
-            _ => yaml_documents(&content)?,
-        };
-        documents.into_iter().filter(|document| !document.is_null()).try_for_each(|document| self.add(document, file))
+        documents_in(file)?.into_iter().try_for_each(|document| self.add(document, file))
     }
 
     fn add(&mut self, mut document: Value, file: &Path) -> anyhow::Result<()> {
         let has = |field: &str| document.get(field).is_some();
-        if has("config") || has("connector.class") {
+        if is_connector(&document) {
             self.connectors.push(document);
         } else if has("from") || has("schema") {
             if let Some(name) = document["schema"].as_str().map(str::trim).filter(|schema| !schema.starts_with('{')) {
@@ -112,6 +107,19 @@ impl Documents {
         }
         Ok(())
     }
+}
+
+pub fn is_connector(document: &Value) -> bool {
+    ["config", "connector.class"].iter().any(|field| document.get(field).is_some())
+}
+
+pub fn documents_in(file: &Path) -> anyhow::Result<Vec<Value>> {
+    let content = read_text(file)?;
+    let documents: Vec<Value> = match extension(file).as_str() {
+        "json" => vec![serde_json::from_str(&content)?],
+        _ => yaml_documents(&content)?,
+    };
+    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 
 fn yaml_documents(content: &str) -> anyhow::Result<Vec<Value>> {

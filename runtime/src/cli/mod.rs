@@ -2,6 +2,7 @@
 
 mod apply;
 mod client;
+mod contract;
 mod run;
 mod status;
 mod tail;
@@ -26,6 +27,9 @@ enum Command {
     Status(status::Arguments),
     /// Print a topic's records as JSON lines
     Tail(tail::Arguments),
+    /// Work with contracts
+    #[command(subcommand)]
+    Contract(contract::Command),
 }
 
 /// Runs the command line, with these plugins in its worker.
@@ -38,6 +42,7 @@ pub fn main(plugins: Vec<Plugin>) -> ExitCode {
                 Command::Apply(arguments) => apply::run(arguments).await,
                 Command::Status(arguments) => status::run(arguments).await,
                 Command::Tail(arguments) => tail::run(arguments).await,
+                Command::Contract(command) => contract::run(command, plugins).await,
             }
         });
         // A call to a broker that is down must not hold up the exit.

@@ -3,20 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use lockgate_connector::{
-    Config, Connector, OptionSpec, Options, Plugin, Problem, SinkConnector, SourceConnector, nearest,
-};
+use lockgate_connector::{Config, Connector, Options, Plugin, Problem, SinkConnector, SourceConnector};
 use lockgate_log::TopicSpec;
 use lockgate_registry::{Converter, Registry, Side};
 use lockgate_transforms::Contract;
 use serde_json::Value as Json;
 
-use super::options::all_options;
+use super::Plugins;
 
 const MAX_NAME_BYTES: usize = 200;
 
 pub struct Configurer {
-    plugins: Vec<(Plugin, Vec<OptionSpec>)>,
+    pub plugins: Plugins,
     worker: Config,
     registry: Arc<Registry>,
 }
@@ -67,7 +65,7 @@ pub struct ContractRef {
 }
 
 impl ContractRef {
-    fn covers(&self, name: &str, version: u32) -> bool {
+    pub fn covers(&self, name: &str, version: u32) -> bool {
         self.name == name && self.version.is_none_or(|pinned| pinned == version)
     }
 
@@ -98,54 +96,11 @@ impl Configured {
 
 impl Configurer {
     pub fn new(plugins: Vec<Plugin>, worker: Config, registry: Arc<Registry>) -> Self {
-        let with_options = |plugin| {
-            let options = all_options(&plugin);
-            (plugin, options)
-        };
-        Self { plugins: plugins.into_iter().map(with_options).collect(), worker, registry }
-    }
-
-    pub fn plugins(&self) -> impl Iterator<Item = &Plugin> {
-        self.plugins.iter().map(|(plugin, _)| plugin)
-    }
-
-    /// Finds a plugin, with all its options, by its class, its simple name, or that without `Connector`.
-    pub fn plugin(&self, class: &str) -> Result<(&Plugin, &[OptionSpec]), String> {
-        let names = |plugin: &Plugin| {
-            let simple = plugin.class.rsplit('.').next().unwrap_or(plugin.class);
-            [plugin.class, simple, simple.trim_end_matches("Connector")]
-        };
-        let class = class.trim();
-        if let Some((plugin, options)) = self.plugins.iter().find(|(plugin, _)| names(plugin).contains(&class)) {
-            return Ok((plugin, options));
-        }
-        let advice = match nearest(class, self.plugins().flat_map(names)) {
-            Some(near) => format!("did you mean {near}?"),
-            None => format!("available: {}", self.plugins().map(|plugin| plugin.class).collect::<Vec<_>>().join(", ")),
-        };
-        // Clients recognise an unknown class by these first words.
-        Err(format!("Failed to find any class that implements Connector and which name matches {class}; {advice}"))
-    }
-
-    pub fn plugin_of(&self, config: &Config) -> Result<(&Plugin, &[OptionSpec]), String> {
-        match config.get("connector.class") {
-            Some(class) => self.plugin(class),
-            None => Err(match nearest("connector.class", config.keys().map(String::as_str)) {
-                Some(typo) => format!("is required; is {typo} meant to be it?"),
-                None => "is required".to_owned(),
-            }),
-        }
-    }
-
-    /// None if the config names no known plugin.
-    pub fn options_of(&self, config: &Config) -> &[OptionSpec] {
-        self.plugin_of(config).map_or(&[], |(_, specs)| specs)
+        Self { plugins: Plugins::new(plugins), worker, registry }
     }
 
     pub fn configure(&self, config: &Config) -> Result<Configured, Vec<Problem>> {
-        let (plugin, specs) =
-            self.plugin_of(config).map_err(|message| vec![Problem { option: "connector.class".into(), message }])?;
-        let options = Options::new(specs, config);
+        let (plugin, options) = self.plugins.read(config)?;
         let name = options.text("name").to_owned();
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             options.reject("name", format!("must have 1 to {MAX_NAME_BYTES} bytes, and no control characters"));
@@ -178,7 +133,7 @@ impl Configurer {
     }
 }
 
-fn contract_refs(options: &Options) -> Vec<ContractRef> {
+pub(super) fn contract_refs(options: &Options) -> Vec<ContractRef> {
     let parse = |item: &str| {
         let Some((name, version)) = item.split_once('@') else {
             return Some(ContractRef { name: item.to_owned(), version: None });

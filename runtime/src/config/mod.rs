@@ -2,10 +2,12 @@
 
 mod connector;
 mod options;
+mod plugins;
 mod secrets;
 mod settings;
 
-pub use connector::{Configured, Configurer, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json};
+pub use connector::{Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json};
+pub use plugins::Plugins;
 pub use secrets::{masked, unmask};
 pub use settings::Settings;
 

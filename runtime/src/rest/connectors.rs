@@ -55,11 +55,15 @@ pub fn role_name(role: Role) -> &'static str {
 }
 
 fn type_of(api: &Api, entry: &ConnectorEntry) -> &'static str {
-    api.worker.configurer.plugin_of(&entry.stored.config).map_or("unknown", |(plugin, _)| role_name(plugin.role))
+    api.worker
+        .configurer
+        .plugins
+        .plugin_of(&entry.stored.config)
+        .map_or("unknown", |(plugin, _)| role_name(plugin.role))
 }
 
 fn shown_config(api: &Api, entry: &ConnectorEntry) -> Config {
-    masked(api.worker.configurer.options_of(&entry.stored.config), &entry.stored.config)
+    masked(api.worker.configurer.plugins.options_of(&entry.stored.config), &entry.stored.config)
 }
 
 /// A connector has one task, and none while it is stopped.

@@ -3,6 +3,7 @@
 mod access;
 mod connectors;
 mod contracts;
+mod draft;
 mod plugins;
 mod reply;
 mod tail;
@@ -42,6 +43,7 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<Str
         .merge(connectors::routes())
         .merge(plugins::routes())
         .merge(contracts::routes())
+        .merge(draft::routes())
         .merge(tail::routes())
         .with_state(api)
         .merge(worker.services.registry.routes())

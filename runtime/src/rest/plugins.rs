@@ -23,7 +23,7 @@ pub fn routes() -> Router<Api> {
 
 async fn list(State(api): State<Api>, query: Query) -> Json<Value> {
     let mut plugins: Vec<_> =
-        api.worker.configurer.plugins().map(|plugin| (plugin.class, role_name(plugin.role))).collect();
+        api.worker.configurer.plugins.iter().map(|plugin| (plugin.class, role_name(plugin.role))).collect();
     if flag(&query, "connectorsOnly") == Some(false) {
         plugins.extend(lockgate_registry::CONVERTER_CLASSES.iter().map(|class| (*class, "converter")));
     }
@@ -60,15 +60,16 @@ fn definition(name: &str, spec: &OptionSpec, order: usize) -> Value {
 }
 
 async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Reply {
-    let (_, specs) = api.worker.configurer.plugin(&plugin).map_err(Refusal::NotFound)?;
+    let (_, specs) = api.worker.configurer.plugins.plugin(&plugin).map_err(Refusal::NotFound)?;
     Ok(Json(listed(specs).enumerate().map(|(order, spec)| definition(spec.name, spec, order)).collect()))
 }
 
 async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body): Body) -> Reply {
     let configurer = &api.worker.configurer;
-    let (plugin, specs) = configurer.plugin(&plugin).map_err(Refusal::Invalid)?;
+    let (plugin, specs) = configurer.plugins.plugin(&plugin).map_err(Refusal::Invalid)?;
     let config = config_from_json(&body).map_err(Refusal::Invalid)?;
-    let named = configurer.plugin_of(&config).map_err(|fault| Refusal::Invalid(format!("connector.class: {fault}")))?.0;
+    let named =
+        configurer.plugins.plugin_of(&config).map_err(|fault| Refusal::Invalid(format!("connector.class: {fault}")))?.0;
     if named.class != plugin.class {
         return Err(Refusal::Invalid(format!(
             "connector.class is {}, but the path names {}",

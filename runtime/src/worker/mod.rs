@@ -23,6 +23,7 @@ use tokio::sync::{Mutex, MutexGuard};
 pub use catalog::{Catalog, ConnectorEntry, TargetState};
 pub use error::{Refusal, suggestion};
 pub use proposal::{Effect, Proposal, ProposedConnector};
+pub use review::captured;
 
 use crate::config::{Configured, Configurer, Job, Settings};
 use crate::task::{self, Assignment, Services, Task};

@@ -145,7 +145,7 @@ impl Control<'_> {
         }
         let previous = approved.catalog.connectors.get(&name).map(|entry| entry.stored.clone());
         if let Some(previous) = &previous {
-            unmask(configurer.options_of(&previous.config), &mut config, &previous.config);
+            unmask(configurer.plugins.options_of(&previous.config), &mut config, &previous.config);
         }
         let effect = effect_of(previous.as_ref().map(|previous| &previous.config), &config);
         approved.record("connector", name.clone(), effect)?;

@@ -107,7 +107,8 @@ pub async fn against_its_system(
     tokio::time::timeout(CHECK_TIME, check).await.map_err(silent)?
 }
 
-fn captured(wanted: &str, topics: &[&str]) -> String {
+/// Follows a complaint that `wanted` is not among the captured `topics`.
+pub fn captured(wanted: &str, topics: &[&str]) -> String {
     const SHOWN: usize = 10;
     let hint = suggestion(wanted, topics.iter().copied());
     match topics.len() {

@@ -5,6 +5,7 @@ mod cli;
 mod contracts;
 mod crashes;
 mod demo;
+mod draft;
 mod harness;
 mod log;
 mod mongo;

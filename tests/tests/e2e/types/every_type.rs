@@ -28,7 +28,7 @@ const OWN_TYPES: &str = "
     create domain area as box;";
 
 /// A type, a value of it, and what `lockgate tail` shows of that value's Avro.
-fn samples() -> Vec<(&'static str, &'static str, Value)> {
+pub fn samples() -> Vec<(&'static str, &'static str, Value)> {
     let as_text = [
         ("\"char\"", "x"),
         ("name", "a name"),
@@ -130,13 +130,13 @@ fn samples() -> Vec<(&'static str, &'static str, Value)> {
     as_text.into_iter().map(|(ty, text)| (ty, text, json!(text))).chain(converted).collect()
 }
 
-async fn create_table(database: &Database) {
+pub async fn create_table(database: &Database) {
     let columns = samples().into_iter().enumerate().map(|(n, (ty, ..))| format!(", v{n} {ty}, a{n} {ty}[]"));
     database.execute(OWN_TYPES).await;
     database.execute(&format!("create table things (id int primary key{})", columns.collect::<String>())).await;
 }
 
-async fn insert(database: &Database, id: u32) {
+pub async fn insert(database: &Database, id: u32) {
     let values = samples()
         .into_iter()
         .map(|(ty, text, _)| format!(", $v${text}$v$, array[$v${text}$v$::{ty}, null]::{ty}[]"))

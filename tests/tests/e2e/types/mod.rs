@@ -2,7 +2,7 @@
 
 mod connections;
 mod envelope;
-mod every_type;
+pub mod every_type;
 mod modes;
 
 use lockgate_tests::{Database, LogKind, Worker, amend};

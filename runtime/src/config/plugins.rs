@@ -1,0 +1,83 @@
+//! The plugins that `connector.class` can name.
+
+use std::sync::Arc;
+
+use lockgate_connector::{Config, Connector, OptionSpec, Options, Plugin, Problem, SourceConnector, nearest};
+
+use super::connector::{ContractRef, contract_refs};
+use super::options::all_options;
+
+/// Each with all its options.
+pub struct Plugins(Vec<(Plugin, Vec<OptionSpec>)>);
+
+/// A source that can be asked about its tables where there is no worker.
+pub struct BareSource {
+    pub connector: Arc<dyn SourceConnector>,
+    pub contracts: Vec<ContractRef>,
+}
+
+impl Plugins {
+    pub fn new(plugins: Vec<Plugin>) -> Self {
+        let with_options = |plugin| {
+            let options = all_options(&plugin);
+            (plugin, options)
+        };
+        Self(plugins.into_iter().map(with_options).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Plugin> {
+        self.0.iter().map(|(plugin, _)| plugin)
+    }
+
+    /// Finds a plugin, with all its options, by its class, its simple name, or that without `Connector`.
+    pub fn plugin(&self, class: &str) -> Result<(&Plugin, &[OptionSpec]), String> {
+        let names = |plugin: &Plugin| {
+            let simple = plugin.class.rsplit('.').next().unwrap_or(plugin.class);
+            [plugin.class, simple, simple.trim_end_matches("Connector")]
+        };
+        let class = class.trim();
+        if let Some((plugin, options)) = self.0.iter().find(|(plugin, _)| names(plugin).contains(&class)) {
+            return Ok((plugin, options));
+        }
+        let advice = match nearest(class, self.iter().flat_map(names)) {
+            Some(near) => format!("did you mean {near}?"),
+            None => format!("available: {}", self.iter().map(|plugin| plugin.class).collect::<Vec<_>>().join(", ")),
+        };
+        // Clients recognise an unknown class by these first words.
+        Err(format!("Failed to find any class that implements Connector and which name matches {class}; {advice}"))
+    }
+
+    pub fn plugin_of(&self, config: &Config) -> Result<(&Plugin, &[OptionSpec]), String> {
+        match config.get("connector.class") {
+            Some(class) => self.plugin(class),
+            None => Err(match nearest("connector.class", config.keys().map(String::as_str)) {
+                Some(typo) => format!("is required; is {typo} meant to be it?"),
+                None => "is required".to_owned(),
+            }),
+        }
+    }
+
+    /// None if the config names no known plugin.
+    pub fn options_of(&self, config: &Config) -> &[OptionSpec] {
+        self.plugin_of(config).map_or(&[], |(_, specs)| specs)
+    }
+
+    pub(super) fn read<'a>(&'a self, config: &'a Config) -> Result<(&'a Plugin, Options<'a>), Vec<Problem>> {
+        let (plugin, specs) = self.plugin_of(config).map_err(class_problem)?;
+        Ok((plugin, Options::new(specs, config)))
+    }
+
+    pub fn source(&self, config: &Config) -> Result<BareSource, Vec<Problem>> {
+        let (plugin, options) = self.read(config)?;
+        let (connector, contracts) = ((plugin.configure)(&options), contract_refs(&options));
+        match (connector, options.into_problems()) {
+            (Connector::Sink(_), _) => Err(class_problem("is a sink, not a source".to_owned())),
+            (Connector::Source(connector), problems) if problems.is_empty() => Ok(BareSource { connector, contracts }),
+            (_, problems) => Err(problems),
+        }
+    }
+}
+
+fn class_problem(message: String) -> Vec<Problem> {
+    vec![Problem { option: "connector.class".into(), message }]
+}
