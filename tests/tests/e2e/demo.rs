@@ -4,10 +4,21 @@ use std::process::Command;
 
 use lockgate_tests::run;
 
-#[tokio::test]
-async fn the_demo_ends_with_both_copies_equal() {
-    let story = run(Command::new(env!("CARGO_BIN_EXE_lockgate-demo"))).await.success();
+async fn ends_with_both_copies_equal(story: &str) {
+    let mut demo = Command::new(env!("CARGO_BIN_EXE_lockgate-demo"));
+    demo.arg(story);
+    let told = run(demo).await.success();
     for finding in ["customers_v2 equals the source", "customers_v3 equals the source", "customers.v2 never noticed"] {
-        assert!(story.contains(finding), "{story}");
+        assert_eq!(told.matches(finding).count(), 1, "{told}");
     }
+}
+
+#[tokio::test]
+async fn a_column_is_split_under_live_consumers() {
+    ends_with_both_copies_equal("postgres").await;
+}
+
+#[tokio::test]
+async fn documents_are_reshaped_under_live_consumers() {
+    ends_with_both_copies_equal("mongodb").await;
 }

@@ -1,136 +1,84 @@
-//! The shop's application, which signs customers up, changes them and deletes them all through the demo.
+//! Keeps a shop's code writing all through a story.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_tests::{Database, eventually};
-use tokio::sync::Mutex;
+use lockgate_tests::eventually;
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
-use tokio_postgres::Client;
+
+pub const WRITES_A_STAGE: usize = 100;
 
 const FIRST_NAMES: [&str; 5] = ["Barbara", "Donald", "Katherine", "Niklaus", "Sophie"];
 const LAST_NAMES: [&str; 7] = ["Liskov", "Knuth", "Johnson", "Wirth", "Wilson", "de Bruijn", "Erdős"];
-/// The customer whose record the demo shows, and who is therefore left alone.
-pub const SHOWN_CUSTOMER: i64 = 1;
 
-/// Which columns the deployed code writes a name to.
+/// A first and a last name.
+pub fn name(writes: usize) -> (&'static str, &'static str) {
+    (FIRST_NAMES[writes / 5 % FIRST_NAMES.len()], LAST_NAMES[writes % LAST_NAMES.len()])
+}
+
+/// Code that signs customers up, changes them and deletes them, and keeps its own account of that.
+pub trait Shop: Send + 'static {
+    fn sign_up(&mut self) -> impl Future<Output = ()> + Send;
+
+    /// `someone` is any number, to pick a customer by.
+    fn change_or_delete(&mut self, change: Change, someone: usize) -> impl Future<Output = ()> + Send;
+
+    fn writes(&self) -> usize;
+}
+
 #[derive(Clone, Copy)]
-pub enum Release {
-    FullName,
-    Both,
-    SplitName,
+pub enum Change {
+    /// Of what the story is about.
+    Main,
+    Other,
+    Delete,
 }
 
-impl Release {
-    /// The columns, and their values from a first name `$1` and a last name `$2`.
-    fn name_columns(self) -> (&'static str, &'static str) {
-        match self {
-            Release::FullName => ("full_name", "$1::text || ' ' || $2::text"),
-            Release::Both => ("full_name, first_name, last_name", "$1::text || ' ' || $2::text, $1, $2"),
-            Release::SplitName => ("first_name, last_name", "$1, $2"),
-        }
-    }
-}
-
-/// What the application did, by its own account.
-pub struct History {
-    pub writes: usize,
-    /// Each name that a customer has ever had, by id.
-    pub names: HashSet<(i64, String)>,
-    pub newest_customer: i64,
-}
-
-struct State {
-    client: Client,
-    release: Release,
-    history: History,
-}
-
-pub struct Application {
-    state: Arc<Mutex<State>>,
+pub struct Application<S> {
+    shop: Arc<Mutex<S>>,
     task: JoinHandle<()>,
 }
 
-impl Application {
-    pub async fn start(shop: &Database) -> Application {
-        let client = shop.connect().await;
-        let customers = client.query("select id, full_name from customers", &[]).await.expect("the customers");
-        let names: HashSet<(i64, String)> = customers.iter().map(|row| (row.get(0), row.get(1))).collect();
-        let history = History { writes: 0, newest_customer: names.len() as i64, names };
-        let state = Arc::new(Mutex::new(State { client, release: Release::FullName, history }));
-        Application { task: tokio::spawn(keep_writing(state.clone())), state }
+impl<S: Shop> Application<S> {
+    pub fn start(shop: S) -> Application<S> {
+        let shop = Arc::new(Mutex::new(shop));
+        Application { task: tokio::spawn(keep_writing(shop.clone())), shop }
     }
 
-    /// No write of the earlier release is under way once this returns.
-    pub async fn deploy(&self, release: Release) {
-        self.state.lock().await.release = release;
+    /// No write is under way while this is held.
+    pub async fn shop(&self) -> MutexGuard<'_, S> {
+        self.shop.lock().await
     }
 
     /// Waits for this many more writes, so that every stage of the migration meets some.
     pub async fn work(&self, writes: usize) {
-        let done = async || self.state.lock().await.history.writes;
-        let goal = done().await + writes;
+        let goal = self.shop().await.writes() + writes;
         eventually("the application to write", async || {
             assert!(!self.task.is_finished(), "the application has failed");
-            done().await >= goal
+            self.shop().await.writes() >= goal
         })
         .await
     }
 
     /// Its last write signs up the newest customer.
-    pub async fn stop(self) -> History {
-        let mut state = self.state.lock().await;
+    pub async fn stop(self) -> S {
+        let mut shop = self.shop.lock().await;
         self.task.abort();
         assert!(self.task.await.is_err_and(|ending| ending.is_cancelled()), "the application has failed");
-        state.sign_up().await;
-        drop(state);
-        Arc::into_inner(self.state).expect("its task has ended").into_inner().history
+        shop.sign_up().await;
+        drop(shop);
+        Arc::into_inner(self.shop).expect("its task has ended").into_inner()
     }
 }
 
-async fn keep_writing(state: Arc<Mutex<State>>) {
-    for turn in 0.. {
-        state.lock().await.take_turn(turn).await;
-        tokio::time::sleep(Duration::from_millis(4)).await;
-    }
-}
-
-impl State {
-    async fn take_turn(&mut self, turn: i64) {
-        let someone = SHOWN_CUSTOMER + 1 + turn * 7919 % self.history.newest_customer;
-        let (columns, values) = self.release.name_columns();
-        match turn % 5 {
-            0 | 1 => self.sign_up().await,
-            2 => {
-                self.write_name(&format!("update customers set ({columns}) = row({values}) where id = {someone}"))
-                    .await;
-            }
-            3 => {
-                self.write(&format!("update customers set email = 'new{turn}@example.com' where id = {someone}")).await
-            }
-            _ => self.write(&format!("delete from customers where id = {someone}")).await,
+async fn keep_writing(shop: Arc<Mutex<impl Shop>>) {
+    let turns = [None, None, Some(Change::Main), Some(Change::Other), Some(Change::Delete)];
+    for (turn, change) in turns.into_iter().cycle().enumerate() {
+        match change {
+            Some(change) => shop.lock().await.change_or_delete(change, turn * 7919).await,
+            None => shop.lock().await.sign_up().await,
         }
-    }
-
-    async fn sign_up(&mut self) {
-        let (columns, values) = self.release.name_columns();
-        let id = self.write_name(&format!("insert into customers ({columns}) values ({values})")).await;
-        self.history.newest_customer = id.expect("a new row");
-    }
-
-    /// Gives the customer's id, unless there is no such customer.
-    async fn write_name(&mut self, sql: &str) -> Option<i64> {
-        let writes = self.history.writes;
-        let (first, last) = (FIRST_NAMES[writes / 5 % FIRST_NAMES.len()], LAST_NAMES[writes % LAST_NAMES.len()]);
-        let row = self.client.query_opt(&format!("{sql} returning id"), &[&first, &last]).await.expect("a write");
-        let id = row?.get(0);
-        self.history.names.insert((id, format!("{first} {last}")));
-        self.history.writes += 1;
-        Some(id)
-    }
-
-    async fn write(&mut self, sql: &str) {
-        self.history.writes += self.client.execute(sql, &[]).await.expect("a write") as usize;
+        tokio::time::sleep(Duration::from_millis(4)).await;
     }
 }

@@ -1,44 +1,42 @@
-//! The servers that the story plays on, and the commands that it shows as it runs them.
+//! The worker that a story plays on, and the commands that it shows as it runs them.
 
 use std::fs;
+use std::path::PathBuf;
 
-use lockgate_tests::{Database, LogKind, Postgres, PostgresOptions, Worker, repository};
-use serde_json::{Value, json};
-
-use crate::application::SHOWN_CUSTOMER;
+use lockgate_tests::{LogKind, Worker, repository};
+use serde_json::Value;
 
 pub struct Stage {
     pub worker: Worker,
-    pub shop: Database,
-    pub billing: Database,
-    pub crm: Database,
+    examples: PathBuf,
 }
 
 impl Stage {
-    /// The worker's folder gets the example's contracts and connectors.
-    pub async fn start() -> Stage {
-        let postgres = Postgres::start(PostgresOptions::default()).await;
-        let (shop, billing, crm) = (postgres.database().await, postgres.database().await, postgres.database().await);
-        let stage = Stage { worker: Worker::start(LogKind::Embedded).await, shop, billing, crm };
-        for file in fs::read_dir(repository().join("examples/contracts")).expect("the example's contracts") {
+    /// The worker's folder gets the contracts of `examples/<story>`, and each connector with its connection details,
+    /// and nothing else, from the config beside its name.
+    pub async fn start(story: &str, connectors: [(&str, Value); 3]) -> Stage {
+        let examples = repository().join("examples").join(story);
+        let stage = Stage { worker: Worker::start(LogKind::Embedded).await, examples };
+        for file in fs::read_dir(stage.examples.join("contracts")).expect("the example's contracts") {
             let name = format!("contracts/{}", file.expect("a file").file_name().display());
-            stage.worker.write_file(&name, &example(&name));
+            stage.worker.write_file(&name, &stage.example(&name));
         }
-        stage.copy_connector("connectors/shop.json", &stage.shop.source_config(json!({})));
-        stage.copy_connector("connectors/billing.json", &stage.billing.bare_sink_config(json!({})));
-        stage.copy_connector("connectors/crm.json", &stage.crm.bare_sink_config(json!({})));
+        for (name, reachable) in connectors {
+            let file = format!("connectors/{name}.json");
+            let mut connector: Value = serde_json::from_str(&stage.example(&file)).expect("a connector in JSON");
+            for (option, value) in connector["config"].as_object_mut().expect("a config") {
+                if option.starts_with("database.") || option.contains("connection.") {
+                    value.clone_from(&reachable[option]);
+                }
+            }
+            stage.worker.write_file(&file, &connector.to_string());
+        }
         stage
     }
 
-    /// Takes the connection details, and nothing else, from `reachable`.
-    fn copy_connector(&self, name: &str, reachable: &Value) {
-        let mut connector: Value = serde_json::from_str(&example(name)).expect("a connector in JSON");
-        for (option, value) in connector["config"].as_object_mut().expect("a config") {
-            if option.starts_with("database.") || option.starts_with("connection.") {
-                value.clone_from(&reachable[option]);
-            }
-        }
-        self.worker.write_file(name, &connector.to_string());
+    pub fn example(&self, name: &str) -> String {
+        let path = self.examples.join(name);
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
     }
 
     pub async fn lockgate(&self, arguments: &str) {
@@ -46,40 +44,36 @@ impl Stage {
         show(&self.worker.cli(&arguments.split(' ').collect::<Vec<_>>()).await.success());
     }
 
-    pub async fn migrate(&self, script: &str) {
-        let sql = example(script);
-        show(&sql);
-        self.shop.execute(&sql).await;
+    /// Applies a version of `customers` with these connectors, and waits until it is filled.
+    pub async fn publish(&self, version: u32, connectors: &[&str]) {
+        let connectors: String = connectors.iter().map(|name| format!(" connectors/{name}.json")).collect();
+        self.lockgate(&format!("apply contracts/customers.v{version}.yaml{connectors}")).await;
+        self.worker.wait_for_contract("customers", version, "active").await;
     }
 
-    /// Shows the same customer in the table and on each topic, once the topics have caught up.
-    pub async fn show_customer(&self, topics: &[&str]) {
-        let row = format!("select row_to_json(c)::text from customers c where id = {SHOWN_CUSTOMER}");
-        let mut row: Value = serde_json::from_str(&self.shop.value(&row).await).expect("a row in JSON");
-        row["password_hash"] = json!("…");
+    /// Shows a customer as it is stored, and on each topic once that has a record of the `newest` customer.
+    pub async fn show_customer(&self, stored: (&str, &str), id: &Value, newest: &Value, topics: &[&str]) {
         println!();
-        show(&format!("{:<14}{row}", "the table"));
-        let newest = self.shop.value("select max(id) from customers").await.parse().expect("an id");
+        show(&format!("{:<16}{}", stored.0, stored.1));
         for topic in topics {
             let records = self.records_through(topic, newest).await;
-            let record = records.iter().rfind(|record| record["key"]["id"] == SHOWN_CUSTOMER).expect("the customer");
-            show(&format!("{topic:<14}{}", record["value"]));
+            let record = records.iter().rfind(|record| is_about(record, id)).expect("the customer");
+            show(&format!("{topic:<16}{}", record["value"]));
         }
     }
 
-    /// All of a topic, once it has the sign-up of this customer or a later one.
-    pub async fn records_through(&self, topic: &str, customer: i64) -> Vec<Value> {
+    /// All of a topic, once it has a record of this customer.
+    pub async fn records_through(&self, topic: &str, customer: &Value) -> Vec<Value> {
         let read = async || {
             let records = self.worker.try_tail(topic).await.ok()?;
-            records.iter().any(|record| record["key"]["id"].as_i64() >= Some(customer)).then_some(records)
+            records.iter().any(|record| is_about(record, customer)).then_some(records)
         };
         self.worker.eventually(&format!("customer {customer} in {topic}"), read).await
     }
 }
 
-pub fn example(name: &str) -> String {
-    let path = repository().join("examples").join(name);
-    fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+fn is_about(record: &Value, customer: &Value) -> bool {
+    record["key"].as_object().is_some_and(|key| key.values().eq([customer]))
 }
 
 pub fn say(text: &str) {
