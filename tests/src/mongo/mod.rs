@@ -62,7 +62,8 @@ impl Mongo {
     /// oplog or sets a fail point for every client takes a deployment of its own.
     pub async fn shared() -> Mongo {
         static SHARED: OnceCell<Mongo> = OnceCell::const_new();
-        SHARED.get_or_init(|| Mongo::start(MongoOptions::default())).await.clone()
+        let options = MongoOptions { arguments: &["--syncdelay=60"], ..MongoOptions::default() };
+        SHARED.get_or_init(|| Mongo::start(options)).await.clone()
     }
 
     pub async fn start(options: MongoOptions<'_>) -> Mongo {
@@ -246,8 +247,6 @@ impl ReplicaSet {
             member.command(doc! {"replSetResizeOplog": 1, "minRetentionHours": 0.0}).await;
             eventually("the oplog to roll", async || {
                 primary.command(doc! {"appendOplogNote": 1, "data": {"filler": "x".repeat(1 << 19)}}).await;
-                // Nothing after the last checkpoint is ever removed.
-                member.command(doc! {"fsync": 1}).await;
                 oplog_end(member, 1).await > newest
             })
             .await;

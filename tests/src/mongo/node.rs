@@ -123,6 +123,8 @@ fn settings(role: Role, set: &str, port: u16) -> Value {
     settings["replication"] = json!({"replSetName": set, "oplogSizeMB": 1});
     settings["storage"] = json!({
         "dbPath": "data",
+        // The oplog is cut only up to the last periodic checkpoint.
+        "syncPeriodSecs": 3,
         "oplogMinRetentionHours": RETENTION_HOURS,
         "wiredTiger": {"engineConfig": {"cacheSizeGB": 0.5}},
     });
