@@ -83,6 +83,14 @@ pub struct SinkRecord {
     pub headers: Vec<(Bytes, Option<Bytes>)>,
 }
 
+impl SinkRecord {
+    /// The last header of that name; empty if it is null.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        let (_, value) = self.headers.iter().rev().find(|(other, _)| other == name.as_bytes())?;
+        Some(value.as_deref().unwrap_or_default())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SinkTopic {
     pub name: Arc<str>,

@@ -7,6 +7,10 @@ use std::time::SystemTime;
 
 use lockgate_schemas::{ByteString, Change, Field, Schema, SnapshotMark, Type, Value};
 
+pub const REREAD_HEADER: &str = "lockgate.reread";
+pub const NEW_KEY_HEADER: &str = "__debezium.newkey";
+pub const OLD_KEY_HEADER: &str = "__debezium.oldkey";
+
 /// One of Debezium's semantic types, by the end of its name.
 pub fn semantic(ty: Type, name: &str) -> Schema {
     Schema::new(ty).named(format!("io.debezium.{name}")).with_version(1)

@@ -4,6 +4,7 @@ pub mod envelope;
 pub mod names;
 pub mod options;
 pub mod patterns;
+pub mod placeholder;
 mod skipping;
 
 pub use skipping::skipping;

@@ -2,4 +2,5 @@
 
 pub mod connection;
 mod mongo_kafka_options;
+pub mod sink;
 pub mod source;

@@ -12,22 +12,19 @@ mod textual;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Header, RawOutput, RawView, Result};
+use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER, REREAD_HEADER};
 use lockgate_schemas::{Change, Field, Op, Row, Schema, Table, Type, Value, json};
 
 use form::{Form, Refusal};
 use frame::Frame;
 pub(crate) use missing::missing_value;
 use options::UNKNOWN_TYPES;
-pub(crate) use options::{DEFAULT_PLACEHOLDER, ViewOptions, placeholder_bytes};
+pub(crate) use options::ViewOptions;
 pub(crate) use placeholder::placeholder;
 use temporal::Strings;
 pub(crate) use temporal::{TIMESTAMP_INFINITY, TIMESTAMP_NEGATIVE_INFINITY};
 
 use crate::types::{NativeTable, PgType};
-
-pub(crate) const REREAD_HEADER: &str = "lockgate.reread";
-pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
-pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
 
 pub(crate) fn view(options: &ViewOptions, topic_prefix: &str, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
     let native = table.native.downcast_ref::<NativeTable>();

@@ -2,16 +2,14 @@
 
 use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_debezium::options::EnvelopeOptions;
+use lockgate_debezium::placeholder::{DEFAULT_PLACEHOLDER, PLACEHOLDER, read_placeholder};
 use lockgate_schemas::Bytes;
-
-pub(crate) const DEFAULT_PLACEHOLDER: &str = "__debezium_unavailable_value";
 
 const DECIMALS: &str = "decimal.handling.mode";
 const TIMES: &str = "time.precision.mode";
 const BINARIES: &str = "binary.handling.mode";
 const INTERVALS: &str = "interval.handling.mode";
 const HSTORES: &str = "hstore.handling.mode";
-const PLACEHOLDER: &str = "unavailable.value.placeholder";
 const FIELD_NAMES: &str = "field.name.adjustment.mode";
 pub(super) const UNKNOWN_TYPES: &str = "include.unknown.datatypes";
 
@@ -94,10 +92,7 @@ impl ViewOptions {
     }
 
     pub fn read(options: &Options) -> Self {
-        let placeholder = placeholder_bytes(options.text(PLACEHOLDER)).unwrap_or_else(|| {
-            options.reject(PLACEHOLDER, "\"hex:\" must be followed by pairs of hexadecimal digits");
-            DEFAULT_PLACEHOLDER.into()
-        });
+        let placeholder = read_placeholder(options);
         Self {
             decimals: match options.text(DECIMALS) {
                 "double" => DecimalMode::Double,
@@ -125,13 +120,5 @@ impl ViewOptions {
             adjusts_field_names: options.text(FIELD_NAMES) == "avro",
             refuses_unknown_types: options.is_set(UNKNOWN_TYPES),
         }
-    }
-}
-
-/// The bytes that a value of `unavailable.value.placeholder` stands for.
-pub(crate) fn placeholder_bytes(option: &str) -> Option<Bytes> {
-    match option.strip_prefix("hex:") {
-        Some(digits) => hex::decode(digits).ok().filter(|bytes| !bytes.is_empty()).map(Bytes::from),
-        None => Some(option.to_owned().into()),
     }
 }

@@ -1,5 +1,6 @@
 //! What stands for a value that the database did not send.
 
+use lockgate_debezium::placeholder::name_based_uuid;
 use lockgate_schemas::{Bytes, Decimal, Schema, Type, Value};
 
 use super::form::UUID;
@@ -21,12 +22,6 @@ pub(crate) fn placeholder(schema: &Schema, bytes: &Bytes) -> Option<Value> {
         }
         _ => return None,
     })
-}
-
-/// Java's `UUID.nameUUIDFromBytes`, which hashes the name without a namespace.
-fn name_based_uuid(name: &[u8]) -> String {
-    use md5::{Digest, Md5};
-    uuid::Builder::from_md5_bytes(Md5::digest(name).into()).into_uuid().to_string()
 }
 
 fn number(schema: &Schema, number: i8) -> Option<Value> {

@@ -1,4 +1,5 @@
 use lockgate_connector::{Config, Options};
+use lockgate_debezium::placeholder::DEFAULT_PLACEHOLDER;
 use lockgate_schemas::{Bytes, Position, SnapshotMark};
 
 use super::*;

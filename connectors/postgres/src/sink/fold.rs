@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use lockgate_connector::SinkRecord;
+use lockgate_debezium::envelope::REREAD_HEADER;
 use lockgate_schemas::Value;
 
 use super::cells::{Cell, Cells, Misfit, Row, Source};
@@ -15,7 +16,6 @@ use super::options::{InsertMode, SinkOptions};
 use super::plan::Plan;
 use super::route::{Action, Op};
 use super::sql::{self, Verb};
-use crate::envelope::REREAD_HEADER;
 
 /// One statement with its rows.
 pub struct Step<'a> {
@@ -106,7 +106,7 @@ fn render<'a>(
     if let Some(Cell::Text { end, .. }) = cells.cells[row..row + plan.key_width].last() {
         identity.end = *end + 1;
     }
-    let doomed = has_placeholders && layout::header(record, REREAD_HEADER).is_some();
+    let doomed = has_placeholders && record.header(REREAD_HEADER).is_some();
     Ok(Some(Rendered { position, op, plan, rank: action.rank, row, identity, new_identity, doomed }))
 }
 

@@ -9,13 +9,13 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use lockgate_connector::SinkRecord;
+use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
 use lockgate_schemas::{Decimal, Field, Type, Value};
 use serde_json::value::RawValue;
 
 use super::layout;
 use super::plan::Plan;
 use super::route::{Action, Op};
-use crate::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
 
 /// How far a create can be from its delete: there is at most a tombstone between them.
 const REACH: usize = 2;
@@ -27,7 +27,7 @@ pub fn find_moves(actions: &mut [Action], records: &[SinkRecord]) {
         at += 1;
         let record = &records[action.record];
         let Some((op @ Op::Delete, plan)) = &mut action.change else { continue };
-        let Some(new_key) = layout::header(record, NEW_KEY_HEADER).filter(|_| record.topic.partitions == 1) else {
+        let Some(new_key) = record.header(NEW_KEY_HEADER).filter(|_| record.topic.partitions == 1) else {
             continue;
         };
         let is_tombstone = |action: &&Action| {
@@ -41,7 +41,7 @@ pub fn find_moves(actions: &mut [Action], records: &[SinkRecord]) {
         let create = later.iter().take(REACH).find(|action| !is_tombstone(action)).and_then(|action| {
             let next = &records[action.record];
             let (_, plan) = action.change.as_ref().filter(|_| next.topic.name == record.topic.name)?;
-            layout::header(next, OLD_KEY_HEADER).map(|_| (next, plan))
+            next.header(OLD_KEY_HEADER).map(|_| (next, plan))
         });
         let moved = match create {
             Some((next, next_plan)) if plan.table.is_referenced || lacks_a_value(next_plan, next) => {

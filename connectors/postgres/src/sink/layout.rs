@@ -76,11 +76,6 @@ pub fn value_of(record: &SinkRecord) -> &Value {
     record.value.as_ref().map_or(&Value::Null, |value| &value.value)
 }
 
-pub fn header<'a>(record: &'a SinkRecord, name: &str) -> Option<&'a [u8]> {
-    let (_, value) = record.headers.iter().rev().find(|(other, _)| other == name.as_bytes())?;
-    Some(value.as_deref().unwrap_or_default())
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     KeyField(usize),

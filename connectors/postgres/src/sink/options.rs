@@ -1,11 +1,11 @@
 //! The options of Debezium's JDBC sink.
 
 use lockgate_connector::{Kind, OptionSpec, Options};
+use lockgate_debezium::placeholder::{DEFAULT_PLACEHOLDER, read_placeholder};
 use lockgate_schemas::Bytes;
 
 use super::jdbc_url::Target;
 use super::naming::Naming;
-use crate::envelope::{DEFAULT_PLACEHOLDER, placeholder_bytes};
 
 pub const SPECS: &[OptionSpec] = &[
     OptionSpec::new("connection.url", Kind::Text, "jdbc:postgresql://host:port/database").required(),
@@ -143,10 +143,7 @@ impl SinkOptions {
             naming: Naming::read(options),
             evolves: choice("schema.evolution", "basic") == "basic",
             fields: FieldFilter::read(options),
-            placeholder: placeholder_bytes(options.text("unavailable.value.placeholder")).unwrap_or_else(|| {
-                options.reject("unavailable.value.placeholder", "must have pairs of hexadecimal digits after hex:");
-                Bytes::new()
-            }),
+            placeholder: read_placeholder(options),
         };
         read.check_modes(options);
         read

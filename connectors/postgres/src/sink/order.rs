@@ -44,7 +44,7 @@ pub type SourcePosition = (u64, u64);
 
 pub fn source_position(record: &SinkRecord, envelope: Option<&Envelope>) -> Option<SourcePosition> {
     let Some(envelope) = envelope else {
-        let digits = str::from_utf8(layout::header(record, POSITION_HEADER)?).ok()?;
+        let digits = str::from_utf8(record.header(POSITION_HEADER)?).ok()?;
         let part = |index: usize| u64::from_str_radix(digits.get(16 * index..16 * (index + 1))?, 16).ok();
         return part(1).zip(part(2));
     };

@@ -33,7 +33,7 @@ impl Slot {
             Origin::RowField(index) => return Cow::Borrowed(layout::field(row, index)),
             Origin::KeyField(index) => return Cow::Borrowed(layout::field(key, index)),
             Origin::WholeKey => return Cow::Borrowed(key),
-            Origin::Header => match layout::header(record, &self.field.name).map(str::from_utf8) {
+            Origin::Header => match record.header(&self.field.name).map(str::from_utf8) {
                 Some(Ok(text)) => Value::text(text),
                 _ => Value::Null,
             },

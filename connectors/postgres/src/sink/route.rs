@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Result, SinkRecord};
+use lockgate_debezium::envelope::OLD_KEY_HEADER;
 use lockgate_schemas::{Datum, Schema, Type, Value};
 use tokio_postgres::Client;
 
@@ -13,7 +14,6 @@ use super::naming::Claims;
 use super::options::{InsertMode, KeyMode, SinkOptions};
 use super::order::{self, SourcePosition};
 use super::plan::Plan;
-use crate::envelope::OLD_KEY_HEADER;
 
 /// Past this many, all plans are made anew, so that schemas of the past do not pile up.
 const MAX_PLANS: usize = 20_000;
@@ -343,7 +343,7 @@ fn op(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope>) -
         }
         "r" | "c" if keyless && options.insert_mode == InsertMode::Update => Ok(None),
         "r" => Ok(Some(Op::Write { has_placeholders: false })),
-        "c" => Ok(Some(Op::Write { has_placeholders: layout::header(record, OLD_KEY_HEADER).is_some() })),
+        "c" => Ok(Some(Op::Write { has_placeholders: record.header(OLD_KEY_HEADER).is_some() })),
         "u" if keyless && mirrors => by_old_row(Op::ReplaceEqual),
         "u" if !options.updates_decided && options.key_mode != KeyMode::Kafka => Err(Error::Fatal(
             "the record is an update; set insert.mode=upsert and primary.key.mode=record_key to apply updates, or \

@@ -146,7 +146,11 @@ async fn plugins_describe_their_options() {
         plugins.as_array().unwrap().iter().map(|plugin| json!([plugin["class"], plugin["type"]])).collect();
     assert_eq!(
         kinds,
-        [json!([SOURCE_CLASS, "source"]), json!(["io.debezium.connector.jdbc.JdbcSinkConnector", "sink"])]
+        [
+            json!([SOURCE_CLASS, "source"]),
+            json!(["io.debezium.connector.jdbc.JdbcSinkConnector", "sink"]),
+            json!(["com.mongodb.kafka.connect.MongoSinkConnector", "sink"])
+        ]
     );
     let options = worker.get(&format!("/connector-plugins/{SOURCE_CLASS}/config")).await.expect(200);
     let password = options.as_array().unwrap().iter().find(|option| option["name"] == "database.password").unwrap();

@@ -1,0 +1,128 @@
+//! The MongoDB sink, configured as mongo-kafka's is.
+//!
+//! `route` turns each record into a `write` on a collection, and `apply` sends a collection's writes.
+//! Offsets are the consumer group's, so after a crash the last records come again and meet a target
+//! that is ahead of them. Every write is made so that the documents then end up the same.
+
+mod apply;
+mod description;
+mod identity;
+mod options;
+mod raw;
+mod route;
+mod write;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use lockgate_connector::{
+    Completion, Connector, Error, Options, Outcome, Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext,
+    SinkRecord,
+};
+use tokio::sync::Mutex;
+use tokio::task::AbortHandle;
+
+use crate::connection::Connection;
+use apply::{Deployment, Targets};
+use options::SinkOptions;
+use route::Router;
+
+const COLLECTIONS_AT_ONCE: usize = 4;
+
+pub fn plugin() -> Plugin {
+    Plugin {
+        class: "com.mongodb.kafka.connect.MongoSinkConnector",
+        role: Role::Sink,
+        options: options::specs(),
+        configure,
+    }
+}
+
+fn configure(options: &Options) -> Connector {
+    let connection = Connection::read(options, "connection.uri");
+    Connector::Sink(Arc::new(MongoConnector { connection, options: Arc::new(SinkOptions::read(options)) }))
+}
+
+struct MongoConnector {
+    connection: Connection,
+    options: Arc<SinkOptions>,
+}
+
+#[async_trait]
+impl SinkConnector for MongoConnector {
+    async fn check(&self) -> Result<()> {
+        apply::write_concern(&self.connection.connect().await?).map(drop)
+    }
+
+    async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {
+        let deployment = Deployment::open(self.connection.connect().await?, &context).await?;
+        let (options, targets) = (self.options.clone(), Targets::new(deployment));
+        let writer = Writer { router: Router::new(options.clone(), context.log_id), options, targets };
+        Ok(Box::new(MongoSink { writer: Arc::new(Mutex::new(writer)), writing: None }))
+    }
+}
+
+struct MongoSink {
+    writer: Arc<Mutex<Writer>>,
+    writing: Option<AbortHandle>,
+}
+
+#[async_trait]
+impl Sink for MongoSink {
+    async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
+        let mut writer = self.writer.clone().lock_owned().await;
+        let task = tokio::spawn(async move { writer.write(&batch.records).await });
+        self.writing = Some(task.abort_handle());
+        Ok(Box::pin(async { task.await.map_err(|error| Error::Fatal(format!("the write was cut short: {error}")))? }))
+    }
+}
+
+impl Drop for MongoSink {
+    fn drop(&mut self) {
+        if let Some(writing) = &self.writing {
+            writing.abort();
+        }
+    }
+}
+
+struct Writer {
+    options: Arc<SinkOptions>,
+    router: Router,
+    targets: Targets,
+}
+
+impl Writer {
+    async fn write(&mut self, records: &[SinkRecord]) -> Result<Vec<(usize, Outcome)>> {
+        let (groups, stop) = self.router.route(records);
+        let targets: Vec<_> = groups.iter().map(|group| self.targets.of(&group.namespace, &group.options)).collect();
+        let jobs: Vec<_> =
+            targets.iter().zip(&groups).map(|(target, group)| apply::apply(target, &group.writes, records)).collect();
+        let mut undelivered: Vec<_> = stream::iter(jobs).buffer_unordered(COLLECTIONS_AT_ONCE).try_concat().await?;
+        undelivered.sort_unstable_by_key(|(record, _)| *record);
+        if let Some((first, error)) = stop {
+            // A record's fault counts only once all before it are settled.
+            let outcome = match error {
+                _ if !undelivered.is_empty() => Outcome::Retry,
+                Error::Record(cause) => Outcome::Refused(cause),
+                error => return Err(error.context(place(&records[first]))),
+            };
+            undelivered.push((first, outcome));
+            undelivered.extend((first + 1..records.len()).map(|record| (record, Outcome::Retry)));
+        }
+        for (record, outcome) in &undelivered {
+            let record = &records[*record];
+            if let Outcome::Refused(cause) = outcome
+                && self.options.of(&record.topic.name).is_strict
+            {
+                let advice = "For a dead letter instead, remove the mongo.errors.tolerance or topic override of none";
+                return Err(Error::Fatal(format!("{}: {cause}. {advice}", place(record))));
+            }
+        }
+        Ok(undelivered)
+    }
+}
+
+fn place(record: &SinkRecord) -> String {
+    format!("topic {}, partition {}, offset {}", record.topic.name, record.partition, record.offset)
+}

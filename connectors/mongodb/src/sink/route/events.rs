@@ -1,0 +1,231 @@
+//! The change data capture handlers. An event's whole document is preferred to its list of changes.
+
+use lockgate_connector::Options;
+use lockgate_schemas::bson::{fields, read_json};
+use lockgate_schemas::{Bson, clip_to};
+
+use super::Intent;
+use super::ids::object_id;
+use super::input::{Event, Input, embedded};
+use super::placeholder::Placeholder;
+use crate::sink::description::Description;
+use crate::sink::options::reject_unused;
+use crate::sink::raw::{self, Checked, ID, Push, has_fields, present, refuse};
+use crate::sink::write::{Action, Selector};
+
+const OPTION: &str = "change.data.capture.handler";
+
+/// Events of a change stream that change no document. A dropped database's collections have events of their own.
+const NOTICES: [&str; 9] = [
+    "create",
+    "createIndexes",
+    "dropIndexes",
+    "modify",
+    "shardCollection",
+    "reshardCollection",
+    "refineCollectionShardKey",
+    "dropDatabase",
+    "invalidate",
+];
+
+pub struct Handler {
+    dialect: Dialect,
+    removes_nulls: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    ChangeStream,
+    DebeziumDocuments,
+    DebeziumRows,
+}
+
+fn needed<T>(part: Option<T>, name: &str) -> Checked<T> {
+    part.map_or_else(|| refuse(format!("the event has no `{name}`; check that {OPTION} suits the topic")), Ok)
+}
+
+fn unknown(operation: &str) -> Checked<Intent> {
+    refuse(format!("the event's operation `{}` is not known", clip_to(operation, 40)))
+}
+
+impl Handler {
+    pub fn read(options: &Options) -> Option<Self> {
+        let Some(class) = options.get(OPTION) else {
+            reject_unused(options, &[OPTION], &format!("without {OPTION}"));
+            return None;
+        };
+        let shaping = [
+            "post.processor.",
+            "field.renamer.",
+            "key.projection.",
+            "value.projection.",
+            "document.id.",
+            "writemodel.",
+            "delete.writemodel.",
+            "timeseries.",
+        ];
+        reject_unused(options, &shaping, &format!("with {OPTION}"));
+        let dialect = match class {
+            _ if class.contains(".rdbms.") => Dialect::DebeziumRows,
+            _ if class.contains(".debezium.") => Dialect::DebeziumDocuments,
+            _ => Dialect::ChangeStream,
+        };
+        Some(Self { dialect, removes_nulls: options.flag("change.data.capture.handler.remove.null.values") })
+    }
+
+    pub(super) fn event(&self, input: &Input, placeholder: &Placeholder) -> Checked<Intent> {
+        let event = input.event()?;
+        if self.dialect == Dialect::ChangeStream {
+            return self.change(&event);
+        }
+        match event.text("op")? {
+            None if event.has("ddl")? => Ok(Intent::Nothing),
+            Some("t") if self.dialect == Dialect::DebeziumRows => Ok(Intent::Empty("truncate")),
+            Some("t") => Ok(Intent::Empty("drop or rename")),
+            op if self.dialect == Dialect::DebeziumRows => self.row(needed(op, "op")?, &event, input, placeholder),
+            op => self.document(needed(op, "op")?, &event, input),
+        }
+    }
+
+    /// It follows a delete event, which compaction may have removed.
+    pub(super) fn tombstone(&self, input: &Input) -> Checked<Intent> {
+        let id = match (self.dialect, input.key()?) {
+            (_, None) => return Ok(Intent::Nothing),
+            (Dialect::ChangeStream, Some(key)) => needed(key.get(ID)?, "_id")?,
+            (Dialect::DebeziumDocuments, _) => id_in_key(input)?,
+            (Dialect::DebeziumRows, Some(key)) => key.clone(),
+        };
+        Ok(Intent::Write(Selector::id(id)?, Action::Delete))
+    }
+
+    fn change(&self, event: &Event) -> Checked<Intent> {
+        let document_key = || needed(event.document("documentKey")?, "documentKey");
+        let id = || needed(document_key()?.get(ID)?, "documentKey._id");
+        let operation = needed(event.text("operationType")?, "operationType")?;
+        match operation {
+            "insert" | "replace" | "update" => match event.document("fullDocument")? {
+                None if operation == "update" => self.amend(id()?, event),
+                whole => {
+                    let may_be_new = operation == "insert";
+                    self.put(needed(whole, "fullDocument")?, id, may_be_new, event.document("documentKey")?)
+                }
+            },
+            "delete" => Ok(Intent::Write(Selector::id(id()?)?, Action::Delete)),
+            "drop" => Ok(Intent::Empty("drop")),
+            "rename" => Ok(Intent::Empty("rename")),
+            notice if NOTICES.contains(&notice) => {
+                tracing::info!("a `{notice}` event changes no document, and is not applied");
+                Ok(Intent::Nothing)
+            }
+            other => unknown(other),
+        }
+    }
+
+    fn document(&self, op: &str, event: &Event, input: &Input) -> Checked<Intent> {
+        let id = || id_in_key(input);
+        match op {
+            "c" | "r" | "u" => match event.document("after")? {
+                None if op == "u" => match event.document("patch")? {
+                    Some(patch) if patch.get(ID)?.is_some() => self.put(patch, id, false, None),
+                    Some(patch) => self.amend_by(id()?, Description::of_operators(&patch)?),
+                    None => self.amend(id()?, event),
+                },
+                after => self.put(needed(after, "after")?, id, op != "u", None),
+            },
+            "d" => Ok(Intent::Write(Selector::id(id()?)?, Action::Delete)),
+            other => unknown(other),
+        }
+    }
+
+    fn put(
+        &self,
+        document: Bson,
+        id: impl FnOnce() -> Checked<Bson>,
+        may_be_new: bool,
+        document_key: Option<Bson>,
+    ) -> Checked<Intent> {
+        let (id, mut document) = match document.get(ID)? {
+            Some(id) => (id, document),
+            None => id().and_then(|id| Ok((id.clone(), raw::with_id(&id, &document)?)))?,
+        };
+        if self.removes_nulls {
+            document = raw::with_id(&id, &raw::without_nulls(&document)?)?;
+        }
+        Ok(Intent::Write(Selector::id(id)?, Action::Put { document, may_be_new, document_key }))
+    }
+
+    fn amend(&self, id: Bson, event: &Event) -> Checked<Intent> {
+        match event.document("updateDescription")? {
+            Some(description) => self.amend_by(id, Description::read(&description, embedded)?),
+            // The look-up found nothing, so a delete follows.
+            None if event.has("fullDocument")? => Ok(Intent::Nothing),
+            None => {
+                refuse("the update event has neither the document nor `updateDescription`; have the source send one")
+            }
+        }
+    }
+
+    fn amend_by(&self, id: Bson, description: Description) -> Checked<Intent> {
+        let description = if self.removes_nulls { description.without_nulls()? } else { description };
+        Ok(Intent::Write(Selector::id(id)?, Action::Amend(description)))
+    }
+
+    fn row(&self, op: &str, event: &Event, input: &Input, placeholder: &Placeholder) -> Checked<Intent> {
+        let key = input.key()?.filter(|key| has_fields(key));
+        let id = match (key, op) {
+            (_, other) if !matches!(other, "c" | "r" | "u" | "d") => return unknown(other),
+            (None, "c" | "r") => Some(object_id(input)),
+            _ => key.cloned(),
+        };
+        let selector = id.clone().map_or_else(|| equal_row(event), Selector::id)?;
+        if op == "d" {
+            return Ok(Intent::Write(selector, Action::Delete));
+        }
+        let mut after = needed(event.document("after")?.filter(has_fields), "after")?;
+        if self.removes_nulls {
+            after = raw::without_nulls(&after)?;
+        }
+        let in_key = |name: &str| key.is_some_and(|key| fields(key.bytes()).flatten().any(|field| field.0 == name));
+        let mut has_own_id = false;
+        let document = raw::document(after.bytes().len() + 32, |document| {
+            id.iter().try_for_each(|id| document.value(ID, id))?;
+            document.fields_of(&after, |name| {
+                let is_kept = !in_key(name);
+                has_own_id |= is_kept && name == ID;
+                is_kept
+            })
+        })?;
+        if has_own_id {
+            return refuse("the row has a column `_id` that is not in its key; rename it in a contract");
+        }
+        let action = match id {
+            Some(_) if op == "r" => Action::put(document, true),
+            Some(_) => placeholder.put(document, op == "c", input)?,
+            None => Action::Replace(document),
+        };
+        Ok(Intent::Write(selector, action))
+    }
+}
+
+/// Debezium's key holds `_id` as JSON text.
+fn id_in_key(input: &Input) -> Checked<Bson> {
+    let text = needed(input.key()?.map(|key| present(key, "id")).transpose()?.flatten(), "id")?;
+    let text = needed(text.as_str(), "id")?;
+    raw::build(text.len() + 8, |out| read_json(text.as_bytes(), out))
+}
+
+/// A table without a key has only its old row to find a document by.
+fn equal_row(event: &Event) -> Checked<Selector> {
+    let Some(before) = event.document("before")? else {
+        return refuse(
+            "the record has neither a key nor the old row to find its document by; set REPLICA IDENTITY FULL on the \
+             source table, or give it a primary key",
+        );
+    };
+    match fields(before.bytes()).flatten().find(|(name, ..)| name.contains('.')) {
+        Some((name, ..)) => {
+            refuse(format!("no document can be found by the column `{name}`; give the table a primary key"))
+        }
+        None => Selector::fields(before),
+    }
+}

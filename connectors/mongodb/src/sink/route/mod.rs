@@ -1,0 +1,192 @@
+//! Decides what each record does, and to which collection. No I/O.
+
+mod events;
+mod fine_times;
+mod ids;
+mod input;
+mod mapper;
+mod placeholder;
+mod processors;
+mod projection;
+mod shaping;
+mod time_field;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use lockgate_connector::{Error, Result, SinkRecord};
+use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
+use lockgate_schemas::ValueError;
+
+use super::options::{Reading, SinkOptions, TopicOptions};
+use super::write::{Action, Namespace, Selector, Write};
+pub use events::Handler;
+use input::Input;
+pub use mapper::Mapper;
+pub use placeholder::Placeholder;
+pub use shaping::Shaping;
+
+/// A batch's writes to one collection, in order.
+pub struct Group {
+    pub namespace: Namespace,
+    /// Those of the first topic that writes there.
+    pub options: Arc<TopicOptions>,
+    pub writes: Vec<Write>,
+}
+
+enum Intent {
+    Write(Selector, Action),
+    /// A drop, rename or truncate, as the event calls it.
+    Empty(&'static str),
+    Nothing,
+}
+
+struct Route {
+    options: Arc<TopicOptions>,
+    usual: Namespace,
+}
+
+pub struct Router {
+    options: Arc<SinkOptions>,
+    log_id: String,
+    routes: HashMap<Arc<str>, Route>,
+}
+
+fn refusal(error: ValueError) -> Error {
+    Error::Record(error.to_string())
+}
+
+impl Router {
+    pub fn new(options: Arc<SinkOptions>, log_id: String) -> Self {
+        Self { options, log_id, routes: HashMap::new() }
+    }
+
+    /// The writes up to the first record that is refused or stops the task, and then why it is or does.
+    pub fn route(&mut self, records: &[SinkRecord]) -> (Vec<Group>, Option<(usize, Error)>) {
+        let mut groups = Groups::default();
+        let mut index = 0;
+        for run in records.chunk_by(|one, next| Arc::ptr_eq(&one.topic, &next.topic)) {
+            let topic = &run[0].topic;
+            self.routes.entry(topic.name.clone()).or_insert_with(|| {
+                let options = self.options.of(&topic.name).clone();
+                Route { usual: options.mapper.usual(topic), options }
+            });
+            let route = &self.routes[&topic.name];
+            for _ in run {
+                if let Err(error) = self.add(route, records, index, &mut groups) {
+                    return (groups.list, Some((index, error)));
+                }
+                index += 1;
+            }
+        }
+        (groups.list, None)
+    }
+
+    fn add(&self, route: &Route, records: &[SinkRecord], index: usize, groups: &mut Groups) -> Result<()> {
+        let (options, input) = (&*route.options, Input::new(&records[index], &self.log_id));
+        let intent = match &options.reading {
+            _ if input.is_tombstone() => tombstone(options, &input)?,
+            Reading::Values(shaping) => shaping.value(&input, options).map_err(refusal)?,
+            Reading::Events(handler) => handler.event(&input, &options.placeholder).map_err(refusal)?,
+        };
+        let (selector, action) = match intent {
+            Intent::Write(selector, action) => (selector, action),
+            Intent::Empty(what) if self.empties(route, &input, what)? => (Selector::All, Action::Delete),
+            Intent::Empty(_) | Intent::Nothing => return Ok(()),
+        };
+        let namespace = options.mapper.of(&input, &route.usual).map_err(refusal)?;
+        let writes = groups.of(&namespace, &route.options);
+        let mut write = Write { record: index, selector, action };
+        let place = follow_key_change(&mut write, writes, records);
+        writes.insert(place, write);
+        Ok(())
+    }
+
+    fn empties(&self, route: &Route, input: &Input, what: &str) -> Result<bool> {
+        let (topic, mapper) = (&input.record.topic, &route.options.mapper);
+        let reason = match route.options.truncates {
+            None => {
+                return Err(Error::Fatal(format!(
+                    "the record is a {what}; set truncate.enabled to true to empty the collection at such records, or \
+                     false to keep its documents"
+                )));
+            }
+            Some(false) => {
+                tracing::warn!("{}: skipping a {what}, since truncate.enabled=false", super::place(input.record));
+                return Ok(false);
+            }
+            _ if topic.partitions > 1 => {
+                format!("the topic has {} partitions, and it has no order against the other ones", topic.partitions)
+            }
+            _ if !mapper.finds_fields(input) => {
+                "it lacks a field that namespace.mapper names collections by".to_owned()
+            }
+            _ if !mapper.reads_collection() && self.options.shares_collection(topic) => {
+                format!("other topics may write to {} too", route.usual)
+            }
+            _ => return Ok(true),
+        };
+        Err(Error::Fatal(format!(
+            "cannot apply a {what}: {reason}. Read a contract or a one-partition topic with a collection of its own, or \
+             set truncate.enabled=false and remove the old documents yourself"
+        )))
+    }
+}
+
+fn tombstone(options: &TopicOptions, input: &Input) -> Result<Intent> {
+    match (&options.reading, options.tombstones) {
+        (_, Some(false)) => Ok(Intent::Nothing),
+        // It names no collection, and the delete event before it did.
+        (Reading::Events(_), _) if options.mapper.reads_value() => Ok(Intent::Nothing),
+        (Reading::Events(handler), _) => handler.tombstone(input).map_err(refusal),
+        (Reading::Values(_), None) if input.record.topic.contract.is_none() => Err(Error::Fatal(
+            "the record is a tombstone; set delete.on.null.values to true to delete its document, or false to skip \
+             such records"
+                .to_owned(),
+        )),
+        (Reading::Values(_), _) if options.mapper.reads_value() => Err(Error::Fatal(
+            "the record is a tombstone, which has no value to name its collection; have namespace.mapper read the key, \
+             or set delete.on.null.values=false"
+                .to_owned(),
+        )),
+        (Reading::Values(shaping), _) => shaping.tombstone(input),
+    }
+}
+
+/// Where `write` belongs among `earlier`. A changed key arrives as a delete, a tombstone and a create;
+/// a create that lacks a large value goes before them, and takes the value from the old document.
+fn follow_key_change(write: &mut Write, earlier: &[Write], records: &[SinkRecord]) -> usize {
+    let record = &records[write.record];
+    let Action::Complete(incomplete) = &mut write.action else { return earlier.len() };
+    let is_other_half = |other: &&Write| {
+        let before = &records[other.record];
+        matches!(other.action, Action::Delete)
+            && before.topic.name == record.topic.name
+            && before.header(NEW_KEY_HEADER).is_some()
+    };
+    // With more partitions, the delete before it need not be its own.
+    let moves = record.topic.partitions == 1 && record.header(OLD_KEY_HEADER).is_some();
+    let Some(last) = earlier.last().filter(|last| moves && is_other_half(last)) else { return earlier.len() };
+    incomplete.old_id = last.selector.as_id().cloned();
+    let halves = earlier.iter().rev().take_while(|other| is_other_half(other) && other.selector == last.selector);
+    earlier.len() - halves.count()
+}
+
+#[derive(Default)]
+struct Groups {
+    list: Vec<Group>,
+    places: HashMap<Namespace, usize>,
+    last: usize,
+}
+
+impl Groups {
+    fn of(&mut self, namespace: &Namespace, options: &Arc<TopicOptions>) -> &mut Vec<Write> {
+        if self.list.get(self.last).is_none_or(|group| group.namespace != *namespace) {
+            self.last = *self.places.entry(namespace.clone()).or_insert_with(|| {
+                self.list.push(Group { namespace: namespace.clone(), options: options.clone(), writes: Vec::new() });
+                self.list.len() - 1
+            });
+        }
+        &mut self.list[self.last].writes
+    }
+}
