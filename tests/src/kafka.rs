@@ -17,7 +17,7 @@ use crate::wait::PATIENCE;
 use crate::{Process, class_path, eventually, free_port, run, scratch_folder, unique};
 
 /// Starts fast and stays small, at the cost of top speed.
-const LIGHT_JVM: &[&str] = &["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
+pub const LIGHT_JVM: &[&str] = &["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
 
 const DEFAULT_SETTINGS: &str = "
 process.roles=broker,controller
@@ -131,6 +131,18 @@ impl Kafka {
 
     pub fn admin(&self) -> AdminClient<DefaultClientContext> {
         self.client_config().create().expect("an admin client")
+    }
+
+    /// Their names, sorted.
+    pub async fn topics(&self) -> Vec<String> {
+        let admin = self.admin();
+        let list = move || {
+            let metadata = admin.inner().fetch_metadata(None, PATIENCE).expect("the broker answers");
+            metadata.topics().iter().map(|topic| topic.name().to_owned()).collect::<Vec<_>>()
+        };
+        let mut names = tokio::task::spawn_blocking(list).await.expect("the topics are listed");
+        names.sort();
+        names
     }
 
     pub async fn create_topic(&self, name: &str, partitions: i32, config: &[(&str, &str)]) {

@@ -17,6 +17,7 @@
 //! The shared servers serve many tests at once, so roles, topics and contracts need [`unique`] names.
 
 mod compare;
+mod connect;
 mod database;
 mod kafka;
 mod mongo;
@@ -28,13 +29,14 @@ mod wait;
 mod worker;
 
 pub use compare::{same_rows, same_table};
+pub use connect::{ConnectOptions, KafkaConnect, Original, WITHOUT_MONGO_KAFKA};
 pub use database::{Database, Rows, amend, quote_identifier};
-pub use kafka::{Kafka, KafkaOptions};
+pub use kafka::{Kafka, KafkaOptions, LIGHT_JVM};
 pub use mongo::{MONGO_PASSWORD, Mongo, MongoDatabase, MongoOptions, every_bson_type, same_documents};
 pub use postgres::{PASSWORD, Postgres, PostgresOptions};
 pub use process::{Process, free_port, scratch_folder};
 pub use rest::{Reply, Rest};
-pub use tools::{Output, class_path, lockgate, lockgate_binary, python, repository, run, unique};
+pub use tools::{Output, class_path, lockgate, lockgate_binary, name_and_value, python, repository, run, unique};
 pub use wait::{Outcome, eventually, eventually_within};
 pub use worker::{LogKind, Worker, WorkerOptions};
 

@@ -16,7 +16,7 @@ pub(crate) fn is_root() -> bool {
 }
 
 /// The same rule as in `./dev`.
-fn cache() -> PathBuf {
+pub(crate) fn cache() -> PathBuf {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     variable("LOCKGATE_CACHE").unwrap_or_else(|| {
         let home = || env::home_dir().expect("a home folder").join(".cache");
@@ -65,6 +65,11 @@ pub fn python() -> Command {
 pub fn unique(stem: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     format!("{stem}_{:04}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Reads a connector's option from the command line.
+pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
 #[derive(Debug)]
