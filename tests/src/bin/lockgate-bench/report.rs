@@ -2,23 +2,30 @@
 
 use std::fmt;
 
-use crate::runs::Phase;
 use crate::timing::Timing;
 
-pub const LOCKGATE: &str = "Lockgate";
-pub const DEBEZIUM: &str = "Debezium";
 pub const BARE: &str = "Bare limit";
-pub const CONTRACTS: &str = "Streaming two contract versions";
-pub const TENFOLD: [&str; 2] = ["Streaming ten times the rows", "Snapshot of ten times the rows"];
 
 pub struct Report {
-    rows: u64,
-    repeats: u8,
+    heading: String,
+    /// What is counted, in the singular.
+    unit: &'static str,
+    /// What the comparisons call their peers.
+    peer: &'static str,
     series: Vec<Series>,
+    comparisons: Vec<Comparison>,
+}
+
+/// One of Lockgate's series beside the bare limit, and beside the best rate and the least CPU among its peers.
+pub struct Comparison {
+    pub job: String,
+    pub ours: &'static str,
+    pub peers: Vec<&'static str>,
+    pub target: &'static str,
 }
 
 struct Series {
-    scenario: &'static str,
+    job: String,
     runner: &'static str,
     timings: Vec<Timing>,
 }
@@ -55,60 +62,71 @@ fn cell(figure: Option<f64>, show: impl Fn(f64) -> String) -> String {
     figure.map(show).unwrap_or_default()
 }
 
+fn thousands(rate: f64) -> String {
+    let decimals = [10_000.0, 30_000.0].iter().filter(|&&limit| rate < limit).count();
+    format!("{:.decimals$}", rate / 1000.0)
+}
+
 impl Report {
-    pub fn new(rows: u64, repeats: u8) -> Self {
-        Self { rows, repeats, series: Vec::new() }
+    pub fn new(heading: String, unit: &'static str, peer: &'static str) -> Self {
+        Self { heading, unit, peer, series: Vec::new(), comparisons: Vec::new() }
     }
 
-    pub fn add(&mut self, scenario: &'static str, runner: &'static str, timing: Timing) {
-        eprintln!("{scenario}, {runner}: {timing}");
-        match self.series.iter_mut().find(|series| (series.scenario, series.runner) == (scenario, runner)) {
+    pub fn add(&mut self, job: &str, runner: &'static str, timing: Timing) {
+        eprintln!("{job}, {runner}: {timing}");
+        match self.series.iter_mut().find(|series| series.job == job && series.runner == runner) {
             Some(series) => series.timings.push(timing),
-            None => self.series.push(Series { scenario, runner, timings: vec![timing] }),
+            None => self.series.push(Series { job: job.to_owned(), runner, timings: vec![timing] }),
         }
     }
 
-    fn figure(&self, scenario: &str, runner: &str, figure: fn(&Series) -> Option<f64>) -> Option<f64> {
-        self.series.iter().find(|series| (series.scenario, series.runner) == (scenario, runner)).and_then(figure)
+    /// It is left out if Lockgate did not run that job.
+    pub fn compare(&mut self, comparison: Comparison) {
+        self.comparisons.push(comparison);
     }
 
-    /// Lockgate's figure over another's.
-    fn ratio(&self, scenario: &str, other: &str, figure: fn(&Series) -> Option<f64>) -> Option<f64> {
-        Some(self.figure(scenario, LOCKGATE, figure)? / self.figure(scenario, other, figure)?)
+    fn find(&self, job: &str, runner: &str) -> Option<&Series> {
+        self.series.iter().find(|series| series.job == job && series.runner == runner)
+    }
+
+    fn write_figures(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unit = self.unit;
+        writeln!(out, "| Job | By | 1,000 {unit}s/s | Range | Worker CPU, µs a {unit} | Peak MB |")?;
+        writeln!(out, "|---|---|--:|--:|--:|--:|")?;
+        for series in &self.series {
+            let (Series { job, runner, .. }, rates) = (series, series.rates());
+            let range = [rates[0], rates[rates.len() - 1]].map(thousands).join("–");
+            let cpu = cell(series.cpu(), |cpu| format!("{cpu:.1}"));
+            let peak = cell(series.peak(), |peak| format!("{peak:.0}"));
+            writeln!(out, "| {job} | {runner} | {} | {range} | {cpu} | {peak} |", cell(series.rate(), thousands))?;
+        }
+        Ok(())
+    }
+
+    fn write_ratios(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let peer = self.peer;
+        writeln!(out, "| Job | By | Rate beside {peer} | CPU beside it | Rate beside the bare limit | Target |")?;
+        writeln!(out, "|---|---|--:|--:|--:|---|")?;
+        let ratio = |over: Option<f64>, under: Option<f64>| Some(over? / under?);
+        for Comparison { job, ours: runner, peers, target } in &self.comparisons {
+            let Some(ours) = self.find(job, runner) else { continue };
+            let peers = || peers.iter().filter_map(|peer| self.find(job, peer));
+            let rate = ratio(ours.rate(), peers().filter_map(Series::rate).reduce(f64::max));
+            let cpu = ratio(peers().filter_map(Series::cpu).reduce(f64::min), ours.cpu());
+            let bare = ratio(ours.rate(), self.find(job, BARE).and_then(Series::rate));
+            let (rate, cpu) = (cell(rate, |rate| format!("{rate:.1}x")), cell(cpu, |cpu| format!("1/{cpu:.1}")));
+            let bare = cell(bare, |bare| format!("{:.0}%", 100.0 * bare));
+            writeln!(out, "| {job} | {runner} | {rate} | {cpu} | {bare} | {target} |")?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "\n{} rows; medians of {} runs, and the highest peak.\n", self.rows, self.repeats)?;
-        writeln!(
-            out,
-            "| Job | By | 1,000 rows/s | Range | Worker CPU, µs a row | Peak MB |\n|---|---|--:|--:|--:|--:|"
-        )?;
-        let thousands = |rate: f64| format!("{:.0}", rate / 1000.0);
-        for series in &self.series {
-            let (Series { scenario, runner, .. }, rates) = (series, series.rates());
-            let range = [rates[0], rates[rates.len() - 1]].map(thousands).join("–");
-            let (cpu, peak) =
-                (cell(series.cpu(), |cpu| format!("{cpu:.1}")), cell(series.peak(), |peak| format!("{peak:.0}")));
-            writeln!(out, "| {scenario} | {runner} | {} | {range} | {cpu} | {peak} |", cell(series.rate(), thousands))?;
-        }
-        writeln!(
-            out,
-            "\n| Job | Rate beside Debezium | CPU beside Debezium | Rate beside the bare limit | Target |\n|---|--:|--:|--:|---|"
-        )?;
-        for scenario in self.series.iter().filter(|series| series.runner == BARE).map(|series| series.scenario) {
-            let target = match scenario {
-                _ if scenario == Phase::Stream.title() => "3.5x; 1/6 of the CPU",
-                _ if scenario == Phase::Snapshot.title() => "5x or 85%; 1/6 of the CPU",
-                CONTRACTS => "85%",
-                _ => "",
-            };
-            let rate = cell(self.ratio(scenario, DEBEZIUM, Series::rate), |ratio| format!("{ratio:.1}x"));
-            let cpu = cell(self.ratio(scenario, DEBEZIUM, Series::cpu), |ratio| format!("1/{:.1}", 1.0 / ratio));
-            let bare = cell(self.ratio(scenario, BARE, Series::rate), |ratio| format!("{:.0}%", 100.0 * ratio));
-            writeln!(out, "| {scenario} | {rate} | {cpu} | {bare} | {target} |")?;
-        }
-        Ok(())
+        writeln!(out, "\n{}\n", self.heading)?;
+        self.write_figures(out)?;
+        writeln!(out)?;
+        self.write_ratios(out)
     }
 }

@@ -1,12 +1,16 @@
 //! The clock: it runs from the first record that is written to the last that is committed, so that
 //! start-up counts for nobody.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use lockgate_tests::{Kafka, Process, Rest};
+use lockgate_tests::{Kafka, Process, Rest, Worker};
+use rdkafka::Message;
 use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::BorrowedMessage;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(5);
@@ -27,7 +31,7 @@ impl Timing {
 
 impl fmt::Display for Timing {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:.0} rows/s", self.rows_per_second)?;
+        write!(out, "{:.0} a second", self.rows_per_second)?;
         self.cpu_us_per_row
             .zip(self.peak_megabytes)
             .map_or(Ok(()), |(cpu, peak)| write!(out, ", {cpu:.2} µs, {peak:.0} MB"))
@@ -40,7 +44,11 @@ pub struct Subject<'a> {
     pub process: &'a Process,
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
+    pub fn of(worker: &'a Worker) -> Self {
+        Self { rest: worker, process: worker.process() }
+    }
+
     /// Times a run that has been started. `written` counts rows until the clock starts, and `committed` after.
     pub async fn time(
         &self,
@@ -49,7 +57,7 @@ impl Subject<'_> {
         committed: impl AsyncFnMut() -> u64,
     ) -> Timing {
         let first = self.wait_for(1, &mut written).await;
-        assert!(first < rows, "the run was over before the clock started; give it more --rows");
+        assert!(first < rows, "the run was over before the clock started; give it more to move");
         let (started, cpu_before) = (Instant::now(), self.process.cpu_time());
         self.wait_for(rows, committed).await;
         let cpu = self.process.cpu_time() - cpu_before;
@@ -81,19 +89,28 @@ impl Subject<'_> {
         let end = |isolation| {
             let consumer: BaseConsumer =
                 kafka.client_config().set("isolation.level", isolation).create().expect("a consumer");
-            // Offsets also count transaction markers: two a second, which no figure here would show.
+            // Offsets also count transaction markers: two a second, which can stop the clock that many rows early.
             async move || consumer.fetch_watermarks(&topics[0], 0, LONGEST_RUN).map_or(0, |(_, end)| end as u64)
         };
         let timing = self.time(rows, end("read_uncommitted"), end("read_committed")).await;
         for topic in topics {
-            let whole = async || {
-                let count = kafka.fold_committed(topic, 0, |count, _| *count += 1).await;
-                assert!(count <= rows, "{topic} has {count} records for {rows} rows");
-                count == rows
-            };
-            lockgate_tests::eventually("one record for each row", whole).await;
+            self.check_topic(kafka, topic, rows).await;
         }
         timing
+    }
+
+    /// Waits until a topic has exactly one record for each of `rows` keys.
+    pub async fn check_topic(&self, kafka: &Kafka, topic: &str, rows: u64) {
+        let whole = async || {
+            let hasher = RandomState::new();
+            let note = move |keys: &mut HashSet<u64>, message: &BorrowedMessage<'_>| {
+                assert!(keys.insert(hasher.hash_one(message.key())), "{} repeats a key", message.topic());
+            };
+            let count = kafka.fold_committed(topic, HashSet::new(), note).await.len() as u64;
+            assert!(count <= rows, "{topic} has {count} records for {rows} rows");
+            count == rows
+        };
+        self.rest.eventually("one record for each row", whole).await;
     }
 }
 

@@ -1,14 +1,14 @@
-//! Lockgate's runs. Each has a new worker, so its peak memory is its own.
+//! Lockgate's runs.
 
 use std::sync::Arc;
 
 use lockgate_log::RecordBuffer;
-use lockgate_tests::{Kafka, LogKind, Worker, WorkerOptions};
+use lockgate_tests::{Kafka, LogKind, Worker};
 use serde_json::{Value, json};
 
-use crate::bare;
+use super::bare;
+use super::workload::Workload;
 use crate::timing::{Subject, Timing, delete_topics};
-use crate::workload::Workload;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -36,10 +36,6 @@ pub fn raw_topic(run: &str) -> String {
     format!("{run}.public.orders")
 }
 
-fn subject(worker: &Worker) -> Subject<'_> {
-    Subject { rest: worker, process: worker.process() }
-}
-
 async fn records_of(worker: &Worker, connector: &str) -> u64 {
     worker.status(connector).await["tasks"][0]["records"].as_u64().unwrap_or(0)
 }
@@ -51,7 +47,7 @@ pub struct Bench {
 
 impl Bench {
     async fn worker(&self, log: LogKind) -> Worker {
-        Worker::start_with(log, WorkerOptions { broker: Some(&self.kafka), ..WorkerOptions::default() }).await
+        crate::new_worker(&self.kafka, log).await
     }
 
     async fn capture(
@@ -64,7 +60,7 @@ impl Bench {
         topics: &[String],
     ) -> Timing {
         worker.create("source", orders.source_config(run, phase, own, &self.options)).await;
-        let timing = subject(worker).time_topics(&self.kafka, topics, orders.rows).await;
+        let timing = Subject::of(worker).time_topics(&self.kafka, topics, orders.rows).await;
         worker.stop_connector("source").await;
         orders.end_run(run).await;
         timing
@@ -112,7 +108,7 @@ impl Bench {
         let (worker, run) = (self.worker(LogKind::Embedded).await, orders.new_run(phase).await);
         worker.create("source", orders.source_config(&run, phase, json!({}), &self.options)).await;
         let count = async || records_of(&worker, "source").await;
-        let timing = subject(&worker).time(orders.rows, count, count).await;
+        let timing = Subject::of(&worker).time(orders.rows, count, count).await;
         worker.stop_connector("source").await;
         orders.end_run(&run).await;
         let mut tail = lockgate_tests::lockgate();
@@ -128,7 +124,7 @@ impl Bench {
         worker.restart().await;
         worker.create("sink", target.sink_config(json!({"topics": topics[0]}))).await;
         let count = async || records_of(&worker, "sink").await;
-        let timing = subject(&worker).time(orders.rows, count, count).await;
+        let timing = Subject::of(&worker).time(orders.rows, count, count).await;
         let digest = "select count(*), sum(hashtext(orders::text)) from orders";
         assert_eq!(target.value(digest).await, orders.database.value(digest).await);
         drop(worker);

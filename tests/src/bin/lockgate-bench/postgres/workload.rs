@@ -5,7 +5,7 @@ use std::time::Instant;
 use lockgate_tests::{Database, Postgres, amend, eventually, unique};
 use serde_json::{Value, json};
 
-use crate::runs::Phase;
+use super::runs::Phase;
 use crate::timing::Timing;
 
 pub const PUBLICATION: &str = "orders";

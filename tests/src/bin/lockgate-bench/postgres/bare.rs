@@ -11,9 +11,9 @@ use lockgate_tests::{Kafka, unique};
 use postgres_protocol::message::frontend;
 use rdkafka::message::{Headers, Message};
 
-use crate::runs::Phase;
+use super::runs::Phase;
+use super::workload::{PUBLICATION, Workload};
 use crate::timing::{Timing, delete_topics};
-use crate::workload::{PUBLICATION, Workload};
 
 const SOCKET_BYTES: usize = 64 << 10;
 const BUFFER_BYTES: usize = 4 << 20;

@@ -1,0 +1,37 @@
+//! Debezium's runs.
+
+use lockgate_tests::{Kafka, Original, amend};
+use serde_json::json;
+
+use super::runs::{Phase, raw_topic};
+use super::workload::Workload;
+use crate::peer::{Peer, debezium_tuning};
+use crate::timing::{Timing, delete_topics};
+
+pub struct Debezium {
+    peer: Peer,
+    kafka: Kafka,
+    options: Vec<(String, String)>,
+}
+
+impl Debezium {
+    pub async fn start(kafka: &Kafka, options: &[(String, String)]) -> Self {
+        Self {
+            peer: Peer::start(kafka, Original::DebeziumPostgres).await,
+            kafka: kafka.clone(),
+            options: options.to_vec(),
+        }
+    }
+
+    pub async fn run(&self, orders: &Workload, phase: Phase) -> Timing {
+        let run = orders.new_run(phase).await;
+        let topics = [raw_topic(&run)];
+        self.kafka.create_topic(&topics[0], 1, &[]).await;
+        let tuning = amend(debezium_tuning(8192), json!({"snapshot.fetch.size": "10240"}));
+        let config = orders.source_config(&run, phase, tuning, &self.options);
+        let timing = self.peer.run(config, async |it| it.time_topics(&self.kafka, &topics, orders.rows).await).await;
+        orders.end_run(&run).await;
+        delete_topics(&self.kafka, &topics).await;
+        timing
+    }
+}

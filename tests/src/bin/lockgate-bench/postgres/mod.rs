@@ -1,0 +1,125 @@
+//! The Postgres part: which runs there are, and what each is held against.
+
+mod bare;
+mod debezium;
+mod runs;
+mod workload;
+
+use clap::{Parser, ValueEnum};
+use lockgate_tests::{Kafka, Postgres, PostgresOptions, name_and_value};
+
+use crate::report::{BARE, Comparison, Report};
+use crate::timing::Timing;
+use debezium::Debezium;
+use runs::{Bench, Phase};
+use workload::Workload;
+
+const LOCKGATE: &str = "Lockgate";
+const DEBEZIUM: &str = "Debezium";
+const CONTRACTS: &str = "Streaming two contract versions";
+const SINK: &str = "Kafka into Postgres";
+const TENFOLD: [&str; 2] = ["Streaming ten times the rows", "Snapshot of ten times the rows"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Scenario {
+    Stream,
+    Snapshot,
+    Contracts,
+    Embedded,
+    Sink,
+    /// Ten times the rows.
+    Memory,
+}
+
+#[derive(Parser)]
+pub struct Arguments {
+    /// Which to run; all by default
+    scenarios: Vec<Scenario>,
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(10_000..))]
+    rows: u64,
+    #[arg(long)]
+    without_debezium: bool,
+    /// Another option for Debezium's connector
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    debezium: Vec<(String, String)>,
+    /// Another option for Lockgate's source
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    lockgate: Vec<(String, String)>,
+}
+
+const POSTGRES_SETTINGS: &[(&str, &str)] =
+    &[("shared_buffers", "1GB"), ("max_wal_size", "16GB"), ("checkpoint_timeout", "1h"), ("autovacuum", "off")];
+const BROKER_WARM_UPS: usize = 5;
+
+pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
+    let wanted = |scenario| arguments.scenarios.is_empty() || arguments.scenarios.contains(&scenario);
+    let postgres = Postgres::start(PostgresOptions { settings: POSTGRES_SETTINGS, ..Default::default() }).await;
+    let bench = Bench { kafka: kafka.clone(), options: arguments.lockgate.clone() };
+    let orders = Workload::create(&postgres, arguments.rows).await;
+    let heading = format!("{} rows; medians of {repeats} runs, and the highest peak.", arguments.rows);
+    let mut report = Report::new(heading, "row", DEBEZIUM);
+    for (job, target) in [
+        (Phase::Stream.title(), "3.5x; 1/6 of the CPU"),
+        (Phase::Snapshot.title(), "5x or 85%; 1/6 of the CPU"),
+        (CONTRACTS, "85%"),
+        (SINK, ""),
+    ] {
+        report.compare(Comparison { job: job.to_owned(), ours: LOCKGATE, peers: vec![DEBEZIUM], target });
+    }
+
+    eprintln!("warming the broker up");
+    let raw_records = bench.raw_records(&orders).await;
+    for _ in 0..BROKER_WARM_UPS {
+        bench.bare(&orders, None, Some(&raw_records)).await;
+    }
+    let debezium = match !arguments.without_debezium && (wanted(Scenario::Stream) || wanted(Scenario::Snapshot)) {
+        true => Some(Debezium::start(&bench.kafka, &arguments.debezium).await),
+        false => None,
+    };
+    for (scenario, phase) in [(Scenario::Stream, Phase::Stream), (Scenario::Snapshot, Phase::Snapshot)] {
+        if !wanted(scenario) {
+            continue;
+        }
+        if let Some(debezium) = &debezium {
+            eprintln!("warming Debezium up: {}", debezium.run(&orders, phase).await);
+        }
+        for _ in 0..repeats {
+            let mut add = |runner, timing: Timing| report.add(phase.title(), runner, timing);
+            add(LOCKGATE, bench.to_kafka(&orders, phase).await);
+            if let Some(debezium) = &debezium {
+                add(DEBEZIUM, debezium.run(&orders, phase).await);
+            }
+            add(phase.bare_reader(), bench.bare(&orders, Some(phase), None).await);
+            add("Bare producer", bench.bare(&orders, None, Some(&raw_records)).await);
+            add(BARE, bench.bare(&orders, Some(phase), Some(&raw_records)).await);
+        }
+    }
+    drop((debezium, raw_records));
+
+    if wanted(Scenario::Contracts) {
+        let records = bench.contract_records(&orders).await;
+        for _ in 0..repeats {
+            report.add(CONTRACTS, LOCKGATE, bench.contracts(&orders).await.0);
+            report.add(CONTRACTS, "Bare producer", bench.bare(&orders, None, Some(&records)).await);
+            report.add(CONTRACTS, BARE, bench.bare(&orders, Some(Phase::Stream), Some(&records)).await);
+        }
+    }
+    for _ in 0..repeats {
+        if wanted(Scenario::Embedded) {
+            report.add("Streaming into the embedded log", LOCKGATE, bench.to_embedded(&orders, Phase::Stream).await);
+            report.add("Snapshot into the embedded log", LOCKGATE, bench.to_embedded(&orders, Phase::Snapshot).await);
+        }
+        if wanted(Scenario::Sink) {
+            report.add(SINK, LOCKGATE, bench.sink(&orders).await);
+            report.add(SINK, BARE, orders.bare_upsert().await);
+        }
+    }
+    drop(orders);
+    if wanted(Scenario::Memory) {
+        let orders = Workload::create(&postgres, arguments.rows * 10).await;
+        for (title, phase) in TENFOLD.into_iter().zip([Phase::Stream, Phase::Snapshot]) {
+            report.add(title, LOCKGATE, bench.to_kafka(&orders, phase).await);
+        }
+    }
+    report
+}
