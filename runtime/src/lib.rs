@@ -11,5 +11,10 @@ pub use cli::main;
 use lockgate_connector::Plugin;
 
 pub fn built_in_plugins() -> Vec<Plugin> {
-    vec![lockgate_postgres::source::plugin(), lockgate_postgres::sink::plugin(), lockgate_mongodb::sink::plugin()]
+    vec![
+        lockgate_postgres::source::plugin(),
+        lockgate_postgres::sink::plugin(),
+        lockgate_mongodb::source::mongo_kafka::plugin(),
+        lockgate_mongodb::sink::plugin(),
+    ]
 }

@@ -25,6 +25,11 @@ pub trait SourceConnector: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The collection that would be captured under `topic` once it is made.
+    fn table_to_come(&self, _topic: &str) -> Option<Arc<Table>> {
+        None
+    }
+
     /// Up to `limit` documents from all over the collection whose [`Table::topic`] is `topic`.
     async fn sample(&self, topic: &str, _limit: usize) -> Result<BoxStream<'static, Result<Bson>>> {
         Err(Error::Fatal(format!("{topic} holds no documents")))

@@ -1,6 +1,120 @@
 //! Captures MongoDB: a parallel copy, then the change stream, with re-reads beside it.
 //!
 //! One capture serves two dialects. Each reads its own options into [`Settings`], and gives changes
-//! its own raw form.
+//! its own raw form. `setup` finds where to start. `copy`, `stream` and `reread` each yield
+//! documents, `task` takes turns among them, and `offset` is all that survives a restart.
 
+mod capture;
+mod copy;
+mod cursor;
+pub mod mongo_kafka;
+mod offset;
+mod reread;
+mod scan;
+mod scope;
+mod server;
 pub mod settings;
+mod setup;
+mod stream;
+mod task;
+mod token;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use async_trait::async_trait;
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt, iter, try_unfold};
+use lockgate_connector::{Connector, Error, Needs, RawView, Result, Source, SourceConnector, SourceContext};
+use lockgate_schemas::{Bson, Table};
+use mongodb::bson::rawdoc;
+use serde_json::Value as Json;
+
+use cursor::{Fault, Freshness, Stride};
+use scope::Scope;
+use server::Server;
+use settings::{CopyMode, Settings};
+
+const SAMPLE_REPLY_BYTES: usize = 1 << 20;
+
+pub fn connector(settings: Settings) -> Connector {
+    Connector::Source(Arc::new(MongoSource { settings: Arc::new(settings), stored_time: Arc::default() }))
+}
+
+struct MongoSource {
+    settings: Arc<Settings>,
+    /// The cluster time of the last offset that a task read or stored; 0 before that.
+    stored_time: Arc<AtomicU64>,
+}
+
+impl MongoSource {
+    fn scope(&self, needs: Needs) -> Scope {
+        Scope { settings: self.settings.clone(), needs }
+    }
+
+    async fn server(&self, needs: Needs) -> Result<Server> {
+        Server::connect(self.scope(needs)).await
+    }
+}
+
+#[async_trait]
+impl SourceConnector for MongoSource {
+    fn partition(&self) -> Json {
+        self.settings.dialect.partition()
+    }
+
+    async fn describe(&self) -> Result<Vec<Arc<Table>>> {
+        let server = self.server(Needs::default()).await?;
+        let listing = server.list().await.map_err(|fault| server.explain(fault))?;
+        let table = |found: &server::Listed| server.scope.table(&found.name, found.images);
+        Ok(listing.collections.iter().map(table).collect())
+    }
+
+    fn table_to_come(&self, topic: &str) -> Option<Arc<Table>> {
+        let scope = self.scope(Needs::default());
+        scope.name_behind(topic).map(|name| scope.table(&name, false))
+    }
+
+    async fn sample(&self, topic: &str, limit: usize) -> Result<BoxStream<'static, Result<Bson>>> {
+        let server = self.server(Needs::default()).await?;
+        let open = async {
+            let mut names = server.list().await?.collections.into_iter().map(|found| found.name);
+            let name = names.find(|name| server.scope.topic(name) == topic);
+            let name = name.ok_or_else(|| Error::Fatal(format!("no captured collection has the topic {topic}")))?;
+            let stride = Stride::measure(&server, &name, SAMPLE_REPLY_BYTES).await?;
+            let stages = [rawdoc! { "$sample": { "size": i64::try_from(limit).unwrap_or(i64::MAX) } }];
+            server.aggregate(&name, &stages, Freshness::After(0), stride.documents()).await
+        };
+        let cursor = open.await.map_err(|fault| server.explain(fault))?;
+        let replies = try_unfold(Some(cursor), |cursor| async move {
+            let Some(mut cursor) = cursor else { return Ok::<_, Fault>(None) };
+            let reply = cursor.next().await?;
+            let documents = reply.documents.into_iter().map(|document| Ok::<_, Fault>(Bson::document(document)));
+            Ok(Some((iter(documents), (!reply.is_last).then_some(cursor))))
+        });
+        Ok(replies.try_flatten().map_err(|fault| fault.error).boxed())
+    }
+
+    async fn check(&self, needs: &Needs) -> Result<()> {
+        setup::check(&self.server(needs.clone()).await?).await
+    }
+
+    async fn backlog_note(&self) -> Option<String> {
+        let stored = self.stored_time.load(Ordering::Relaxed);
+        if stored == 0 || self.settings.copy == CopyMode::Only {
+            return None;
+        }
+        setup::oplog_left(&self.server(Needs::default()).await.ok()?, stored).await
+    }
+
+    fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
+        self.settings.dialect.raw_view(table)
+    }
+
+    async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {
+        let stored = context.offset.map(offset::Offset::parse).transpose()?;
+        self.stored_time.store(stored.as_ref().map_or(0, |stored| stored.position.commit), Ordering::Relaxed);
+        let server = Arc::new(self.server(context.needs).await?);
+        let task = task::Task::open(server.clone(), stored, context.buffer_bytes, self.stored_time.clone()).await;
+        Ok(Box::new(task.map_err(|fault| server.explain(fault))?))
+    }
+}

@@ -95,6 +95,12 @@ pub trait Dialect: Send + Sync {
     /// `collection` is empty for an event about a whole database.
     fn topic(&self, database: &str, collection: &str) -> String;
 
+    /// Whether the user has asked for several collections in one topic. Otherwise that is an
+    /// accident of their names, and refused.
+    fn shares_topics(&self) -> bool {
+        false
+    }
+
     /// The stages that a captured collection's existing documents pass on their way to its raw
     /// topic; `None` if they are not copied there. Contracts get every document as it is.
     fn copy_pipeline(&self, database: &str, collection: &str) -> Option<Vec<Document>>;

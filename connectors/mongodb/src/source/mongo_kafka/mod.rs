@@ -104,6 +104,11 @@ impl Dialect for MongoKafka {
         true
     }
 
+    fn shares_topics(&self) -> bool {
+        // No character of a name is replaced, so only the topic options can make two alike.
+        true
+    }
+
     fn topic(&self, database: &str, collection: &str) -> String {
         match &self.watch {
             Watch::Collection(watched, collection) if database.is_empty() => self.topics.name(watched, collection),
