@@ -14,6 +14,7 @@ pub fn built_in_plugins() -> Vec<Plugin> {
     vec![
         lockgate_postgres::source::plugin(),
         lockgate_postgres::sink::plugin(),
+        lockgate_mongodb::source::debezium::plugin(),
         lockgate_mongodb::source::mongo_kafka::plugin(),
         lockgate_mongodb::sink::plugin(),
     ]

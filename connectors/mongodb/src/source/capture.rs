@@ -172,6 +172,9 @@ impl Capture {
             self.known.insert(namespace, None);
             return Ok(false);
         }
+        if scope.needs.tables.contains_key(&topic) {
+            scope.settings.dialect.admits_contracts(&name.database, &name.collection)?;
+        }
         self.offset.ledger.edit().entry(namespace).or_default().id.clone_from(id);
         self.describe(name, *images);
         Ok(true)

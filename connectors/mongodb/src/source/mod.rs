@@ -7,8 +7,10 @@
 mod capture;
 mod copy;
 mod cursor;
+pub mod debezium;
 pub mod mongo_kafka;
 mod offset;
+mod option_values;
 mod reread;
 mod scan;
 mod scope;
@@ -80,6 +82,7 @@ impl SourceConnector for MongoSource {
             let mut names = server.list().await?.collections.into_iter().map(|found| found.name);
             let name = names.find(|name| server.scope.topic(name) == topic);
             let name = name.ok_or_else(|| Error::Fatal(format!("no captured collection has the topic {topic}")))?;
+            self.settings.dialect.admits_contracts(&name.database, &name.collection)?;
             let stride = Stride::measure(&server, &name, SAMPLE_REPLY_BYTES).await?;
             let stages = [rawdoc! { "$sample": { "size": i64::try_from(limit).unwrap_or(i64::MAX) } }];
             server.aggregate(&name, &stages, Freshness::After(0), stride.documents()).await

@@ -105,6 +105,11 @@ pub trait Dialect: Send + Sync {
     /// topic; `None` if they are not copied there. Contracts get every document as it is.
     fn copy_pipeline(&self, database: &str, collection: &str) -> Option<Vec<Document>>;
 
+    /// Refuses a collection whose documents may not be read whole, as contracts and samples read them.
+    fn admits_contracts(&self, _database: &str, _collection: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// The view gets each [`lockgate_schemas::Change`] with these parts:
     ///
     /// | From | `op` | `after` | `before` | `event` |

@@ -1,1 +1,3 @@
 //! MongoDB: its sources, its sink, and contracts over documents.
+
+mod debezium;

@@ -3,7 +3,6 @@
 
 mod event;
 mod form;
-mod option_values;
 mod options;
 mod schema;
 mod startup;
@@ -20,6 +19,7 @@ use serde_json::{Value as Json, json};
 use self::startup::{CopyRules, Startup};
 use self::topics::Topics;
 use self::view::{Publishing, View};
+use super::option_values;
 use super::settings::{Dialect, FullDocument, PreImages, Settings, Watch, Wording};
 use crate::connection::Connection;
 

@@ -6,7 +6,8 @@ use lockgate_schemas::bson::{ElementType, read_option_json};
 use mongodb::bson::{DateTime, Document, Timestamp};
 use regex::Regex;
 
-use super::{event, option_values};
+use super::event;
+use crate::source::option_values;
 use crate::source::settings::CopyMode;
 
 const START_AT: &str = "startup.mode.timestamp.start.at.operation.time";

@@ -9,7 +9,7 @@ use lockgate_schemas::bson::ElementType;
 use lockgate_schemas::{Bson, Table};
 use regex::Regex;
 
-use super::option_values;
+use crate::source::option_values;
 
 const MAP: &str = "topic.namespace.map";
 

@@ -68,6 +68,14 @@ pub(in crate::source) async fn check(server: &Server) -> Result<()> {
     };
     collections.retain(|found| scope.needs.uses_table(&scope.topic(&found.name)));
     faults.extend(collisions(scope, collections.iter()));
+    for topic in scope.needs.tables.keys() {
+        let present = collections.iter().map(|found| &found.name).find(|name| scope.topic(name) == *topic);
+        if let Some(name) = present.cloned().or_else(|| scope.name_behind(topic))
+            && let Err(refusal) = settings.dialect.admits_contracts(&name.database, &name.collection)
+        {
+            faults.push(refusal.to_string());
+        }
+    }
     let needs_images = settings.full_document == FullDocument::Required || settings.pre_images == PreImages::Required;
     if needs_images && scope.needs.raw && scope.streams() {
         faults.extend(collections.iter().filter(|found| !found.images).map(|Listed { name, .. }| {

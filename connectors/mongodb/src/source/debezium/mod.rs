@@ -1,0 +1,116 @@
+//! Debezium's dialect: its options, topics, key and envelope.
+
+mod envelope;
+mod event;
+mod field_edits;
+mod field_lists;
+mod namespaces;
+mod options;
+mod view;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockgate_connector::{Error, Plugin, RawView, Result, Role};
+use lockgate_debezium::patterns::Patterns;
+use lockgate_debezium::{names, skipping};
+use lockgate_schemas::{Op, Table};
+use mongodb::bson::{Document, doc};
+use serde_json::{Value as Json, json};
+
+use super::settings::{Dialect, Wording};
+use field_lists::FieldLists;
+use namespaces::Namespaces;
+use view::{Form, View};
+
+/// Kafka's limit, at which Debezium cuts a name short.
+const MAX_TOPIC_LENGTH: usize = 249;
+
+pub fn plugin() -> Plugin {
+    Plugin {
+        class: "io.debezium.connector.mongodb.MongoDbConnector",
+        role: Role::Source,
+        options: options::specs(),
+        configure: |options| super::connector(options::read(options)),
+    }
+}
+
+struct Debezium {
+    topic_prefix: String,
+    topic_delimiter: String,
+    namespaces: Namespaces,
+    has_pipeline: bool,
+    /// The lists come before the user's pipeline, so the server may apply them there.
+    filters_first: bool,
+    /// The collections that are copied; all, if it is empty.
+    copied: Patterns,
+    /// By `database.collection`.
+    copy_filters: BTreeMap<String, Document>,
+    fields: FieldLists,
+    skipped: Vec<Op>,
+    form: Form,
+}
+
+impl Dialect for Debezium {
+    fn partition(&self) -> Json {
+        json!({ "server_id": self.topic_prefix })
+    }
+
+    fn wording(&self) -> Wording {
+        Wording {
+            pipeline: options::PIPELINE,
+            watch_one_database: "set capture.scope=database and capture.target",
+            copy_when_needed: "set snapshot.mode=when_needed",
+        }
+    }
+
+    fn captures(&self, database: &str, collection: &str) -> bool {
+        // An event about a whole database has no topic. None passes a pipeline, so behind one the
+        // event has lost its `ns`, and goes on to be refused.
+        if database.is_empty() || collection.is_empty() {
+            self.has_pipeline
+        } else {
+            self.namespaces.admits(database, collection)
+        }
+    }
+
+    fn server_filter(&self) -> Option<Document> {
+        self.namespaces.server_filter().filter(|_| self.filters_first)
+    }
+
+    fn topic(&self, database: &str, collection: &str) -> String {
+        let name = [&self.topic_prefix, database, collection].join(&self.topic_delimiter);
+        let mut topic = names::topic(&names::ascii(&name));
+        topic.truncate(MAX_TOPIC_LENGTH);
+        topic
+    }
+
+    fn copy_pipeline(&self, database: &str, collection: &str) -> Option<Vec<Document>> {
+        let namespace = format!("{database}.{collection}");
+        let stages = self.copy_filters.get(&namespace).map(|filter| doc! { "$match": filter.clone() });
+        (self.copied.is_empty() || self.copied.matches(&namespace)).then(|| stages.into_iter().collect())
+    }
+
+    fn admits_contracts(&self, database: &str, collection: &str) -> Result<()> {
+        let Some(entry) = self.fields.first_exclusion(database, collection) else { return Ok(()) };
+        Err(Error::Fatal(format!(
+            "a contract reads whole documents, and field.exclude.list hides {entry} in {database}.{collection}; take \
+             that entry out, as a contract publishes only its schema's fields, or publish the contract from another \
+             connector"
+        )))
+    }
+
+    fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
+        if table.name.is_empty() {
+            return Err(Error::Fatal(format!(
+                "a change event lacks `ns` or a part of it; make {} keep it",
+                options::PIPELINE
+            )));
+        }
+        let edits = self.fields.edits(&table.database, &table.name);
+        Ok(skipping(Box::new(View::new(&self.topic_prefix, table, self.form, edits)), &self.skipped))
+    }
+}
+
+#[cfg(test)]
+mod tests;
