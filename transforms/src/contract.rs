@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::definition::{Chain, Definition, Problems};
 use crate::plan::{self, Survey};
 use crate::suggest::{did_you_mean, excerpt};
+use crate::targets::Targets;
 use crate::{Misfit, Plan};
 
 const MAX_PROBLEMS: usize = 100;
@@ -17,8 +18,8 @@ const MAX_PROBLEMS: usize = 100;
 #[derive(Debug)]
 pub struct Contract {
     pub(crate) parts: Definition,
-    pub(crate) key_fields: Vec<Field>,
-    pub(crate) value_fields: Vec<Field>,
+    pub(crate) of_rows: Targets,
+    pub(crate) of_documents: Targets,
     key_schema: AvroSchema,
     value_schema: AvroSchema,
     normalised: Json,
@@ -43,7 +44,9 @@ impl Contract {
         let key_schema = key_schema(&parts.key, &value_fields, problems)?;
         let key_fields = problems.check("key", fields(&key_schema))?;
         let normalised = parts.to_json(&value_schema);
-        Some(Self { parts, key_fields, value_fields, key_schema, value_schema, normalised, survey })
+        let of_rows = Targets { key: key_fields, value: value_fields };
+        let of_documents = of_rows.for_documents(&value_schema);
+        Some(Self { parts, of_rows, of_documents, key_schema, value_schema, normalised, survey })
     }
 
     pub fn name(&self) -> &str {
@@ -100,14 +103,19 @@ impl Contract {
 
     /// Every column that any chain may read, whether or not the table has it. `None` means all.
     pub fn columns_used(&self) -> Option<BTreeSet<String>> {
-        Some(self.survey.columns.clone())
+        self.survey.columns.clone()
+    }
+
+    /// Whether any chain reads `before`.
+    pub fn reads_old_rows(&self) -> bool {
+        self.survey.reads_before
     }
 
     /// Changes when what rows yield may change; not with docs, aliases or topic settings. It is
     /// stored, so how it is made must not change.
     pub fn yield_fingerprint(&self) -> String {
         let chains: Json = self.parts.chains.iter().map(Chain::to_json).collect();
-        let fields = outline_fields(&self.value_fields, self.survey.uses_defaults);
+        let fields = outline_fields(&self.of_rows.value, self.survey.uses_defaults);
         let digest = Sha256::digest(json!([self.parts.from, self.parts.key, chains, fields]).to_string());
         format!("1-{}", hex::encode(&digest[..16]))
     }

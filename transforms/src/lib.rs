@@ -1,4 +1,4 @@
-//! Contracts: public schemas, and the chains that fill them from private rows. No I/O.
+//! Contracts: public schemas, and the chains that fill them from private rows and documents. No I/O.
 //!
 //! A [`Contract`] is checked once without a table, becomes a [`Plan`] for each shape of its table,
 //! and the plan turns changes into records.
@@ -6,11 +6,13 @@
 mod contract;
 mod convert;
 mod definition;
+mod document;
 mod expression;
 mod misfit;
 mod plan;
 mod suggest;
+mod targets;
 
 pub use contract::Contract;
 pub use misfit::Misfit;
-pub use plan::{Applied, Fields, Output, Plan};
+pub use plan::{Applied, Fields, KeyHistory, Output, Plan};

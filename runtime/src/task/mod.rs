@@ -61,6 +61,7 @@ pub struct Monitor {
     records: AtomicU64,
     dead_letters: AtomicU64,
     updates_left_out: AtomicU64,
+    defaults_used: AtomicU64,
 }
 
 #[derive(Default, Clone, Serialize)]
@@ -88,6 +89,7 @@ pub struct Report {
     records: u64,
     dead_letters: u64,
     updates_left_out: u64,
+    defaults_used: u64,
 }
 
 impl Monitor {
@@ -101,6 +103,7 @@ impl Monitor {
             records: self.records.load(Ordering::Relaxed),
             dead_letters: self.dead_letters.load(Ordering::Relaxed),
             updates_left_out: self.updates_left_out.load(Ordering::Relaxed),
+            defaults_used: self.defaults_used.load(Ordering::Relaxed),
         }
     }
 

@@ -66,7 +66,7 @@ pub fn among_others(connector: &Configured, proposed: &Catalog, current: &Catalo
 }
 
 /// Asks a connector's database for what is missing, and fits the `touched` contracts to their tables.
-/// Returns the chains that are set aside, each with its `name@version`.
+/// Returns notes, such as the chains that are set aside, each with its `name@version`.
 pub async fn against_its_system(
     connector: &Configured,
     catalog: &Catalog,
@@ -85,7 +85,13 @@ pub async fn against_its_system(
         let (mut notes, mut misfits) = (Vec::new(), Vec::new());
         for contract in contracts.iter().filter(|contract| touched(contract)) {
             let (id, from) = (version_id(contract), contract.from());
-            match tables.iter().find(|table| table.topic == from).map(|table| contract.plan(table)) {
+            let table = tables.iter().find(|table| table.topic == from).cloned().or_else(|| {
+                let to_come = source.connector.table_to_come(from)?;
+                let hint = suggestion(from, tables.iter().map(|table| table.topic.as_str()));
+                notes.push((id.clone(), format!("the collection of {from} does not exist yet{hint}")));
+                Some(to_come)
+            });
+            match table.map(|table| contract.plan(&table)) {
                 Some(Ok(plan)) => notes.extend(plan.set_aside().iter().map(|note| (id.clone(), note.clone()))),
                 Some(Err(misfit)) => misfits.push(misfit.to_string()),
                 None => {
@@ -113,7 +119,7 @@ pub fn captured(wanted: &str, topics: &[&str]) -> String {
     let hint = suggestion(wanted, topics.iter().copied());
     match topics.len() {
         _ if !hint.is_empty() => hint,
-        0 => "; it captures no table".to_owned(),
+        0 => "; it captures nothing".to_owned(),
         1..=SHOWN => format!("; it captures {}", topics.join(", ")),
         all => format!("; it captures {} and {} more", topics[..SHOWN].join(", "), all - SHOWN),
     }

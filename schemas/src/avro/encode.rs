@@ -2,7 +2,7 @@ use super::binary::{write_block, write_bytes, write_long};
 use super::plan::{Member, Plan, Step};
 use super::{AvroSchema, NodeId};
 use crate::error::{Fault, Located, clip, fault, mismatch, whole_or_nothing};
-use crate::{Value, ValueError, connect, exact};
+use crate::{TimeUnit, Value, ValueError, connect, exact};
 
 /// Writes values of a schema's [`AvroSchema::to_connect`] in Avro's binary encoding, exactly or
 /// not at all: after an error the buffer is as it was. A null never becomes a default.
@@ -74,6 +74,12 @@ impl Encoder {
         match (step, value) {
             (Step::Record(members), Value::Record(values)) => self.record(members, values.iter(), out)?,
             (Step::Timestamp { .. }, Value::Int(units)) => write_long(exact::finite_time(*units)?, out),
+            // BSON has no infinite dates, so its first and last are counts like any other.
+            (Step::Timestamp { unit: TimeUnit::Millis, .. }, Value::Bson(date))
+                if let Some(millis) = date.as_millis() =>
+            {
+                write_long(millis, out);
+            }
             (Step::Date, Value::Int(days)) => write_long(exact::integer(exact::finite_time(*days)?, 32)?, out),
             (Step::Time(unit), Value::Int(units)) => write_long(exact::time_of_day(*units, *unit)?, out),
             (Step::Float, _) => out.extend_from_slice(&exact::float(value)?.to_le_bytes()),

@@ -13,6 +13,7 @@ use crate::suggest::{did_you_mean, excerpt};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 200;
+pub const MAX_KEY_FIELDS: usize = 32;
 const MAX_PARTITIONS: u32 = 10_000;
 const KEYS: [&str; 15] = [
     "name",
@@ -106,7 +107,8 @@ impl Definition {
         let name = reader.required("name", "what readers call it", topic_name).unwrap_or_default();
         let version = reader.required("version", "a number from 1", |value| count(value, i32::MAX as u32));
         let version = version.unwrap_or_default();
-        let from = reader.required("from", "the table's topic, such as shop.public.customers", table_topic);
+        let from =
+            reader.required("from", "the topic of the table or collection, such as shop.public.customers", table_topic);
         let key = reader.required("key", "the fields that identify a row", key_fields);
         let schema = reader.required("schema", "an Avro record", schema);
         reader.only("kind", "table", "a contract's topic is compacted by its key");
@@ -211,8 +213,8 @@ fn key_fields(value: &Json) -> Result<Vec<String>, String> {
         Json::Array(fields) => fields.iter().map(scalar).collect::<Result<_, _>>()?,
         other => scalar(other)?.split(',').map(|field| field.trim().to_owned()).collect(),
     };
-    if !(1..=32).contains(&fields.len()) {
-        return Err("must name from 1 to 32 fields".to_owned());
+    if !(1..=MAX_KEY_FIELDS).contains(&fields.len()) {
+        return Err(format!("must name from 1 to {MAX_KEY_FIELDS} fields"));
     }
     match fields.iter().enumerate().find(|(at, field)| fields[..*at].contains(field)) {
         Some((_, field)) => Err(format!("names `{}` twice", excerpt(field))),

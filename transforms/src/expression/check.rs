@@ -5,118 +5,22 @@ use std::collections::BTreeSet;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators as cel_names};
-use lockgate_schemas::{Table, Type, Value};
+use lockgate_schemas::{Table, Value};
 
+use super::findings::MAX_NODES;
 use super::lists::Loop;
-use super::{Draft, Expression, Kind, Meta, Node, Op, Path, functions, operators};
+use super::types::CEL_TYPES;
+use super::{Draft, Expression, Findings, Kind, Meta, Naming, Node, Op, Path, functions, operators};
 use crate::suggest::{did_you_mean, excerpt};
 
-/// A step that reads an earlier step's result takes in its expression, so these bound the whole.
-const MAX_NODES: usize = 200_000;
-const MAX_DEPTH: usize = 160;
-
-const SOURCE_FIELDS: [&str; 8] = ["db", "schema", "table", "ts_ms", "ts_us", "lsn", "txId", "snapshot"];
-
-/// What checking a contract's chains has turned up.
-#[derive(Default)]
-pub struct Findings<'t> {
-    /// Without a table every column exists, and is of [`Kind::Unknown`].
-    pub table: Option<&'t Table>,
-    pub mistakes: Vec<String>,
-    /// Columns that were named and do not exist.
-    pub lacking: Vec<String>,
-    /// Every column that was looked for.
-    pub columns: BTreeSet<String>,
-    /// Every name that a step read, be it a column or an earlier step's result.
-    pub read: BTreeSet<String>,
-    /// Something looks inside a value, where a key may be absent.
-    pub looks_inside: bool,
-    nodes: usize,
-}
+const TABLE_SOURCE: &[&str] = &["db", "schema", "table", "ts_ms", "ts_us", "lsn", "txId", "snapshot"];
+const COLLECTION_SOURCE: &[&str] = &["db", "collection", "ts_ms", "ts_us", "snapshot"];
 
 /// What `has(row.x)` means if the table has no `x`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Absence {
     Lacking,
     False,
-}
-
-impl<'t> Findings<'t> {
-    pub fn new(table: Option<&'t Table>) -> Self {
-        Self { table, ..Self::default() }
-    }
-
-    pub(super) fn column(&mut self, name: &str) -> Option<Node> {
-        self.columns.insert(name.to_owned());
-        let Some(table) = self.table else { return Some(Node::unknown()) };
-        let index = table.columns.iter().position(|column| column.name == name)?;
-        Some(Node::leaf(Op::Column(index), Kind::of(&table.columns[index].schema)))
-    }
-
-    /// Follows `path` into `node`. A JSON column is parsed on the way.
-    pub(super) fn descend(&mut self, mut node: Node, path: &[String]) -> Result<Node, String> {
-        for name in path {
-            self.looks_inside = true;
-            if !node.can_fill() {
-                break;
-            }
-            if let (Op::Column(index) | Op::OldColumn(index), Some(table)) = (&node.op, self.table)
-                && table.columns[*index].schema.ty == Type::Json
-            {
-                node = operators::json(node)?;
-            }
-            node = operators::lookup(node, Node::text(name))?;
-        }
-        Ok(node)
-    }
-
-    /// Counts a copy of `node` against the limits.
-    pub(super) fn charge(&mut self, node: &Node) -> Result<(), String> {
-        self.within_limit()?;
-        let mut size = 0;
-        node.visit(&mut |node| size += node.own_size());
-        if node.depth() > MAX_DEPTH {
-            return Err(format!("with the steps that it builds on, it nests more than {MAX_DEPTH} deep"));
-        }
-        self.spend(size)
-    }
-
-    /// Fails from the moment that the contract has grown too large.
-    pub fn within_limit(&mut self) -> Result<(), String> {
-        self.spend(0)
-    }
-
-    fn spend(&mut self, nodes: usize) -> Result<(), String> {
-        self.nodes += nodes;
-        if self.nodes > MAX_NODES {
-            return Err(format!("the contract's expressions come to more than {MAX_NODES} operations"));
-        }
-        Ok(())
-    }
-
-    /// What `path` holds, for a step that reads it.
-    pub fn read(&mut self, row: &Draft, path: &[String]) -> Result<Node, String> {
-        self.read.insert(path[0].clone());
-        if row.has_parts(path) {
-            return Err(format!("`{}` was set part by part, and can only be read so", path.join(".")));
-        }
-        Ok(row.resolve(path, self)?.unwrap_or_else(|| {
-            self.lacking.push(path[0].clone());
-            Node::unknown()
-        }))
-    }
-
-    /// Notes a mistake at `place`, and stands in for what could not be built.
-    pub fn or_note(&mut self, place: &str, built: Result<Node, String>) -> Node {
-        built.unwrap_or_else(|mistake| {
-            self.mistakes.push(format!("{place}: {mistake}"));
-            Node::unknown()
-        })
-    }
-
-    pub fn condition(&mut self, place: &str, node: Node) -> Node {
-        self.or_note(place, operators::condition(node))
-    }
 }
 
 pub fn check(expression: &Expression, place: &str, row: &Draft, absence: Absence, findings: &mut Findings<'_>) -> Node {
@@ -194,11 +98,17 @@ impl<'a> Checker<'a, '_> {
         let table = self.findings.table;
         let about_table =
             |name: fn(&Table) -> &str| Ok(table.map_or_else(Node::unknown, |table| Node::text(name(table))));
+        let of_documents = self.findings.of_documents();
+        let in_parts = || Err(format!("`{variable}` is read one name at a time: `{variable}.x`"));
+        self.findings.reads_before |= variable == "before";
         match (variable, path) {
-            ("row" | "before" | "source", []) => {
-                Err(format!("`{variable}` is read one name at a time: `{variable}.x`"))
-            }
+            ("row" | "before", []) if table.is_some() && !of_documents => in_parts(),
+            ("source", []) => in_parts(),
             ("row", _) => self.findings.read(self.row, path),
+            ("before", _) if of_documents => {
+                self.findings.descend(Node::leaf(Op::OldColumn(Table::DOCUMENT_COLUMN), Kind::Bson), path)
+            }
+            ("before", []) => Ok(self.findings.whole_document()),
             ("before", [name, rest @ ..]) => {
                 let mut column = self.findings.read(&Draft::default(), std::slice::from_ref(name))?;
                 if let Op::Column(index) = column.op {
@@ -208,17 +118,20 @@ impl<'a> Checker<'a, '_> {
             }
             ("op", []) => meta(Meta::Op, Kind::Text),
             ("source", [name]) => match name.as_str() {
+                name if !source_fields(table).contains(&name) => {
+                    Err(format!("`source` has no `{name}`, only {}", source_fields(table).join(", ")))
+                }
                 "db" => about_table(|table| &table.database),
                 "schema" => about_table(|table| &table.namespace),
-                "table" => about_table(|table| &table.name),
+                "table" | "collection" => about_table(|table| &table.name),
                 "ts_ms" => meta(Meta::Millis, Kind::Int),
                 "ts_us" => meta(Meta::Micros, Kind::Int),
                 "lsn" => meta(Meta::Lsn, Kind::Int),
                 "txId" => meta(Meta::Transaction, Kind::Int),
-                "snapshot" => meta(Meta::Snapshot, Kind::Bool),
-                _ => Err(format!("`source` has no `{name}`, only {}", SOURCE_FIELDS.join(", "))),
+                _ => meta(Meta::Snapshot, Kind::Bool),
             },
             ("op" | "source", _) => Err(format!("`{variable}` has no `{}`", path.join("."))),
+            (_, []) if CEL_TYPES.contains(&variable) => Ok(Node::constant(Value::text(variable), Kind::Type)),
             (_, []) => Err(format!(
                 "`{variable}` is not defined; a column is written row.{variable}, and a string '\"{variable}\"'"
             )),
@@ -231,6 +144,8 @@ impl<'a> Checker<'a, '_> {
         let is_null = |syntax: &IdedExpr| matches!(syntax.expr, Expr::Literal(LiteralValue::Null));
         match (call.target.as_deref(), name, call.args.as_slice()) {
             (None, "has", [operand]) => self.has(operand),
+            (None, "type", [operand]) => Ok(Naming::Cel.of(self.node(operand))),
+            (None, "bsonType", [operand]) => Ok(Naming::Bson.of(self.node(operand))),
             (None, "json", [text]) => operators::json(self.node(text)),
             (None, "matches", [text, pattern]) | (Some(text), "matches", [pattern]) => {
                 self.findings.spend(MAX_NODES / 200)?;
@@ -244,6 +159,7 @@ impl<'a> Checker<'a, '_> {
             (None, cel_names::EQUALS | cel_names::NOT_EQUALS, [left, right])
                 if self.is_variable(left, "before") && is_null(right) =>
             {
+                self.findings.reads_before = true;
                 let has_old_row = Node::leaf(Op::HasOldRow, Kind::Bool);
                 if name == cel_names::EQUALS { operators::not(has_old_row) } else { Ok(has_old_row) }
             }
@@ -313,6 +229,14 @@ impl<'a> Checker<'a, '_> {
         };
         test.cloned().map(operators::condition).transpose()?;
         Ok(Node { op: Op::Loop(each), args: [range].into_iter().chain(bodies).collect(), kind })
+    }
+}
+
+fn source_fields(table: Option<&Table>) -> Vec<&'static str> {
+    match table {
+        Some(table) if table.documents => COLLECTION_SOURCE.to_vec(),
+        Some(_) => TABLE_SOURCE.to_vec(),
+        None => TABLE_SOURCE.iter().chain(COLLECTION_SOURCE).copied().collect::<BTreeSet<_>>().into_iter().collect(),
     }
 }
 

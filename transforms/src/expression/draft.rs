@@ -1,11 +1,11 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Findings, Node, operators};
+use super::{Findings, Kind, Node, Op, operators};
 
 /// The names along a dotted path.
 pub type Path = Vec<String>;
 
-/// A row as a chain's steps have left it so far: expressions laid over the table's columns.
+/// A row as a chain's steps have left it so far: expressions laid over its columns or fields.
 /// Steps are thus worked out once for a table, and a row pays only for what its fields use.
 #[derive(Default)]
 pub struct Draft {
@@ -21,8 +21,29 @@ impl Draft {
                 findings.charge(node)?;
                 findings.descend(node.clone(), &path[length..]).map(Some)
             }
+            None if path.is_empty() => Ok(Some(findings.whole_document())),
             None => findings.column(&path[0]).map(|column| findings.descend(column, &path[1..])).transpose(),
         }
+    }
+
+    /// What `path` holds in a document, with what steps have set below it.
+    pub fn merged(&self, path: &[String], findings: &mut Findings<'_>) -> Result<Node, String> {
+        let base = self.resolve(path, findings)?.unwrap_or_else(Node::unfilled);
+        let names: BTreeSet<_> = self.parts(path).map(|part| &part[path.len()]).collect();
+        if names.is_empty() {
+            return Ok(base);
+        }
+        let mut args = vec![operators::to_bson(base)?];
+        for name in names {
+            let part = self.merged(&[path, std::slice::from_ref(name)].concat(), findings)?;
+            args.extend([Node::text(name), operators::to_bson(part)?]);
+        }
+        Ok(Node { op: Op::Merge, args, kind: Kind::Bson })
+    }
+
+    /// What steps have set below `path`.
+    pub fn values_below<'a>(&'a self, path: &'a [String]) -> impl Iterator<Item = &'a Node> {
+        self.parts(path).map(|part| &self.entries[part])
     }
 
     /// Whether steps have set anything below `path`.

@@ -4,16 +4,20 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
-use bigdecimal::ToPrimitive;
 use cel::common::decls::FunctionDecl;
-use chrono::{DateTime, NaiveDate};
-use lockgate_schemas::{ByteString, Decimal, Schema, TimeUnit, Type, Value, json};
+use lockgate_schemas::bson::{JsonMode, MAX_DEPTH};
+use lockgate_schemas::{TimeUnit, Type, Value};
 
+use super::conversions::{
+    bytes, date, decimal, divide, double, float, int, iso_text, millis, string, timestamp, timestamp_micros,
+    timestamp_millis,
+};
 use super::eval::weight;
 use super::lists::{self, Loop};
-use super::numbers::{finite, round, to_decimal, to_double};
-use super::operators::widen;
-use super::{Kind, Node, Op, Scope, library};
+use super::numbers::{finite, round, to_decimal};
+use super::operators::{to_bson, widen};
+use super::{Kind, Node, Op, Scope, blame, library};
+use crate::document;
 use crate::misfit::{Fault, Outcome};
 use crate::suggest::did_you_mean;
 
@@ -38,11 +42,12 @@ enum Body {
     OnList(fn(&[Value], &[Cow<'_, Value>]) -> Option<Value>),
     Distinct,
     Range,
+    Json(JsonMode),
     Library(&'static FunctionDecl),
 }
 
 static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
-    use Body::{Binary, Distinct, OnList, Range, Unary};
+    use Body::{Binary, Distinct, Json, OnList, Range, Unary};
     use Kind::{Bool, Bytes, Date, Decimal, Double, Duration, Dyn, Int, Text};
     const INSTANT: Kind = Kind::INSTANT;
     const MILLIS: Kind = Kind::Timestamp(TimeUnit::Millis);
@@ -74,15 +79,18 @@ static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     unary("duration", &[Text], Duration, library("duration"));
     unary("timestamp", &[Text, Int], INSTANT, Unary(timestamp));
     unary("timestamp", &[INSTANT], INSTANT, Unary(|micros| Some(micros.clone())));
-    unary("timestampMillis", &[Int], MILLIS, Unary(|millis| divide(millis, 1)));
+    unary("timestampMillis", &[Int], MILLIS, Unary(timestamp_millis));
     unary("timestampMillis", &[INSTANT], MILLIS, Unary(|micros| divide(micros, 1000)));
-    unary("timestampMicros", &[Int, INSTANT], INSTANT, Unary(|micros| divide(micros, 1)));
+    unary("timestampMicros", &[Int, INSTANT], INSTANT, Unary(timestamp_micros));
+    unary("epochMillis", &[Kind::Bson], Int, Unary(|date| millis(date).map(Value::Int)));
     unary("epochMillis", &[INSTANT], Int, Unary(|micros| divide(micros, 1000)));
     unary("epochMicros", &[INSTANT], Int, Unary(|micros| divide(micros, 1)));
-    unary("date", &[Text], Date, Unary(parse_date));
+    unary("date", &[Text], Date, Unary(date));
     unary("date", &[INSTANT], Date, Unary(|micros| divide(micros, MICROS_PER_DAY)));
-    unary("isFinite", &[Double, Decimal], Bool, Unary(|number| Some(Value::Bool(to_decimal(number).is_some()))));
+    unary("isFinite", &[Double, Decimal], Bool, Unary(is_finite));
     unary("isFinite", &[INSTANT], Bool, Unary(|ticks| Some(Value::Bool(finite(ticks).is_some()))));
+    unary("toJson", &[Kind::Unknown], Text, Json(JsonMode::Relaxed));
+    unary("toCanonicalJson", &[Kind::Unknown], Text, Json(JsonMode::Canonical));
     unary("lists.range", &[Int], Int.list(), Range);
     let sized = [Text, Bytes, list(), Kind::Map(Box::new(Kind::Unknown), Box::new(Kind::Unknown))];
     unary("size", &sized, Int, Unary(size));
@@ -141,7 +149,10 @@ pub fn call(name: &str, is_method: bool, args: Vec<Node>) -> Result<Node, String
     let overloads = || FUNCTIONS.iter().filter(|function| function.name == name);
     if overloads().next().is_none() {
         let names = FUNCTIONS.iter().map(|function| function.name).chain(Loop::NAMES.map(|(name, _)| name));
-        return Err(format!("there is no function `{name}`{}", did_you_mean(name, names.chain(["has", "json"]))));
+        return Err(format!(
+            "there is no function `{name}`{}",
+            did_you_mean(name, names.chain(["has", "json", "type", "bsonType"]))
+        ));
     }
     let fits = |function: &&Function| {
         function.is_method == is_method
@@ -163,6 +174,7 @@ pub fn call(name: &str, is_method: bool, args: Vec<Node>) -> Result<Node, String
     };
     let args = args.into_iter().zip(&function.parameters).map(|(arg, parameter)| match parameter {
         Kind::Timestamp(_) | Kind::Time(_) => widen(arg, parameter),
+        Kind::Unknown => to_bson(arg),
         _ => Ok(arg),
     });
     Node::apply(Op::Call(function), args.collect::<Result<_, _>>()?, result)
@@ -171,7 +183,8 @@ pub fn call(name: &str, is_method: bool, args: Vec<Node>) -> Result<Node, String
 fn accepts(parameter: &Kind, given: &Kind) -> bool {
     match (parameter, given) {
         (_, Kind::Null) => false,
-        (Kind::Timestamp(_), Kind::Date | Kind::Timestamp(_)) | (Kind::Time(_), Kind::Time(_)) => true,
+        (Kind::Bson, _) => *given == Kind::Bson,
+        (Kind::Timestamp(_), Kind::Date | Kind::Timestamp(_) | Kind::Bson) | (Kind::Time(_), Kind::Time(_)) => true,
         _ => parameter.join_as_is(given).is_some(),
     }
 }
@@ -207,6 +220,10 @@ impl fmt::Debug for Function {
 }
 
 impl Function {
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
     pub fn is_one_to_one(&self, given: &Kind) -> bool {
         matches!(
             (self.name, given),
@@ -218,12 +235,19 @@ impl Function {
         )
     }
 
-    pub fn call<'a>(&self, args: &'a [Node], scope: &Scope<'a>) -> Outcome<Value> {
+    /// `None` if a plain function is given a field that the document lacks.
+    pub fn call<'a>(&self, args: &'a [Node], scope: &Scope<'a>) -> Outcome<Option<Value>> {
         let mut values = [const { Cow::Owned(Value::Null) }; MAX_ARGUMENTS];
         for (value, arg) in values.iter_mut().zip(args) {
-            *value = if self.is_method { arg.present(scope)? } else { arg.eval(scope)? };
+            let given = if self.is_method { Some(arg.present(scope)?) } else { arg.optional(scope)? };
+            let Some(given) = given else { return Ok(None) };
+            *value = match self.body {
+                Body::Json(_) => given,
+                Body::Library(_) if scope.is_document() => open_items(scope.open(given)?)?,
+                _ => scope.open(given)?,
+            };
             if matches!(**value, Value::Null) {
-                return Ok(Value::Null);
+                return Ok(Some(Value::Null));
             }
         }
         let values = &values[..args.len()];
@@ -232,6 +256,9 @@ impl Function {
             (Body::Binary(body), first) => finite(&values[1]).and_then(|second| body(first, second)),
             (Body::OnList(body), Value::Array(items)) => body(items, &values[1..]),
             (Body::Distinct, Value::Array(items)) => Some(lists::distinct(items, scope)?),
+            (Body::Json(mode), value) => {
+                Some(document::to_json(value, mode).map_err(|fault| blame(fault, args, scope))?)
+            }
             (Body::Range, Value::Int(end @ 0..)) => {
                 scope.spend((*end as usize).saturating_mul(size_of::<Value>()))?;
                 Some(Value::Array((0..*end).map(Value::Int).collect()))
@@ -246,7 +273,8 @@ impl Function {
             }
             _ => None,
         };
-        scope.built(result.ok_or_else(|| Fault::Bad(format!("{self:?} cannot take the value that it was given")))?)
+        let refusal = || blame(Fault::bad(format!("{self:?} cannot take the value that it was given")), args, scope);
+        scope.built(result.ok_or_else(refusal)?).map(Some)
     }
 
     /// What the functions that multiply their input would add, known before they build it.
@@ -260,78 +288,15 @@ impl Function {
     }
 }
 
-fn divide(ticks: &Value, divisor: i64) -> Option<Value> {
-    Some(Value::Int(finite(ticks)?.div_euclid(divisor)))
+/// The library takes only plain values.
+fn open_items(value: Cow<'_, Value>) -> Outcome<Cow<'_, Value>> {
+    let Value::Array(items) = &*value else { return Ok(value) };
+    let items = items.iter().map(|item| document::opened(item).map(Cow::into_owned));
+    Ok(Cow::Owned(Value::Array(items.collect::<Outcome<_>>()?)))
 }
 
-/// Drops the fraction.
-fn int(value: &Value) -> Option<Value> {
-    let number = match value {
-        Value::Int(number) => Some(*number),
-        Value::Text(text) => text.parse().ok(),
-        Value::Decimal(number) => number.to_big().with_scale(0).to_i64(),
-        _ => to_double(value)?.to_i64(),
-    };
-    number.map(Value::Int)
-}
-
-fn double(value: &Value) -> Option<f64> {
-    value.as_str().map_or_else(|| to_double(value), |text| text.parse().ok())
-}
-
-fn float(value: &Value) -> Option<Value> {
-    let wide = double(value)?;
-    ((wide as f32).is_finite() == wide.is_finite()).then_some(Value::Float(wide as f32))
-}
-
-fn decimal(value: &Value) -> Option<Value> {
-    value.as_str().map_or_else(|| to_decimal(value), Decimal::parse).map(Value::Decimal)
-}
-
-fn string(value: &Value) -> Option<Value> {
-    Some(match value {
-        Value::Text(_) => value.clone(),
-        Value::Bytes(bytes) => Value::Text(ByteString::try_from(bytes.clone()).ok()?),
-        Value::Bool(truth) => Value::text(truth.to_string()),
-        Value::Int(number) => Value::text(number.to_string()),
-        Value::Float(number) => Value::text(number.to_string()),
-        Value::Double(number) => Value::text(number.to_string()),
-        Value::Decimal(number) => Value::text(number.to_string()),
-        _ => return None,
-    })
-}
-
-fn iso_text(ty: Type, ticks: &Value) -> Option<Value> {
-    let mut quoted = Vec::new();
-    json::write_plain(Some(&Schema::new(ty)), ticks, &mut quoted).ok()?;
-    Some(Value::text(str::from_utf8(&quoted).ok()?.trim_matches('"')))
-}
-
-fn bytes(value: &Value) -> Option<Value> {
-    match value {
-        Value::Text(text) => Some(Value::Bytes(text.as_bytes().clone())),
-        Value::Bytes(_) => Some(value.clone()),
-        _ => None,
-    }
-}
-
-fn timestamp(value: &Value) -> Option<Value> {
-    match value {
-        Value::Int(seconds) => seconds.checked_mul(1_000_000).map(Value::Int),
-        _ => parse_timestamp(value),
-    }
-}
-
-/// Microseconds from RFC 3339 text.
-pub fn parse_timestamp(text: &Value) -> Option<Value> {
-    let instant = DateTime::parse_from_rfc3339(text.as_str()?).ok()?;
-    instant.timestamp_subsec_nanos().is_multiple_of(1000).then(|| Value::Int(instant.timestamp_micros()))
-}
-
-/// Days from `2024-02-29`.
-pub fn parse_date(text: &Value) -> Option<Value> {
-    let date: NaiveDate = text.as_str()?.parse().ok()?;
-    Some(Value::Int(date.to_epoch_days().into()))
+fn is_finite(value: &Value) -> Option<Value> {
+    Some(Value::Bool(to_decimal(value).is_some() || millis(value).is_some()))
 }
 
 fn size(value: &Value) -> Option<Value> {
@@ -352,6 +317,7 @@ fn slice(items: &[Value], bounds: &[Cow<'_, Value>]) -> Option<Value> {
 
 fn flatten(items: &[Value], depth: &[Cow<'_, Value>]) -> Option<Value> {
     let mut flat = Vec::new();
-    lists::flatten(items, depth.first().map_or(Some(1), |depth| finite(depth))?, &mut flat);
+    let depth = depth.first().map_or(Some(1), |depth| finite(depth))?;
+    lists::flatten(items, depth.min(MAX_DEPTH as i64), &mut flat).ok()?;
     Some(Value::Array(flat))
 }

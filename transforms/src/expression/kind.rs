@@ -9,6 +9,10 @@ pub enum Kind {
     Unknown,
     /// Known only from each value, as in JSON.
     Dyn,
+    /// Known only from each value, as in a document. Unlike [`Self::Dyn`], it may be a date.
+    Bson,
+    /// What `type(x)` gives: the name, as text.
+    Type,
     /// Null, or no value at all.
     Null,
     Bool,
@@ -63,18 +67,37 @@ impl Kind {
     }
 
     pub fn is_ordered(&self) -> bool {
-        !matches!(self, Self::Null | Self::List(_) | Self::Map(..) | Self::Record(_))
+        !matches!(self, Self::Null | Self::Type | Self::List(_) | Self::Map(..) | Self::Record(_))
     }
 
     /// Whether its values mean the same without it, and so can pass for [`Kind::Dyn`]. A timestamp
     /// would be mistaken for an integer.
     pub fn is_self_describing(&self) -> bool {
         match self {
-            Self::Date | Self::Time(_) | Self::Timestamp(_) | Self::Duration | Self::Record(_) => false,
+            Self::Date | Self::Time(_) | Self::Timestamp(_) | Self::Duration | Self::Record(_) | Self::Type => false,
             Self::List(element) => element.is_self_describing(),
             Self::Map(key, value) => key.is_self_describing() && value.is_self_describing(),
             _ => true,
         }
+    }
+
+    /// Whether it, or any kind inside it, passes `test`.
+    fn contains(&self, test: fn(&Self) -> bool) -> bool {
+        match self {
+            Self::List(element) => element.contains(test),
+            Self::Map(key, value) => key.contains(test) || value.contains(test),
+            Self::Record(fields) => fields.iter().any(|(_, kind)| kind.contains(test)),
+            _ => test(self),
+        }
+    }
+
+    pub fn holds_bson(&self) -> bool {
+        self.contains(|kind| *kind == Self::Bson)
+    }
+
+    /// Whether a document could hold its values.
+    pub fn fits_bson(&self) -> bool {
+        !self.contains(|kind| matches!(kind, Self::Time(_) | Self::Duration | Self::Type))
     }
 
     /// The kind that holds the values of both, once they are widened.
@@ -85,6 +108,9 @@ impl Kind {
             (Self::Time(left), Self::Time(right)) => Some(Self::Time(*left.max(right))),
             (Self::Timestamp(left), Self::Timestamp(right)) => Some(Self::Timestamp(*left.max(right))),
             (left, right) if left.is_instant() && right.is_instant() => Some(Self::INSTANT),
+            _ if self.holds_bson() || other.holds_bson() => {
+                (self.fits_bson() && other.fits_bson()).then_some(Self::Bson)
+            }
             _ => None,
         })
     }
@@ -94,6 +120,7 @@ impl Kind {
         match (self, other) {
             (Self::Unknown, _) | (_, Self::Unknown) => Some(Self::Unknown),
             (Self::Null, kind) | (kind, Self::Null) => Some(kind.clone()),
+            (Self::Bson, kind) | (kind, Self::Bson) => kind.is_self_describing().then_some(Self::Bson),
             (Self::Dyn, kind) | (kind, Self::Dyn) => kind.is_self_describing().then_some(Self::Dyn),
             (Self::List(left), Self::List(right)) => left.join_as_is(right).map(Self::list),
             (Self::Map(left_key, left), Self::Map(right_key, right)) => {
@@ -122,7 +149,8 @@ impl Kind {
 impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
-            Self::Unknown | Self::Dyn => "dyn",
+            Self::Unknown | Self::Dyn | Self::Bson => "dyn",
+            Self::Type => "type",
             Self::Null => "null",
             Self::Bool => "bool",
             Self::Int => "int",

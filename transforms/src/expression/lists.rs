@@ -7,7 +7,8 @@ use lockgate_schemas::Value;
 
 use super::eval::decide;
 use super::numbers::{compare, equal};
-use super::{Node, Scope};
+use super::{Node, Scope, blame};
+use crate::document;
 use crate::misfit::{Fault, Outcome};
 
 /// Its arguments are the list or map, then the bodies.
@@ -38,7 +39,7 @@ impl Loop {
         let items: Cow<'_, [Value]> = match &*range {
             Value::Array(items) => items.into(),
             Value::Map(entries) => entries.iter().map(|(key, _)| key.clone()).collect(),
-            _ => return Err(not_a_container()),
+            _ => return Err(blame(not_a_container(), &args[..1], scope)),
         };
         scope.spend(size_of_val(&*items))?;
         let holds = |item: &Value| args[1].test(&scope.with_local(item));
@@ -91,6 +92,7 @@ pub fn lookup<'a>(container: Cow<'a, Value>, key: &Value) -> Outcome<Option<Cow<
         }
     }
     Ok(match container {
+        _ if let Value::Bson(raw) = &*container => document::child(raw, key)?.map(Cow::Owned),
         Cow::Borrowed(container) => find(container, key)?.map(Cow::Borrowed),
         Cow::Owned(container) => find(&container, key)?.cloned().map(Cow::Owned),
     })
@@ -104,15 +106,18 @@ pub fn contains(container: &Value, wanted: &Value) -> Outcome<bool> {
     }
 }
 
-/// A map from keys and values in turn.
+/// A map from keys and values in turn, without the entries whose value a document lacks.
 pub fn pair_up(values: Vec<Value>) -> Outcome<Value> {
     let mut entries: Vec<(Value, Value)> = Vec::with_capacity(values.len() / 2);
     let mut values = values.into_iter();
     while let Some((key, value)) = values.next().zip(values.next()) {
-        if key == Value::Null || entries.iter().any(|(other, _)| *other == key) {
+        let key = if let Value::Bson(raw) = &key { document::open(raw)?.unwrap_or(key) } else { key };
+        if matches!(key, Value::Null | Value::Absent) || entries.iter().any(|(other, _)| *other == key) {
             return Err(Fault::bad("a map's key is null or repeated"));
         }
-        entries.push((key, value));
+        if !matches!(value, Value::Absent) {
+            entries.push((key, value));
+        }
     }
     Ok(Value::Map(entries))
 }
@@ -150,11 +155,12 @@ pub fn distinct(items: &[Value], scope: &Scope<'_>) -> Outcome<Value> {
     Ok(Value::Array(kept))
 }
 
-pub fn flatten(items: &[Value], depth: i64, flat: &mut Vec<Value>) {
+pub fn flatten(items: &[Value], depth: i64, flat: &mut Vec<Value>) -> Outcome<()> {
     for item in items {
-        match item {
-            Value::Array(inner) if depth > 0 => flatten(inner, depth - 1, flat),
+        match &*document::opened(item)? {
+            Value::Array(inner) if depth > 0 => flatten(inner, depth - 1, flat)?,
             _ => flat.push(item.clone()),
         }
     }
+    Ok(())
 }

@@ -1,12 +1,14 @@
-//! CEL expressions over a row.
+//! CEL expressions over a row or a document.
 //!
 //! The `cel` crate parses them and supplies the string and calendar functions. It has no type
 //! checker and no decimals, and it boxes each value and looks up each name, so operators run here:
 //! [`check`] turns the syntax into a typed [`Node`] tree that reads a row by position.
 
 mod check;
+mod conversions;
 mod draft;
 mod eval;
+mod findings;
 mod functions;
 mod kind;
 mod library;
@@ -14,17 +16,23 @@ mod lists;
 mod node;
 mod numbers;
 mod operators;
+mod scope;
+mod search;
+mod types;
 
 use cel::{Env, IdedExpr};
 
-pub use check::{Absence, Findings, check};
+pub use check::{Absence, check};
+pub use conversions::{parse_date, parse_timestamp};
 pub use draft::{Draft, Path};
-pub use eval::{Scope, Scratch};
-pub use functions::{parse_date, parse_timestamp};
+pub use findings::{Findings, ID_SLOT};
 pub use kind::Kind;
 pub use node::{Meta, Node, Op};
 pub use numbers::{finite, to_decimal, to_double};
 pub use operators::decimal_beside;
+pub use scope::{Scope, Scratch};
+pub use search::blame;
+pub use types::Naming;
 
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_NESTING: u16 = 64;

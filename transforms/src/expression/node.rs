@@ -7,7 +7,7 @@ use super::eval::weight;
 use super::functions::Function;
 use super::lists::Loop;
 use super::numbers::Arithmetic;
-use super::{Kind, Scope, Scratch};
+use super::{Kind, Naming, Scope, Scratch};
 use crate::convert::Conversion;
 use crate::misfit::Fault;
 
@@ -24,6 +24,8 @@ pub enum Op {
     Constant(Value),
     Column(usize),
     OldColumn(usize),
+    /// A top-level field of a document: the slot that the scan puts it in, and its name.
+    Field(usize, String),
     HasOldRow,
     Meta(Meta),
     /// A loop's variable, counted from the innermost loop.
@@ -53,6 +55,11 @@ pub enum Op {
     Record,
     Loop(Loop),
     Convert(Box<Conversion>),
+    /// Makes a value of a known kind one of [`Kind::Bson`].
+    ToBson,
+    /// A document with some fields set or taken out: it, and then their names and values in turn.
+    Merge,
+    TypeOf(Naming),
     Json,
     Matches(Regex),
     Call(&'static Function),

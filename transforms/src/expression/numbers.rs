@@ -1,11 +1,14 @@
 //! Arithmetic, order and equality. Integers and decimals are exact or fail.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
+use lockgate_schemas::bson::{ElementType, MAX_DEPTH};
 use lockgate_schemas::{Decimal, Value};
 
 use super::eval::decide;
+use crate::document::opened;
 use crate::misfit::{Fault, Outcome};
 
 /// More than Avro's readers take, and few enough that a product is quick.
@@ -22,7 +25,11 @@ pub enum Arithmetic {
 
 impl Arithmetic {
     pub fn apply(self, left: &Value, right: &Value) -> Outcome<Value> {
-        let mismatch = || Fault::bad("the operands of an arithmetic operator do not go together");
+        let mismatch = || {
+            Fault::bad(
+                "the operands of an arithmetic operator do not go together; convert them, as with `decimal(x)` or `timestamp(x)`",
+            )
+        };
         match (left, right) {
             (Value::Int(left), Value::Int(right)) => self.on_integers(*left, *right).map(Value::Int),
             (Value::Int(_) | Value::Decimal(_), Value::Int(_) | Value::Decimal(_)) => {
@@ -66,7 +73,7 @@ impl Arithmetic {
     }
 
     fn on_decimals(self, left: BigDecimal, right: BigDecimal) -> Outcome<Decimal> {
-        let too_long = || Fault::Bad(format!("decimal arithmetic takes at most {MAX_DIGITS} digits"));
+        let too_long = || Fault::bad(format!("decimal arithmetic takes at most {MAX_DIGITS} digits"));
         let length = |number: &BigDecimal| number.digits().max(number.fractional_digit_count().unsigned_abs());
         if length(&left).max(length(&right)) > MAX_DIGITS {
             return Err(too_long());
@@ -130,7 +137,11 @@ pub fn round(number: &Value, scale: i64) -> Option<Value> {
     if scale.unsigned_abs() > MAX_DIGITS {
         return None;
     }
-    let rounded = to_decimal(number)?.to_big().with_scale_round(scale, RoundingMode::HalfUp);
+    let number = to_decimal(number)?;
+    if i64::from(number.scale()) <= scale {
+        return number.rescale(scale as i32).map(Value::Decimal);
+    }
+    let rounded = number.to_big().with_scale_round(scale, RoundingMode::HalfUp);
     Decimal::from_big(rounded).map(Value::Decimal)
 }
 
@@ -146,8 +157,21 @@ pub fn compare(left: &Value, right: &Value) -> Outcome<Option<Ordering>> {
         (Value::Bytes(left), Value::Bytes(right)) => Ok(Some(left.cmp(right))),
         (Value::Bool(left), Value::Bool(right)) => Ok(Some(left.cmp(right))),
         _ if is_number(left) && is_number(right) => Ok(compare_numbers(left, right)),
-        _ => Err(Fault::bad("two values have no order between them")),
+        (Value::Bson(_), _) | (_, Value::Bson(_)) => match (&*opened(left)?, &*opened(right)?) {
+            (Value::Bson(left), Value::Bson(right)) if left.kind() == right.kind() => match left.kind() {
+                ElementType::DateTime => Ok(Some(left.as_millis().cmp(&right.as_millis()))),
+                ElementType::ObjectId | ElementType::Binary => Ok(Some(left.bytes().cmp(right.bytes()))),
+                _ => Err(no_order()),
+            },
+            (Value::Bson(_), _) | (_, Value::Bson(_)) => Err(no_order()),
+            (left, right) => compare(left, right),
+        },
+        _ => Err(no_order()),
     }
+}
+
+fn no_order() -> Fault {
+    Fault::bad("two values have no order between them; convert one, or test its type first")
 }
 
 fn compare_numbers(left: &Value, right: &Value) -> Option<Ordering> {
@@ -167,8 +191,18 @@ fn compare_numbers(left: &Value, right: &Value) -> Option<Ordering> {
 }
 
 pub fn equal(left: &Value, right: &Value) -> Outcome<bool> {
+    equal_at(left, right, 0)
+}
+
+fn equal_at(left: &Value, right: &Value, depth: usize) -> Outcome<bool> {
+    let equal = |left, right| equal_at(left, right, depth + 1);
     match (left, right) {
         (Value::Text(left), Value::Text(right)) => Ok(left == right),
+        (Value::Bson(_), _) | (_, Value::Bson(_)) => match (&*opened(left)?, &*opened(right)?) {
+            _ if depth > MAX_DEPTH => Err(Fault::bad(format!("a value nests more than {MAX_DEPTH} levels deep"))),
+            (left @ Value::Bson(_), right) | (left, right @ Value::Bson(_)) => Ok(left == right),
+            (left, right) => equal_at(left, right, depth),
+        },
         (Value::Absent | Value::Unchanged | Value::Unfit(_), _)
         | (_, Value::Absent | Value::Unchanged | Value::Unfit(_)) => {
             Err(Fault::bad("an element holds a value that its type cannot carry"))
@@ -177,8 +211,12 @@ pub fn equal(left: &Value, right: &Value) -> Outcome<bool> {
             Ok(left.len() == right.len() && decide(false, left.iter().zip(right).map(|(a, b)| equal(a, b)))?)
         }
         (Value::Map(left), Value::Map(right)) => {
+            let by_name: HashMap<_, _> =
+                right.iter().rev().filter_map(|(key, value)| Some((key.as_str()?, value))).collect();
             let matched = |(key, value): &(Value, Value)| {
-                right.iter().find(|(other, _)| other == key).map_or(Ok(false), |(_, other)| equal(value, other))
+                let search = || right.iter().find(|(other, _)| other == key).map(|(_, other)| other);
+                let other = key.as_str().map_or_else(search, |name| by_name.get(name).copied());
+                other.map_or(Ok(false), |other| equal_at(value, other, depth + 1))
             };
             Ok(left.len() == right.len() && decide(false, left.iter().map(matched))?)
         }

@@ -7,8 +7,9 @@ use lockgate_schemas::{Schema, Type, Value};
 use regex::RegexBuilder;
 
 use super::numbers::{Arithmetic, to_decimal};
+use super::types::check_names;
 use super::{Kind, Node, Op};
-use crate::convert::Conversion;
+use crate::convert::{Conversion, Input, Purpose};
 use crate::suggest::did_you_mean;
 
 type Built = Result<Node, String>;
@@ -39,7 +40,7 @@ pub fn binary(name: &str, left: Node, right: Node) -> Built {
 
 pub fn condition(node: Node) -> Built {
     match node.kind {
-        Kind::Bool | Kind::Dyn | Kind::Unknown => Ok(node),
+        Kind::Bool | Kind::Dyn | Kind::Bson | Kind::Unknown => Ok(node),
         _ => Err(format!("a condition must be a bool, not {}", node.kind)),
     }
 }
@@ -68,15 +69,29 @@ pub fn choice(test: Node, then: Node, otherwise: Node) -> Built {
 
 /// Gives `node` the representation of `kind`, which is a [`Kind::join`] of its own.
 pub fn widen(node: Node, kind: &Kind) -> Built {
+    convert(node, kind, Purpose::Operand)
+}
+
+/// It is never worked out ahead, so that a field can still be filled from the value as it was.
+pub fn to_bson(node: Node) -> Built {
+    match &node.kind {
+        kind if kind.is_self_describing() => Ok(node),
+        kind if kind.fits_bson() => Ok(Node { op: Op::ToBson, args: vec![node], kind: Kind::Bson }),
+        kind => Err(format!("a document cannot hold a value of type {kind}; convert it with `string`")),
+    }
+}
+
+fn convert(node: Node, kind: &Kind, purpose: Purpose) -> Built {
     let ty = match kind {
         _ if node.kind.join_as_is(kind).is_some() => return Ok(node),
+        Kind::Bson => return to_bson(node),
         Kind::Double => Type::Float64,
         Kind::Decimal => Type::Decimal { precision: None, scale: None },
         Kind::Time(unit) => Type::Time(*unit),
         Kind::Timestamp(unit) => Type::Timestamp { unit: *unit, utc: true },
         _ => return Ok(node),
     };
-    let conversion = Conversion::new(&node.kind, &Schema::new(ty).optional())?.keeping_infinities();
+    let conversion = Conversion::new(&node.kind, &Schema::new(ty).optional(), Input::Rows)?.for_purpose(purpose);
     Node::apply(Op::Convert(Box::new(conversion)), vec![node], kind.clone())
 }
 
@@ -92,6 +107,10 @@ fn mismatch(symbol: &str, left: &Kind, right: &Kind) -> String {
     let advice = match (left, right) {
         _ if left.is_number() && right.is_number() => "; convert one with `double` or `decimal`",
         (Kind::Text, other) | (other, Kind::Text) if other.is_instant() => "; convert with `timestamp` or `string`",
+        (Kind::Bson, Kind::Duration) | (Kind::Duration, Kind::Bson) => {
+            "; subtract dates as `timestamp(a) - timestamp(b)`"
+        }
+        (Kind::Type, _) | (_, Kind::Type) => "; write `type(x) == string` or `bsonType(x) == \"string\"`",
         (Kind::Text, _) | (_, Kind::Text) if symbol == "+" => "; convert with `string`",
         _ => "",
     };
@@ -99,6 +118,7 @@ fn mismatch(symbol: &str, left: &Kind, right: &Kind) -> String {
 }
 
 fn comparable(symbol: &str, left: Node, right: Node) -> Result<Vec<Node>, String> {
+    check_names(&left, &right).and_then(|()| check_names(&right, &left))?;
     let left = decimal_beside(left, &right.kind);
     let right = decimal_beside(right, &left.kind);
     if left.kind.is_number() && right.kind.is_number() {
@@ -112,11 +132,17 @@ fn order(symbol: &str, holds: fn(Ordering) -> bool, left: Node, right: Node) -> 
     if !left.kind.is_ordered() || !right.kind.is_ordered() {
         return Err(mismatch(symbol, &left.kind, &right.kind));
     }
-    Node::apply(Op::Compare(holds), comparable(symbol, left, right)?, Kind::Bool)
+    let operands = match (&left.kind, &right.kind) {
+        (Kind::Bson, other) | (other, Kind::Bson) if other.is_instant() => {
+            vec![convert(left, &Kind::INSTANT, Purpose::Order)?, convert(right, &Kind::INSTANT, Purpose::Order)?]
+        }
+        _ => comparable(symbol, left, right)?,
+    };
+    Node::apply(Op::Compare(holds), operands, Kind::Bool)
 }
 
 fn arithmetic(symbol: &str, operator: Arithmetic, left: Node, right: Node) -> Built {
-    use Kind::{Bytes, Decimal, Double, Duration, Dyn, Int, List, Text, Unknown};
+    use Kind::{Bson, Bytes, Decimal, Double, Duration, Dyn, Int, List, Text, Unknown};
     let left = decimal_beside(left, &right.kind);
     let right = decimal_beside(right, &left.kind);
     let (adds, subtracts) = (operator == Arithmetic::Add, operator == Arithmetic::Subtract);
@@ -124,16 +150,21 @@ fn arithmetic(symbol: &str, operator: Arithmetic, left: Node, right: Node) -> Bu
         let in_micros = |node: Node| if node.kind == Duration { Ok(node) } else { widen(node, &Kind::INSTANT) };
         Node::apply(Op::Shift(operator), vec![in_micros(left)?, in_micros(right)?], kind)
     };
+    let is_date = |kind: &Kind| kind.is_instant() || *kind == Bson;
     let kind = match (&left.kind, &right.kind) {
         (Unknown, _) | (_, Unknown) => return Ok(Node::unknown()),
-        (Text, Text | Dyn) | (Dyn, Text) if adds => {
+        (Text, Text | Dyn | Bson) | (Dyn | Bson, Text) if adds => {
             let parts = |node: Node| if matches!(node.op, Op::Concat) { node.args } else { vec![node] };
             return Node::apply(Op::Concat, parts(left).into_iter().chain(parts(right)).collect(), Text);
         }
         (Duration, Duration) if adds || subtracts => return shift(left, right, Duration),
-        (instant, Duration) if instant.is_instant() && (adds || subtracts) => return shift(left, right, Kind::INSTANT),
-        (Duration, instant) if instant.is_instant() && adds => return shift(left, right, Kind::INSTANT),
-        (end, start) if end.is_instant() && start.is_instant() && subtracts => return shift(left, right, Duration),
+        (instant, Duration) if is_date(instant) && (adds || subtracts) => return shift(left, right, Kind::INSTANT),
+        (Duration, instant) if is_date(instant) && adds => return shift(left, right, Kind::INSTANT),
+        (Bson, Int | Decimal | Double | Dyn | Bson) | (Int | Decimal | Double | Dyn, Bson) => Some(Bson),
+        (Bytes | List(_) | Bson, Bytes | List(_) | Bson) if adds && left.kind.join(&right.kind) == Some(Bson) => {
+            return Node::apply(Op::Arithmetic(operator), vec![to_bson(left)?, to_bson(right)?], Bson);
+        }
+        (end, start) if is_date(end) && is_date(start) && subtracts => return shift(left, right, Duration),
         (Int, Int) => Some(Int),
         (Int | Decimal, Int | Decimal) => Some(Decimal),
         (Double, Double | Dyn) | (Dyn, Double) => Some(Double),
@@ -149,7 +180,7 @@ fn arithmetic(symbol: &str, operator: Arithmetic, left: Node, right: Node) -> Bu
 pub fn item_kind(container: &Kind) -> Option<&Kind> {
     match container {
         Kind::List(item) | Kind::Map(item, _) => Some(item),
-        Kind::Dyn | Kind::Unknown => Some(container),
+        Kind::Dyn | Kind::Bson | Kind::Unknown => Some(container),
         _ => None,
     }
 }
@@ -157,6 +188,10 @@ pub fn item_kind(container: &Kind) -> Option<&Kind> {
 fn membership(wanted: Node, container: Node) -> Built {
     let refusal = mismatch("in", &wanted.kind, &container.kind);
     let item = item_kind(&container.kind).ok_or(&refusal)?;
+    check_names(&wanted, &container)?;
+    if wanted.kind.join(item) == Some(Kind::Bson) {
+        return Node::apply(Op::In, vec![to_bson(wanted)?, to_bson(container)?], Kind::Bool);
+    }
     let wanted = if wanted.kind.is_instant() && *item == Kind::INSTANT { widen(wanted, item)? } else { wanted };
     if wanted.kind.join_as_is(item).is_none() && !(wanted.kind.is_number() && item.is_number()) {
         return Err(refusal);
@@ -178,7 +213,7 @@ pub fn lookup(container: Node, key: Node) -> Built {
             let (kind, index) = (fields[index].1.clone(), Node::constant(Value::Int(index as i64), Kind::Int));
             return Ok(Node { op: Op::Lookup, args: vec![container, index], kind });
         }
-        (Kind::Dyn, _) if key_fits(&Kind::Dyn) => Kind::Dyn,
+        (Kind::Dyn | Kind::Bson, _) if key_fits(&Kind::Dyn) => container.kind.clone(),
         (Kind::List(item), _) if key_fits(&Kind::Int) => (**item).clone(),
         (Kind::Map(keys, value), _) if key_fits(keys) => (**value).clone(),
         (Kind::Text, Some(name)) => return Err(format!("a string has no field `{name}`; read JSON with `json(x)`")),
@@ -191,7 +226,7 @@ pub fn lookup(container: Node, key: Node) -> Built {
 
 pub fn json(text: Node) -> Built {
     match text.kind {
-        Kind::Text | Kind::Dyn | Kind::Unknown => Node::apply(Op::Json, vec![text], Kind::Dyn),
+        Kind::Text | Kind::Dyn | Kind::Bson | Kind::Unknown => Node::apply(Op::Json, vec![text], Kind::Dyn),
         _ => Err(format!("`json` takes a string or a JSON column, not {}", text.kind)),
     }
 }
@@ -213,6 +248,7 @@ fn unify(elements: Vec<Node>) -> Result<(Vec<Node>, Kind), String> {
     let is_mixed = |kind: &Kind| kind.is_number() && elements.iter().any(|other| other.kind.join_as_is(kind).is_none());
     let kind = match joined {
         Some(kind) if !is_mixed(&kind) => kind,
+        _ if elements.iter().any(|element| element.kind.holds_bson()) => Kind::Bson,
         _ if elements.iter().all(|element| element.kind.is_self_describing()) => Kind::Dyn,
         _ => return Err("dates, times and records do not mix with other types; convert with `string`".to_owned()),
     };

@@ -109,7 +109,7 @@ impl Steps<'_, '_> {
     fn take(&mut self, place: &str, step: &Step) {
         let when = step.when.as_ref().map(|when| self.condition(format!("{place}, when"), when, Absence::False).node);
         if when.as_ref().is_some_and(|when| when.is(false)) {
-            self.set_aside.push(format!("{place} is set aside: its `when` never holds for this table"));
+            self.set_aside.push(format!("{place} is set aside: its `when` never holds here"));
             return;
         }
         let when = when.filter(|when| !when.is(true));

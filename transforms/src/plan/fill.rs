@@ -1,9 +1,10 @@
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use lockgate_schemas::{Field, Schema, TimeUnit, Type, Value};
 
-use crate::convert::{Conversion, absent, default_of};
-use crate::expression::{Draft, Findings, Kind, Meta, Node, Op, Path, Scope, decimal_beside};
+use crate::convert::{Conversion, Input, take_default};
+use crate::expression::{Draft, Findings, Kind, Meta, Naming, Node, Op, Path, Scope, blame, decimal_beside};
 use crate::misfit::Outcome;
 
 /// How one field gets its value.
@@ -24,6 +25,8 @@ enum Source {
     },
     /// A record that steps set through dotted paths.
     Parts(Vec<Fill>),
+    /// The first if the condition holds. Each has a conversion of its own.
+    Either(Node, Box<[Source; 2]>),
 }
 
 /// Matches a chain's result to a schema's fields.
@@ -49,46 +52,123 @@ impl Filler<'_, '_> {
     }
 
     fn source(&mut self, path: &Path, schema: &Schema) -> Result<Source, String> {
-        if self.result.has_parts(path) {
-            return match &schema.ty {
-                Type::Struct(fields) if !schema.is_union() => Ok(Source::Parts(self.fill(path, fields))),
-                _ => Err("it is not a record, so a dotted path cannot fill it".to_owned()),
-            };
+        let has_parts = self.result.has_parts(path);
+        if has_parts && matches!(schema.ty, Type::Struct(_)) && !schema.is_union() {
+            return self.parts(path, schema);
+        }
+        if self.findings.of_documents() {
+            let node = self.result.merged(path, self.findings)?;
+            if !node.can_fill() && schema.default.is_none() {
+                return Err("it was renamed away and has no default, so no document can fill it".to_owned());
+            }
+            return self.branches(node, schema);
+        }
+        if has_parts && self.findings.table.is_some() {
+            return Err("it is not a record, so a dotted path cannot fill it".to_owned());
         }
         let node = self.result.resolve(path, self.findings)?.filter(Node::can_fill).unwrap_or_else(|| {
             self.unfilled.push(path.clone());
             Node::unfilled()
         });
-        let node = decimal_beside(node, &Kind::of(schema));
-        let kind = match (&node.op, &schema.ty) {
-            (Op::Meta(Meta::Millis), Type::Timestamp { .. }) => &Kind::Timestamp(TimeUnit::Millis),
-            (Op::Meta(Meta::Micros), Type::Timestamp { .. }) => &Kind::INSTANT,
-            _ => &node.kind,
-        };
-        let conversion = Conversion::new(kind, schema)?;
-        match &node.op {
-            Op::Column(column) => return Ok(Source::Column(*column, conversion)),
-            Op::Constant(value) => drop(conversion.apply(value).map_err(|fault| fault.into_cause())?),
-            _ => {}
+        match self.findings.table {
+            Some(_) => computed(node, schema, Input::Rows),
+            None => computed(node.clone(), schema, Input::Documents).or_else(|_| computed(node, schema, Input::Rows)),
         }
-        Ok(Source::Computed { node, conversion, default: default_of(schema) })
+    }
+
+    /// A document has the record if it had one there, or if a step gives it a part.
+    fn parts(&mut self, path: &Path, schema: &Schema) -> Result<Source, String> {
+        let parts = Source::Parts(self.fill(path, schema.fields()));
+        if !self.findings.of_documents() {
+            return Ok(parts);
+        }
+        let whole = self.result.resolve(path, self.findings)?;
+        let Some(whole) = whole.filter(|whole| matches!(whole.kind, Kind::Bson | Kind::Null)) else { return Ok(parts) };
+        let is = |node: &Node, name| Node {
+            op: Op::Equal,
+            args: vec![Naming::Bson.of(node.clone()), Node::text(name)],
+            kind: Kind::Bool,
+        };
+        let is_set = |part| Node { op: Op::Not, args: vec![is(part, Naming::MISSING)], kind: Kind::Bool };
+        let args = [is(&whole, "object")].into_iter().chain(self.result.values_below(path).map(is_set)).collect();
+        let exists = Node { op: Op::Or, args, kind: Kind::Bool };
+        self.findings.charge(&exists)?;
+        Ok(Source::Either(exists, Box::new([parts, computed(whole, schema, Input::Documents)?])))
+    }
+
+    /// Where a step chooses between a document's value and one of a known kind, the second is
+    /// checked now, and need not pass for BSON on its way.
+    fn branches(&mut self, mut node: Node, schema: &Schema) -> Result<Source, String> {
+        match node.op {
+            Op::ToBson => self.branches(node.args.remove(0), schema),
+            Op::Choice if node.kind == Kind::Bson => {
+                self.findings.spend(Kind::of(schema).size())?;
+                let [test, then, otherwise] = node.args.try_into().expect("a choice has three arguments");
+                Ok(Source::Either(test, Box::new([self.branches(then, schema)?, self.branches(otherwise, schema)?])))
+            }
+            _ => computed(node, schema, Input::Documents),
+        }
+    }
+}
+
+fn computed(node: Node, schema: &Schema, input: Input) -> Result<Source, String> {
+    let node = decimal_beside(node, &Kind::of(schema));
+    let kind = match (&node.op, &schema.ty) {
+        (Op::Meta(Meta::Millis), Type::Timestamp { .. }) => &Kind::Timestamp(TimeUnit::Millis),
+        (Op::Meta(Meta::Micros), Type::Timestamp { .. }) => &Kind::INSTANT,
+        _ => &node.kind,
+    };
+    let conversion = Conversion::new(kind, schema, input)?;
+    match &node.op {
+        Op::Column(column) => return Ok(Source::Column(*column, conversion)),
+        Op::Constant(value) => drop(conversion.apply(value, &Cell::new(0)).map_err(|fault| fault.into_cause())?),
+        _ => {}
+    }
+    Ok(Source::Computed { node, conversion, default: input.default_of(schema) })
+}
+
+impl Source {
+    #[inline(always)]
+    fn value<'a>(&'a self, scope: &Scope<'a>) -> Outcome<Cow<'a, Value>> {
+        match self {
+            Self::Column(column, conversion) => {
+                let value = scope.column(*column)?;
+                Ok(conversion.apply(value, scope.defaults())?.map_or(Cow::Borrowed(value), Cow::Owned))
+            }
+            Self::Computed { node, conversion, default } => {
+                let fitted = match node.probe(scope)? {
+                    Some(value) => conversion.apply(&value, scope.defaults()).map(|new| new.map_or(value, Cow::Owned)),
+                    None => take_default(default.as_ref(), scope.defaults()).map(Cow::Borrowed),
+                };
+                fitted.map_err(|fault| blame(fault, std::slice::from_ref(node), scope))
+            }
+            Self::Parts(parts) => record(parts, scope).map(Cow::Owned),
+            Self::Either(test, sources) => either(test, sources, scope),
+        }
+    }
+
+    fn visit(&self, visitor: &mut impl FnMut(&Node)) {
+        match self {
+            Self::Column(..) => {}
+            Self::Computed { node, .. } => node.visit(visitor),
+            Self::Parts(parts) => parts.iter().for_each(|part| part.visit(visitor)),
+            Self::Either(test, sources) => {
+                test.visit(visitor);
+                sources.iter().for_each(|source| source.visit(visitor));
+            }
+        }
     }
 }
 
 impl Fill {
     #[inline]
     pub fn value<'a>(&'a self, scope: &Scope<'a>) -> Outcome<Cow<'a, Value>> {
-        let value = match &self.source {
-            Source::Column(column, conversion) => scope
-                .column(*column)
-                .and_then(|value| Ok(conversion.apply(value)?.map_or(Cow::Borrowed(value), Cow::Owned))),
-            Source::Computed { node, conversion, default } => node.probe(scope).and_then(|found| match found {
-                Some(value) => Ok(conversion.apply(&value)?.map_or(value, Cow::Owned)),
-                None => default.as_ref().map(Cow::Borrowed).ok_or_else(absent),
-            }),
-            Source::Parts(parts) => record(parts, scope).map(Cow::Owned),
-        };
-        value.map_err(|fault| fault.within(&format!("field `{}`", self.name)))
+        self.source.value(scope).map_err(|fault| fault.in_field(&self.name))
+    }
+
+    /// The one expression that gives its value, if there is one.
+    pub fn node(&self) -> Option<&Node> {
+        if let Source::Computed { node, .. } = &self.source { Some(node) } else { None }
     }
 
     /// The column that it is one-to-one with, and how: the same for fills that give the same values.
@@ -96,17 +176,18 @@ impl Fill {
         match &self.source {
             Source::Column(column, _) => Some((*column, String::new())),
             Source::Computed { node, .. } => Some((node.one_to_one_column()?, format!("{node:?}"))),
-            Source::Parts(_) => None,
+            Source::Parts(_) | Source::Either(..) => None,
         }
     }
 
     pub fn visit(&self, visitor: &mut impl FnMut(&Node)) {
-        match &self.source {
-            Source::Column(..) => {}
-            Source::Computed { node, .. } => node.visit(visitor),
-            Source::Parts(parts) => parts.iter().for_each(|part| part.visit(visitor)),
-        }
+        self.source.visit(visitor);
     }
+}
+
+#[inline(never)]
+fn either<'a>(test: &'a Node, sources: &'a [Source; 2], scope: &Scope<'a>) -> Outcome<Cow<'a, Value>> {
+    sources[usize::from(!test.test(scope)?)].value(scope)
 }
 
 fn record<'a>(parts: &'a [Fill], scope: &Scope<'a>) -> Outcome<Value> {

@@ -5,17 +5,21 @@
 //! worked out in full before any of it is written.
 
 mod chain;
+mod documents;
 mod fill;
+mod identity;
 mod prepare;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lockgate_schemas::{Change, Op, Table, Value, ValueError, json};
+use lockgate_schemas::{Bson, Change, Op, Table, Value, ValueError, json};
 
 use self::chain::PreparedChain;
+use self::documents::Documents;
 use self::fill::Fill;
+pub use self::identity::KeyHistory;
 pub use self::prepare::{Survey, survey};
 use crate::Misfit;
 use crate::expression::{Scope, Scratch};
@@ -25,9 +29,14 @@ use crate::misfit::{Fault, Outcome};
 #[derive(Debug)]
 pub struct Plan {
     rules: Rules,
+    /// Set if the table is a collection.
+    documents: Option<Documents>,
     set_aside: Vec<String>,
-    /// Always empty; kept for its allocation.
+    /// Both are always empty, and kept for their allocations.
     spare: Vec<Cow<'static, Value>>,
+    spare_fields: Vec<Value>,
+    history: KeyHistory,
+    defaults_used: u64,
 }
 
 #[derive(Debug)]
@@ -46,7 +55,7 @@ struct Rules {
 pub enum Applied {
     Written,
     Filtered,
-    /// An update was left out: it lacks a large value, and a delete or key change follows.
+    /// An update was left out: it lacks a large value or its document, and a delete or key change follows.
     RowGone,
 }
 
@@ -82,15 +91,42 @@ impl Plan {
         &self.set_aside
     }
 
+    /// How many absent fields took their default in the last record that was written.
+    pub fn defaults_used(&self) -> u64 {
+        self.defaults_used
+    }
+
     /// Writes what `change` yields: nothing, a record, a tombstone, or a tombstone for an old key
     /// and then a record. Not for truncates.
     pub fn apply(&mut self, change: &Change, output: &mut impl Output) -> Result<Applied, Misfit> {
-        let scratch = Scratch::for_row();
+        let mut history = std::mem::take(&mut self.history);
+        let applied = self.apply_after(&mut history, change, output);
+        self.history = history;
+        applied
+    }
+
+    /// As [`Self::apply`], for a topic that other plans have written to as well.
+    pub fn apply_after(
+        &mut self,
+        history: &mut KeyHistory,
+        change: &Change,
+        output: &mut impl Output,
+    ) -> Result<Applied, Misfit> {
+        let mut scratch = Scratch::for_document(std::mem::take(&mut self.spare_fields));
         let mut values = std::mem::take(&mut self.spare);
-        let applied = self.rules.apply(change, &scratch, &mut values, output);
+        let applied = match &self.documents {
+            None => self.rules.apply(change, &scratch, &mut values, output),
+            Some(documents) => match documents.scan(change, &mut scratch.fields) {
+                Ok(true) => documents.apply(&self.rules, change, &scratch, &mut values, history, output),
+                other => other.map(|_| Applied::RowGone),
+            },
+        };
         // Collecting in place keeps the allocation and ends the borrow of the row.
         values.clear();
         self.spare = values.into_iter().map(|_| Cow::Owned(Value::Null)).collect();
+        self.defaults_used = scratch.defaults.get();
+        self.spare_fields = scratch.fields;
+        self.spare_fields.clear();
         applied.map_err(|fault| self.rules.misfit(change, fault))
     }
 }
@@ -193,11 +229,23 @@ impl Rules {
 
     #[cold]
     fn no_chain(&self) -> Fault {
-        Fault::bad("no chain's `when` holds for it, among the chains that this table can use")
+        Fault::bad(match self.table.documents {
+            true => "no chain's `when` holds for it; add a chain for such documents",
+            false => "no chain's `when` holds for it, among the chains that this table can use",
+        })
     }
 
     #[cold]
     fn misfit(&self, change: &Change, fault: Fault) -> Misfit {
+        if self.table.documents {
+            let id = documents::id_of(change).map_or_else(|| "unknown".to_owned(), Bson::describe);
+            let subject = format!("the document of {} with _id {id}", self.table.topic);
+            return Misfit {
+                contract: self.contract.clone(),
+                subject,
+                cause: fault.explain(&documents::roots(change)),
+            };
+        }
         let row = change.after.as_deref().or(change.before.as_deref()).unwrap_or_default();
         let key = self.key_columns.iter().filter_map(|column| Some((&self.table.columns[*column], row.get(*column)?)));
         let subject = format!("the row of {} with key {}", self.table.topic, json::describe_key(key));
@@ -206,6 +254,5 @@ impl Rules {
 }
 
 fn write(output: &mut impl Output, key: &[Cow<'_, Value>], value: Option<&[Cow<'_, Value>]>) -> Outcome<()> {
-    let written = output.record(Fields(key.iter()), value.map(|value| Fields(value.iter())));
-    written.map_err(|error| Fault::bad(error.to_string()))
+    Ok(output.record(Fields(key.iter()), value.map(|value| Fields(value.iter())))?)
 }

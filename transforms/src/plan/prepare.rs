@@ -6,8 +6,11 @@ use std::sync::Arc;
 use lockgate_schemas::{Field, Table, nearest};
 
 use super::chain::{Checked, PreparedChain, check_chain};
+use super::documents::Documents;
+use super::identity::Identity;
 use super::{Plan, Rules};
 use crate::definition::{Chain, Problems};
+use crate::document::Names;
 use crate::expression::{Findings, Node, Op};
 use crate::{Contract, Misfit};
 
@@ -16,7 +19,9 @@ const MAX_CAUSES: usize = 20;
 /// What the chains need, whatever the table.
 #[derive(Debug)]
 pub struct Survey {
-    pub columns: BTreeSet<String>,
+    /// `None` if a whole document is read.
+    pub columns: Option<BTreeSet<String>>,
+    pub reads_before: bool,
     /// A top-level field may take its default.
     pub uses_defaults: bool,
 }
@@ -31,7 +36,7 @@ pub fn survey(chains: &[Chain], fields: &[Field], problems: &mut Problems) -> Su
         let targets: BTreeSet<_> =
             chain.steps.iter().flat_map(|step| step.action.targets()).map(|path| &path[0]).collect();
         // Such a slip would publish the column that the step was meant to replace.
-        for target in targets.iter().filter(|target| !findings.read.contains(**target)) {
+        for target in targets.iter().filter(|target| !findings.reads_all && !findings.read.contains(**target)) {
             let names = || fields.iter().map(|field| &field.name);
             let untouched = names().filter(|name| !targets.contains(name)).map(String::as_str);
             if let Some(meant) = nearest(target, untouched).filter(|_| names().all(|name| name != *target)) {
@@ -39,7 +44,10 @@ pub fn survey(chains: &[Chain], fields: &[Field], problems: &mut Problems) -> Su
             }
         }
     }
-    Survey { columns: findings.columns, uses_defaults: findings.looks_inside }
+    // The key of a contract over documents always reads `_id`.
+    let uses_defaults = findings.looks_inside || findings.columns.contains("_id");
+    let columns = (!findings.reads_all).then_some(findings.columns);
+    Survey { columns, reads_before: findings.reads_before, uses_defaults }
 }
 
 impl Plan {
@@ -50,8 +58,15 @@ impl Plan {
             causes.truncate(MAX_CAUSES);
             Misfit { contract: label.clone(), subject: table.topic.clone(), cause: causes.join("; ") }
         };
-        let (mut usable, set_aside) = sort_out(contract, table).map_err(refuse)?;
-        let key_columns = key_columns(&usable, table).map_err(|cause| refuse(vec![cause]))?;
+        let mut findings = Findings::new(Some(table));
+        let (mut usable, set_aside) = sort_out(contract, &mut findings).map_err(refuse)?;
+        let (key_columns, documents) = if table.documents {
+            let identity = Identity::new(&usable, &contract.of_documents.key).map_err(|cause| refuse(vec![cause]))?;
+            let slots = findings.slots.len() + 1;
+            (table.key.clone(), Some(Documents { slots, names: Names::new(findings.slots), identity }))
+        } else {
+            (key_columns(&usable, table).map_err(|cause| refuse(vec![cause]))?, None)
+        };
         let complete = usable.iter_mut().find(|checked| checked.unfilled.is_none());
         let key = complete.map(|checked| std::mem::take(&mut checked.key)).unwrap_or_default();
         let chains: Vec<_> = usable.into_iter().map(|checked| checked.chain).collect();
@@ -61,11 +76,21 @@ impl Plan {
             return Err(refuse(vec![ask_for_old_rows(&need, table)]));
         }
         if !table.full_old_rows && chains.iter().any(reads_before) {
-            return Err(refuse(vec![ask_for_old_rows("`before` needs the whole old row", table)]));
+            let old = if table.documents { "each document's pre-image" } else { "the whole old row" };
+            return Err(refuse(vec![ask_for_old_rows(&format!("`before` needs {old}"), table)]));
         }
-        let unsent_for_filters = unsent(&filter_columns(&chains), table);
+        let unsent_for_filters =
+            if table.documents { BTreeSet::new() } else { unsent(&filter_columns(&chains), table) };
         let rules = Rules { contract: label, table: table.clone(), key, key_columns, chains, unsent_for_filters };
-        Ok(Self { rules, set_aside, spare: Vec::new() })
+        Ok(Self {
+            rules,
+            documents,
+            set_aside,
+            spare: Vec::new(),
+            spare_fields: Vec::new(),
+            history: Default::default(),
+            defaults_used: 0,
+        })
     }
 
     pub(crate) fn require_old_rows_for_filters(&self) -> Result<(), Misfit> {
@@ -80,12 +105,12 @@ impl Plan {
 }
 
 /// The chains that rows can reach, of which at least one fills every field, and notes on the rest.
-fn sort_out(contract: &Contract, table: &Table) -> Result<(Vec<Checked>, Vec<String>), Vec<String>> {
-    let mut findings = Findings::new(Some(table));
+fn sort_out(contract: &Contract, findings: &mut Findings<'_>) -> Result<(Vec<Checked>, Vec<String>), Vec<String>> {
+    let targets = if findings.of_documents() { &contract.of_documents } else { &contract.of_rows };
     let (mut usable, mut notes, mut mistakes) = (Vec::<Checked>::new(), Vec::new(), Vec::new());
     let is_by_name = matches!(&contract.parts.chains[..], [only] if only.when.is_none() && only.steps.is_empty());
     for (at, chain) in contract.parts.chains.iter().enumerate() {
-        let mut checked = check_chain(at + 1, chain, &contract.key_fields, &contract.value_fields, &mut findings);
+        let mut checked = check_chain(at + 1, chain, &targets.key, &targets.value, findings);
         let name = &checked.name;
         if let Some(lacking) = &checked.lacking {
             notes.push(format!("{name} is set aside: {lacking}"));

@@ -162,10 +162,10 @@ fn json_fills_nested_records_by_name() {
     let value = whole.insert(&[text(r#"{"city": "Leeds", "private": 1}"#)]);
     assert_eq!(value, Ok(json!({"id": 1, "address": {"city": "Leeds", "zip": null}})));
     assert_eq!(whole.insert(&[NULL]), Ok(json!({"id": 1, "address": null})));
-    assert_mentions(&whole.insert(&[text("{}")]).unwrap_err(), &["field `address`: field `city`", "no default"]);
+    assert_mentions(&whole.insert(&[text("{}")]).unwrap_err(), &["field `address.city`", "no default"]);
     assert_mentions(
         &whole.insert(&[text(r#"{"city": 5}"#)]).unwrap_err(),
-        &["field `city`", "not of the field's type"],
+        &["field `address.city`", "not of the field's type"],
     );
 
     let mut amended = publisher("{rename: {doc.home: address}}, {set: {address.city: row.address.town}}");

@@ -211,28 +211,35 @@ fn nesting_up_to_the_limit_runs() {
     assert_true(&format!("{}row.n{} == 7", "int(".repeat(60), ")".repeat(60)));
 }
 
+pub const FORMS: &str = "(@+@) (@-@) (@*@) (@/@) (@%@) (@<@) (@==@) (@)in(@) @[@] -(@) (@==@?@:@) [@,@] {@:@} {'a':@,'b':@} \
+    has(@.x) int(@) double(@) float(@) decimal(@) round(@,@) string(@) bytes(@) bool(@) json(@) size(@) date(@) \
+    timestamp(@) duration(@) timestampMillis(@) epochMillis(@) isFinite(@) @.charAt(@) @.substring(@,@) \
+    @.indexOf(@,@) @.lastIndexOf(@,@) @.split(@,@) @.replace(@,@,@) @.format([@]) @.join(@) @.getHours() \
+    @.getDayOfYear(@) @.slice(@,@) @.flatten(@) @.sort() @.distinct() @.reverse() @.map(x,x+@) @.sortBy(x,@)";
+
+/// One or two of `forms`, with a leaf for each `@`.
+pub fn random_expression(forms: &[&str], leaves: &[&str], random: &mut impl FnMut(usize) -> usize) -> String {
+    let mut expression = forms[random(forms.len())].to_owned();
+    if random(2) == 0 {
+        expression = expression.replacen('@', &format!("({})", forms[random(forms.len())]), 1);
+    }
+    while expression.contains('@') {
+        expression = expression.replacen('@', &format!("({})", leaves[random(leaves.len())]), 1);
+    }
+    expression
+}
+
 #[test]
 fn no_expression_panics() {
     const LEAVES: &str = "row.n row.s row.none row.d row.real row.total row.nan row.at row.ms row.never row.day row.no_day \
         row.list row.doc row.doc.tags row.doc.price row.doc.at row.odd row.large 0 -1 2 9223372036854775807 \
         -9223372036854775808 1e308 null true '' 'ë' '%.99999f' '%s%x' '+99:99' 'UTC' '9999999999h' b'\\xff' [] {} \
         duration('2000000h') timestampMicros(8210266876799999999) decimal('1e-1999') decimal('1e100000')";
-    const FORMS: &str = "(@+@) (@-@) (@*@) (@/@) (@%@) (@<@) (@==@) (@)in(@) @[@] -(@) (@==@?@:@) [@,@] {@:@} {'a':@,'b':@} \
-        has(@.x) int(@) double(@) float(@) decimal(@) round(@,@) string(@) bytes(@) bool(@) json(@) size(@) date(@) \
-        timestamp(@) duration(@) timestampMillis(@) epochMillis(@) isFinite(@) @.charAt(@) @.substring(@,@) \
-        @.indexOf(@,@) @.lastIndexOf(@,@) @.split(@,@) @.replace(@,@,@) @.format([@]) @.join(@) @.getHours() \
-        @.getDayOfYear(@) @.slice(@,@) @.flatten(@) @.sort() @.distinct() @.reverse() @.map(x,x+@) @.sortBy(x,@)";
     let (leaves, forms): (Vec<_>, Vec<_>) = (LEAVES.split(' ').collect(), FORMS.split(' ').collect());
     let values: Vec<_> = columns().into_iter().map(|(_, _, value)| value).collect();
     let (mut random, mut ran) = (seeded(1), 0);
     for _ in 0..2000 {
-        let mut expression = forms[random(forms.len())].to_owned();
-        if random(2) == 0 {
-            expression = expression.replacen('@', &format!("({})", forms[random(forms.len())]), 1);
-        }
-        while expression.contains('@') {
-            expression = expression.replacen('@', &format!("({})", leaves[random(leaves.len())]), 1);
-        }
+        let expression = random_expression(&forms, &leaves, &mut random);
         if let Ok(mut publisher) = publisher(&format!("({expression}) == null")) {
             ran += usize::from(publisher.apply(Op::Update, None, row(1, &values)).is_ok());
         }

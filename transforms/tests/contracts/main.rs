@@ -2,6 +2,7 @@
 
 mod chains;
 mod definition;
+mod documents;
 mod expressions;
 mod fixtures;
 mod keys;

@@ -73,7 +73,7 @@ fn a_value_that_would_change_is_a_misfit() {
         (Type::String, "{type: string, default: x}", Value::Null, "null"),
         (Type::String, "['null', string]", Value::Absent, "did not send column `x`"),
         (Type::Bytes, "{type: fixed, name: Two, size: 2}", Value::Bytes("Secret".into()), "x"),
-        (array(Type::Int32), "{type: array, items: int}", Value::Array(vec![Value::Null]), "an element"),
+        (array(Type::Int32), "{type: array, items: int}", Value::Array(vec![Value::Null]), "field `x[0]`"),
         (array(Type::Int32), "['null', {type: array, items: int}]", Value::Unfit("Secret".into()), "cannot carry"),
     ] {
         let misfit = convert(column, field, value).unwrap_err();

@@ -26,6 +26,7 @@ pub fn needs_of(job: &SourceJob, contracts: &[Arc<Contract>]) -> Needs {
         let nothing = || TableNeeds { columns: Some(Default::default()), old_rows: false };
         let table = needs.tables.entry(contract.from().to_owned()).or_insert_with(nothing);
         table.columns = table.columns.take().zip(contract.columns_used()).map(|(known, more)| &known | &more);
+        table.old_rows |= contract.reads_old_rows();
     }
     needs
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use lockgate_connector::{Error, Result};
 use lockgate_log::Log;
-use lockgate_transforms::Contract;
+use lockgate_transforms::{Contract, KeyHistory};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
@@ -37,6 +37,9 @@ pub struct VersionProgress {
     pub sweep: Option<Sweep>,
     /// The topic has had records, so if it is empty it has been deleted.
     pub written: bool,
+    /// Since the topic was last filled or emptied, either of which ends with a sweep of older keys.
+    #[serde(default, skip_serializing_if = "KeyHistory::is_empty")]
+    pub keys: KeyHistory,
 }
 
 /// `mark` is the topic's end when the fill began: a key that has no record from there on by the

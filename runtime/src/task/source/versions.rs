@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering;
 use lockgate_connector::{Error, Reread, Result, Source};
 use lockgate_log::{Log, RecordBuffer, StaleKeys, TopicSpec};
 use lockgate_schemas::{Change, Position, Table};
-use lockgate_transforms::{Applied, Contract, Plan};
+use lockgate_transforms::{Applied, Contract, KeyHistory, Plan};
 use serde_json::Value as Json;
 
 use super::offset::{Fill, Progress, Sweep, VersionProgress, progress_text, version_id};
@@ -115,6 +115,7 @@ impl<'a> Versions<'a> {
             if version.contract.from() == topic && !matches!(version.progress.fill, Fill::Failed(_)) {
                 source.cancel_reread(index as u64);
                 version.progress.fill = version.progress.fill.anew();
+                version.progress.keys.clear();
                 version.request_backfill(index, source)?;
                 self.changed = true;
             }
@@ -149,27 +150,32 @@ impl<'a> Versions<'a> {
         if !version.follows_stream() {
             return Ok(());
         }
-        let kept = records.len();
+        let (kept, known_keys) = (records.len(), version.progress.keys.len());
         let mut apply = || {
             let plan = match &mut route.plan {
                 Some(plan) => plan,
                 none => none.insert(version.contract.plan_for_stream(&change.table)?),
             };
-            plan.apply(change, &mut ContractRecords { topic: &version.topic, records, position, reread: change.reread })
+            let mut output = ContractRecords { topic: &version.topic, records, position, reread: change.reread };
+            let applied = plan.apply_after(&mut version.progress.keys, change, &mut output);
+            applied.map(|applied| (applied, plan.defaults_used()))
         };
+        let monitor = &self.assignment.monitor;
         match apply() {
-            Ok(Applied::RowGone) => _ = self.assignment.monitor.updates_left_out.fetch_add(1, Ordering::Relaxed),
+            Ok((Applied::RowGone, _)) => _ = monitor.updates_left_out.fetch_add(1, Ordering::Relaxed),
+            Ok((Applied::Written, defaults @ 1..)) => _ = monitor.defaults_used.fetch_add(defaults, Ordering::Relaxed),
             Ok(_) => {}
             Err(misfit) if matches!(version.progress.fill, Fill::Backfill { revision: false, .. }) => {
                 records.truncate(kept);
                 source.cancel_reread(route.version as u64);
                 tracing::error!("backfill stopped: {misfit}");
-                self.assignment.monitor.condition().warnings.push(misfit.to_string());
+                monitor.condition().warnings.push(misfit.to_string());
                 version.progress.fill = Fill::Failed(misfit.to_string());
                 self.changed = true;
             }
             Err(misfit) => return Err(Error::Fatal(misfit.to_string())),
         }
+        self.changed |= version.progress.keys.len() > known_keys;
         if !version.progress.written && records.len() > kept {
             (version.progress.written, self.changed) = (true, true);
         }
@@ -204,6 +210,7 @@ impl<'a> Versions<'a> {
             source.cancel_reread(index as u64);
             let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
             version.progress.fill = Fill::Snapshot { mark };
+            version.progress.keys.clear();
             self.changed = true;
         }
         Ok(())
@@ -225,6 +232,7 @@ impl<'a> Versions<'a> {
             committer.flush().await?;
             let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
             version.owe_sweep(mark, truncate.position);
+            version.progress.keys.clear();
             self.changed = true;
         }
         Ok(())
@@ -273,7 +281,7 @@ fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bool) 
     let Some(stored) = stored else {
         // Records that someone left in the topic may be stale, whatever the contract says.
         let fill = if contract.backfill() || written { Fill::backfill(false) } else { Fill::Done };
-        return VersionProgress { fingerprint, fill, sweep: None, written };
+        return VersionProgress { fingerprint, fill, sweep: None, written, keys: KeyHistory::new() };
     };
     let was_deleted = stored.written && !written;
     let starts_over = match stored.fill {
@@ -281,6 +289,6 @@ fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bool) 
         Fill::Snapshot { .. } | Fill::Backfill { .. } if was_deleted => true,
         _ => contract.backfill() && (was_deleted || stored.fingerprint != fingerprint),
     };
-    let fill = if starts_over { stored.fill.anew() } else { stored.fill };
-    VersionProgress { fingerprint, fill, sweep: stored.sweep.filter(|_| written), written }
+    let (fill, keys) = if starts_over { (stored.fill.anew(), KeyHistory::new()) } else { (stored.fill, stored.keys) };
+    VersionProgress { fingerprint, fill, sweep: stored.sweep.filter(|_| written), written, keys }
 }

@@ -1,12 +1,22 @@
 //! Fits a value to a field's type. A conversion is exact or it fails, so it is also one-to-one.
 
+mod document;
+mod record;
+mod ticks;
+
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::cell::Cell;
 
 use bigdecimal::ToPrimitive;
+use lockgate_schemas::bson::JsonMode;
 use lockgate_schemas::{Decimal, Field, Schema, TimeUnit, Type, Value};
 
-use crate::expression::{Kind, finite, parse_date, parse_timestamp, to_decimal, to_double};
+pub use self::record::take_default;
+use self::record::{Member, record};
+pub use self::ticks::Purpose;
+use self::ticks::Ticks;
+use crate::document::{MILLIS_PER_DAY, Names, to_json, whole};
+use crate::expression::{Kind, parse_date, parse_timestamp, to_decimal, to_double};
 use crate::misfit::{Fault, Outcome};
 
 const SECONDS_PER_DAY: i64 = 86_400;
@@ -15,6 +25,15 @@ const SECONDS_PER_DAY: i64 = 86_400;
 pub struct Conversion {
     form: Form,
     nullable: bool,
+    /// It takes a document's values, of [`Kind::Bson`].
+    is_dynamic: bool,
+}
+
+/// What a contract reads, which decides what stands in for a missing value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    Rows,
+    Documents,
 }
 
 #[derive(Debug, Clone)]
@@ -32,6 +51,8 @@ enum Form {
         scale: Option<i32>,
     },
     Text,
+    /// Any value of a document, as Extended JSON.
+    Json,
     Uuid,
     /// Sorted.
     Symbol(Vec<String>),
@@ -39,7 +60,10 @@ enum Form {
     Ticks(Ticks),
     List(Box<Conversion>),
     Map(Box<Conversion>),
-    Record(Vec<Member>),
+    Record {
+        members: Vec<Member>,
+        names: Names,
+    },
     /// The branches to try, by number, out of `width`.
     Union {
         branches: Vec<(usize, Conversion)>,
@@ -47,39 +71,23 @@ enum Form {
     },
 }
 
-/// A date, time or timestamp.
-#[derive(Debug, Clone)]
-struct Ticks {
-    /// For a string inside JSON.
-    parse: Option<fn(&Value) -> Option<Value>>,
-    from_per_day: i64,
-    to_per_day: i64,
-    range: std::ops::Range<i64>,
-    keeps_infinities: bool,
-}
-
-#[derive(Debug, Clone)]
-struct Member {
-    name: String,
-    /// Its place in a source that is a record; a map is searched by name.
-    index: usize,
-    conversion: Conversion,
-    default: Option<Value>,
-}
-
 impl Conversion {
     /// Fails if values of `from` do not fit `to` as a rule.
-    pub fn new(from: &Kind, to: &Schema) -> Result<Self, String> {
+    pub fn new(from: &Kind, to: &Schema, input: Input) -> Result<Self, String> {
         use Kind::{Bool, Bytes, Date, Decimal, Double, Dyn, Int, Text};
         let per_day = |unit: &TimeUnit| unit.per_second() * SECONDS_PER_DAY;
         let ticks = |parse, from_per_day, to_per_day, range| {
-            Form::Ticks(Ticks { parse, from_per_day, to_per_day, range, keeps_infinities: false })
+            Form::Ticks(Ticks { parse, from_per_day, to_per_day, range, purpose: Purpose::Field })
         };
         let (days, always) = (i32::MIN.into()..i32::MAX.into(), i64::MIN + 1..i64::MAX);
-        let inner = |from: &Kind, to: &Schema| Self::new(from, to).map(Box::new);
-        let form = match (from, &to.ty) {
+        let inner = |from: &Kind, to: &Schema| Self::new(from, to, input).map(Box::new);
+        let is_dynamic = *from == Kind::Bson;
+        let form = match (if is_dynamic { &Dyn } else { from }, &to.ty) {
             (Kind::Null | Kind::Unknown, _) => Form::Null,
-            (_, Type::Struct(branches)) if to.is_union() => union(from, branches)?,
+            (_, Type::Struct(branches)) if to.is_union() => union(from, branches, input)?,
+            _ if is_dynamic && holds_json(to) => Form::Json,
+            (_, Type::Date) if is_dynamic => ticks(None, MILLIS_PER_DAY, 1, days),
+            (_, Type::Timestamp { unit, .. }) if is_dynamic => ticks(None, MILLIS_PER_DAY, per_day(unit), always),
             (Bool | Dyn, Type::Bool) => Form::Bool,
             (Int | Decimal | Dyn, Type::Int8) => Form::Int { bits: 8 },
             (Int | Decimal | Dyn, Type::Int16) => Form::Int { bits: 16 },
@@ -108,28 +116,28 @@ impl Conversion {
             (Dyn, Type::Array(to)) => Form::List(inner(from, to)?),
             (Kind::Map(key, from), Type::Map { value, .. }) if names(key) => Form::Map(inner(from, value)?),
             (Dyn, Type::Map { value, .. }) => Form::Map(inner(from, value)?),
-            (Kind::Map(key, from), Type::Struct(fields)) if names(key) => record(fields, |_| Some((0, from)))?,
-            (Dyn, Type::Struct(fields)) => record(fields, |_| Some((0, from)))?,
-            (Kind::Record(members), Type::Struct(fields)) => record(fields, |name| {
+            (Kind::Map(key, from), Type::Struct(fields)) if names(key) => record(fields, input, |_| Some((0, from)))?,
+            (Dyn, Type::Struct(fields)) => record(fields, input, |_| Some((0, from)))?,
+            (Kind::Record(members), Type::Struct(fields)) => record(fields, input, |name| {
                 members.iter().position(|(member, _)| member == name).map(|index| (index, &members[index].1))
             })?,
             _ => return Err(refusal(from, to)),
         };
-        Ok(Self { form, nullable: to.optional })
+        Ok(Self { form, nullable: to.optional, is_dynamic })
     }
 
-    /// For use inside an expression, where an infinite timestamp is still a value.
-    pub fn keeping_infinities(mut self) -> Self {
+    /// For use inside an expression.
+    pub fn for_purpose(mut self, purpose: Purpose) -> Self {
         if let Form::Ticks(ticks) = &mut self.form {
-            ticks.keeps_infinities = true;
+            ticks.purpose = purpose;
             ticks.range = i64::MIN + 1..i64::MAX;
         }
         self
     }
 
-    /// `None` if the value fits as it is.
+    /// `None` if the value fits as it is. `defaults` counts the fields inside it that take theirs.
     #[inline]
-    pub fn apply(&self, value: &Value) -> Outcome<Option<Value>> {
+    pub fn apply(&self, value: &Value, defaults: &Cell<u64>) -> Outcome<Option<Value>> {
         match (&self.form, value) {
             (Form::Text, Value::Text(_))
             | (Form::Bool, Value::Bool(_))
@@ -138,29 +146,39 @@ impl Conversion {
             | (Form::Bytes, Value::Bytes(_)) => Ok(None),
             (Form::Int { bits }, Value::Int(number)) if fits_bits(*number, *bits) => Ok(None),
             (_, Value::Null) if self.nullable => Ok(None),
-            _ => self.convert(value),
+            _ => self.convert(value, defaults),
         }
     }
 
-    fn convert(&self, value: &Value) -> Outcome<Option<Value>> {
+    fn convert(&self, value: &Value, defaults: &Cell<u64>) -> Outcome<Option<Value>> {
         let converted = match (&self.form, value) {
-            (_, Value::Null) => return Err(Fault::bad("the value is null, and the field is not optional")),
-            (Form::Ticks(ticks), _) => return ticks.apply(value),
-            (Form::Uuid, Value::Text(text)) => return unchanged_if(is_uuid(text), "the text is not a UUID"),
+            (_, Value::Bson(raw)) => self.of_bson(value, raw, defaults)?,
+            (_, Value::Null) => {
+                return Err(Fault::bad(
+                    "the value is null, and the field is not optional; make it so, or replace the null: `has(x) ? x : …`",
+                ));
+            }
+            (Form::Json, _) => to_json(value, JsonMode::Relaxed)?,
+            (Form::Ticks(ticks), _) if !self.is_dynamic => return ticks.apply(value),
+            (Form::Uuid, Value::Text(text)) => {
+                return unchanged_if(is_uuid(text), "the text is not a UUID; make the field a string");
+            }
             (Form::Symbol(symbols), Value::Text(text)) => {
                 let is_known = symbols.binary_search_by(|symbol| symbol.as_str().cmp(text)).is_ok();
-                return unchanged_if(is_known, "the text is not one of the enum's symbols");
+                return unchanged_if(is_known, "the text is not one of the enum's symbols; add it, or use a string");
             }
             (Form::Int { bits }, Value::Int(_) | Value::Decimal(_)) => {
                 let whole = to_decimal(value).and_then(|number| number.rescale(0)?.to_big().to_i64());
                 let whole = whole.filter(|number| fits_bits(*number, *bits));
-                Value::Int(whole.ok_or_else(|| Fault::Bad(format!("the number is not an integer of {bits} bits")))?)
+                Value::Int(whole.ok_or_else(|| {
+                    Fault::bad(format!("the number is not an integer of {bits} bits; widen the field, or `round` it"))
+                })?)
             }
             (Form::Double | Form::Float, Value::Int(_) | Value::Decimal(_) | Value::Float(_) | Value::Double(_)) => {
                 let is_float = matches!(self.form, Form::Float);
                 let advice = if is_float { "float" } else { "double" };
                 floating(value, is_float).ok_or_else(|| {
-                    Fault::Bad(format!("a {advice} cannot hold the number exactly; round it with `{advice}(x)`"))
+                    Fault::bad(format!("a {advice} cannot hold the number exactly; round it with `{advice}(x)`"))
                 })?
             }
             (&Form::Decimal { precision, scale }, Value::Int(number)) => {
@@ -172,10 +190,13 @@ impl Conversion {
             (Form::Decimal { .. } | Form::Int { .. }, Value::Double(number)) if !number.is_finite() => {
                 return Err(Fault::bad("the number is NaN or infinite; test it with `isFinite`"));
             }
+            (Form::Decimal { .. } | Form::Int { .. }, Value::Double(number)) if self.is_dynamic => {
+                self.owned(&Value::Int(whole(*number).ok_or_else(|| self.wrong_type(value))?), defaults)?
+            }
             (Form::List(element), Value::Array(items)) => {
                 let mut items = Cow::Borrowed(items.as_slice());
                 for at in 0..items.len() {
-                    if let Some(item) = element.apply(&items[at]).map_err(|fault| fault.within("an element"))? {
+                    if let Some(item) = element.apply(&items[at], defaults).map_err(|fault| fault.in_item(at))? {
                         items.to_mut()[at] = item;
                     }
                 }
@@ -183,91 +204,57 @@ impl Conversion {
                 Value::Array(items)
             }
             (Form::Map(element), Value::Map(entries)) => {
-                let entries = entries.iter().map(|(key, value)| Ok((key.clone(), element.owned(value)?)));
-                Value::Map(entries.collect::<Outcome<_>>().map_err(|fault| fault.within("an entry"))?)
+                // The keys of a table's JSON are values of its row.
+                let name = |key: &Value| key.as_str().filter(|_| element.is_dynamic).unwrap_or("[…]").to_owned();
+                let entries = entries.iter().map(|(key, value)| {
+                    Ok((key.clone(), element.owned(value, defaults).map_err(|fault| fault.in_field(&name(key)))?))
+                });
+                Value::Map(entries.collect::<Outcome<_>>()?)
+            }
+            (Form::Union { branches, width }, _) if self.is_dynamic => {
+                self.in_own_branch(branches, *width, value, defaults)?
             }
             (Form::Union { branches, width }, _) => {
-                let fitted = branches.iter().find_map(|(at, branch)| Some((*at, branch.owned(value).ok()?)));
-                let (at, fitted) = fitted.ok_or_else(|| Fault::bad("the value fits no branch of the union"))?;
-                let mut slots = vec![Value::Null; *width];
-                slots[at] = fitted;
-                Value::Record(slots)
+                let counted = defaults.get();
+                let fitted = branches.iter().find_map(|(at, branch)| {
+                    defaults.set(counted);
+                    Some(in_branch(*at, *width, branch.owned(value, defaults).ok()?))
+                });
+                fitted.ok_or_else(|| Fault::bad("the value fits no branch of the union"))?
             }
-            (Form::Record(members), Value::Record(_) | Value::Map(_)) => {
-                Value::Record(members.iter().map(|member| member.take(value)).collect::<Outcome<_>>()?)
+            (Form::Record { members, .. }, Value::Record(_) | Value::Map(_)) => {
+                let values = members.iter().map(|member| member.fit(member.find(value), None, defaults));
+                Value::Record(values.collect::<Outcome<_>>()?)
             }
+            _ if self.is_dynamic => return Err(self.wrong_type(value)),
             _ => return Err(Fault::bad("the value is not of the field's type")),
         };
         Ok(Some(converted))
     }
 
-    fn owned(&self, value: &Value) -> Outcome<Value> {
-        Ok(self.apply(value)?.unwrap_or_else(|| value.clone()))
+    fn owned(&self, value: &Value, defaults: &Cell<u64>) -> Outcome<Value> {
+        Ok(self.apply(value, defaults)?.unwrap_or_else(|| value.clone()))
     }
 }
 
-impl Ticks {
-    fn apply(&self, value: &Value) -> Outcome<Option<Value>> {
-        let parsed = self.parse.map(|parse| parse(value).ok_or_else(|| Fault::bad("the value is not ISO 8601 text")));
-        let Some(from) = finite(parsed.transpose()?.as_ref().unwrap_or(value)) else {
-            return unchanged_if(self.keeps_infinities, "the value is infinite; test it with `isFinite`");
-        };
-        let to = match self.to_per_day.cmp(&self.from_per_day) {
-            Ordering::Equal => Some(from),
-            Ordering::Greater => from.checked_mul(self.to_per_day / self.from_per_day),
-            Ordering::Less => {
-                let divisor = self.from_per_day / self.to_per_day;
-                unchanged_if(from % divisor == 0, "the value is finer than the field's unit; see `timestampMillis`")?;
-                Some(from / divisor)
-            }
-        };
-        let to = to.filter(|to| self.range.contains(to));
-        to.map(|to| Some(Value::Int(to))).ok_or_else(|| Fault::bad("the value is beyond the field's range"))
-    }
+/// Whether a string is marked as JSON, as Debezium marks it.
+pub fn holds_json(field: &Schema) -> bool {
+    field.ty == Type::String && field.name.as_deref() == Some("io.debezium.data.Json")
 }
 
-impl Member {
-    fn take(&self, source: &Value) -> Outcome<Value> {
-        let found = match source {
-            Value::Map(entries) => {
-                entries.iter().rfind(|(key, _)| key.as_str() == Some(&self.name)).map(|(_, value)| value)
-            }
-            Value::Record(values) => values.get(self.index),
-            _ => None,
-        };
-        let value = match found {
-            Some(value) => self.conversion.owned(value),
-            None => self.default.clone().ok_or_else(absent),
-        };
-        value.map_err(|fault| fault.within(&format!("field `{}`", self.name)))
-    }
-}
-
-/// What a field holds where a document lacks its key.
-pub fn default_of(field: &Schema) -> Option<Value> {
-    field.default.clone().or(field.optional.then_some(Value::Null))
-}
-
-pub fn absent() -> Fault {
-    Fault::bad("the key is absent, and the field has no default")
+fn in_branch(at: usize, width: usize, value: Value) -> Value {
+    let mut slots = vec![Value::Null; width];
+    slots[at] = value;
+    Value::Record(slots)
 }
 
 fn names(key: &Kind) -> bool {
     key.join_as_is(&Kind::Text).is_some()
 }
 
-fn record<'a>(fields: &[Field], source: impl Fn(&str) -> Option<(usize, &'a Kind)>) -> Result<Form, String> {
-    let members = fields.iter().map(|Field { name, schema }| {
-        let (index, kind) = source(name).ok_or_else(|| format!("nothing fills its field `{name}`"))?;
-        let conversion = Conversion::new(kind, schema).map_err(|cause| format!("field `{name}`: {cause}"))?;
-        Ok(Member { name: name.clone(), index, conversion, default: default_of(schema) })
-    });
-    members.collect::<Result<_, String>>().map(Form::Record)
-}
-
 /// Branches of the value's own kind come first.
-fn union(from: &Kind, fields: &[Field]) -> Result<Form, String> {
-    let branch = |(at, field): (usize, &Field)| Some((at, Conversion::new(from, &field.schema).ok()?));
+fn union(from: &Kind, fields: &[Field], input: Input) -> Result<Form, String> {
+    let branch = |(at, field): (usize, &Field)| Some((at, Conversion::new(from, &field.schema, input).ok()?));
     let mut branches: Vec<_> = fields.iter().enumerate().filter_map(branch).collect();
     branches.sort_by_key(|(at, _)| Kind::of(&fields[*at].schema) != *from);
     if branches.is_empty() {
@@ -278,7 +265,17 @@ fn union(from: &Kind, fields: &[Field]) -> Result<Form, String> {
 
 fn refusal(from: &Kind, to: &Schema) -> String {
     let to = Kind::of(to);
-    let advice = match (from, &to) {
+    let advice = match advice(from, &to) {
+        _ if *from == Kind::Type => "; this names a type, and a column or field is written row.x".to_owned(),
+        "" => String::new(),
+        advice => format!("; convert it with `{advice}`"),
+    };
+    format!("a value of type {from} cannot fill a field of type {to}{advice}")
+}
+
+/// The expression that makes one kind of the other, if there is one.
+fn advice(from: &Kind, to: &Kind) -> &'static str {
+    match (from, to) {
         (Kind::Text, Kind::Record(_) | Kind::List(_) | Kind::Map(..)) => "json(x)",
         (Kind::List(_) | Kind::Map(..) | Kind::Record(_), _) => "",
         (_, Kind::Text) => "string(x)",
@@ -287,12 +284,12 @@ fn refusal(from: &Kind, to: &Schema) -> String {
         (Kind::Double | Kind::Text, Kind::Int) => "int(x)",
         (Kind::Timestamp(_) | Kind::Text, Kind::Date) => "date(x)",
         (Kind::Timestamp(_), Kind::Int) => "epochMillis(x)",
-        (Kind::Int, Kind::Timestamp(_)) => "timestampMillis(x)",
+        (Kind::Int | Kind::Double, Kind::Timestamp(_)) => "timestampMillis(x)",
         (Kind::Text, Kind::Timestamp(_)) => "timestamp(x)",
+        (Kind::Text, Kind::Bool) => "bool(x)",
+        (Kind::Text, Kind::Bytes) => "bytes(x)",
         _ => "",
-    };
-    let advice = if advice.is_empty() { String::new() } else { format!("; convert it with `{advice}`") };
-    format!("a value of type {from} cannot fill a field of type {to}{advice}")
+    }
 }
 
 fn unchanged_if(fits: bool, otherwise: &'static str) -> Outcome<Option<Value>> {
@@ -303,13 +300,13 @@ fn fits_bits(number: i64, bits: u32) -> bool {
     matches!(number >> (bits - 1), 0 | -1)
 }
 
-fn is_uuid(text: &str) -> bool {
+pub fn is_uuid(text: &str) -> bool {
     let fits =
         |(at, byte): (usize, u8)| if matches!(at, 8 | 13 | 18 | 23) { byte == b'-' } else { byte.is_ascii_hexdigit() };
     text.len() == 36 && text.bytes().enumerate().all(fits)
 }
 
-/// A decimal, which comes from JSON, fits if the float prints as the same number.
+/// A decimal, which comes from JSON or a document, fits if the float prints as the same number.
 fn floating(value: &Value, is_float: bool) -> Option<Value> {
     let wide = to_double(value)?;
     let result = if is_float { Value::Float(wide as f32) } else { Value::Double(wide) };
@@ -325,11 +322,11 @@ fn floating(value: &Value, is_float: bool) -> Option<Value> {
 fn decimal(number: &Decimal, precision: Option<u32>, scale: Option<i32>) -> Outcome<Decimal> {
     let scale = scale.unwrap_or(number.scale());
     let number = number.rescale(scale).ok_or_else(|| {
-        Fault::Bad(format!("the number has more than {scale} decimal places; round it with `round(x, {scale})`"))
+        Fault::bad(format!("the number has more than {scale} decimal places; round it with `round(x, {scale})`"))
     })?;
     match precision {
         Some(digits) if number.precision() > digits.into() => {
-            Err(Fault::Bad(format!("the number has more than {digits} digits")))
+            Err(Fault::bad(format!("the number has more than {digits} digits; raise the precision, or use a string")))
         }
         _ => Ok(number),
     }

@@ -1,0 +1,81 @@
+//! Turns a collection's changes into a contract's records.
+//!
+//! `_id` never changes, so no key moves. What the topic holds for a document may have come from a
+//! look-up or a copy, and so be newer than any pre-image: every filtered update gets a tombstone.
+
+use lockgate_schemas::{Bson, Change, Op, Table, Value};
+
+use super::identity::{Identity, KeyHistory};
+use super::{Applied, Output, Rules, Values, write};
+use crate::document::Names;
+use crate::expression::{ID_SLOT, Scope, Scratch};
+use crate::misfit::{Fault, Outcome};
+
+#[derive(Debug)]
+pub struct Documents {
+    /// The top-level fields that the plan reads, but for `_id`.
+    pub names: Names,
+    pub slots: usize,
+    pub identity: Identity,
+}
+
+fn part(row: Option<&Vec<Value>>, column: usize) -> Option<&Bson> {
+    if let Value::Bson(part) = row?.get(column)? { Some(part) } else { None }
+}
+
+pub fn id_of(change: &Change) -> Option<&Bson> {
+    part(change.after.as_ref().or(change.before.as_ref()), Table::ID_COLUMN)
+}
+
+/// Where the values that a fault blames may lie, each with the start of its paths.
+pub fn roots(change: &Change) -> Vec<(&'static str, &Bson)> {
+    let [new, old] = [&change.after, &change.before].map(|row| part(row.as_ref(), Table::DOCUMENT_COLUMN));
+    let roots = [("", new), ("_id", id_of(change)), ("before", old)];
+    roots.into_iter().filter_map(|(name, root)| Some((name, root?))).collect()
+}
+
+impl Documents {
+    /// Finds the fields that the plan reads. `false` if the document was gone when it was looked up.
+    pub fn scan(&self, change: &Change, fields: &mut Vec<Value>) -> Outcome<bool> {
+        let unsent = |what| Fault::NotSent(format!("the change has no {what}; a pipeline must not remove it"));
+        fields.resize(self.slots, Value::Absent);
+        fields[ID_SLOT] = Value::Bson(id_of(change).ok_or_else(|| unsent("`_id`"))?.clone());
+        match (change.op, change.after.as_ref().and_then(|row| row.get(Table::DOCUMENT_COLUMN))) {
+            (Op::Delete, _) => Ok(true),
+            (_, Some(Value::Bson(document))) => self.names.gather(document, fields).map(|()| true),
+            (Op::Update, Some(Value::Unchanged)) => Ok(false),
+            _ => Err(unsent("document")),
+        }
+    }
+
+    /// `scratch` holds what [`Self::scan`] found.
+    pub(super) fn apply<'a>(
+        &self,
+        rules: &'a Rules,
+        change: &'a Change,
+        scratch: &'a Scratch,
+        values: &mut Values<'a>,
+        history: &mut KeyHistory,
+        output: &mut impl Output,
+    ) -> Outcome<Applied> {
+        let scope = Scope::new(change.after.as_deref().unwrap_or_default(), change, scratch);
+        let id = id_of(change).expect("the scan found it");
+        let mut news = Vec::new();
+        if change.op != Op::Delete && rules.fill(&scope, values)? == Applied::Written {
+            self.identity.check(id, history, &mut news)?;
+            let (key, value) = values.split_at(rules.key.len());
+            write(output, key, Some(value))?;
+            history.extend(news);
+            return Ok(Applied::Written);
+        }
+        // An `_id` that fails the check was never published, and its key may be another's.
+        if matches!(change.op, Op::Delete | Op::Update)
+            && let Some(key) = rules.key_on_topic(&scope)?
+            && self.identity.check(id, history, &mut news).is_ok()
+        {
+            write(output, &key, None)?;
+            return Ok(if change.op == Op::Delete { Applied::Written } else { Applied::Filtered });
+        }
+        Ok(Applied::Filtered)
+    }
+}

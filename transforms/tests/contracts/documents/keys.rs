@@ -1,0 +1,102 @@
+use lockgate_transforms::Applied::{Filtered, Written};
+use serde_json::json;
+
+use super::*;
+
+fn keyed(ty: &str, expression: &str) -> Json {
+    let mut definition = definition(&format!("{{id: {ty}}}"), "[]");
+    definition["chains"] = json!([{"steps": [{"set": {"id": expression}}]}]);
+    definition
+}
+
+fn key_of(things: &mut Publisher, id: &str) -> Result<Json, String> {
+    things.apply(Op::Create, None, document(&format!("{{_id: {id}}}"))).map(|(_, records)| records[0][0].clone())
+}
+
+#[test]
+fn a_delete_evaluates_only_the_key() {
+    let mut things = Publisher::new(with_steps("{id: string, n: int}", "{filter: row.n > 0}"), collection(false));
+    let deleted = things.apply(Op::Delete, only_id("@oid", Value::Absent), None);
+    assert_eq!(deleted, Ok((Written, json!([[{"id": OID}, null]]))));
+    assert_eq!(things.apply(Op::Delete, only_id("5", Value::Absent), None), Ok((Filtered, json!([]))));
+}
+
+#[test]
+fn the_key_comes_from_id_and_loses_nothing() {
+    for lossy in [
+        "row.email",
+        "row._id.lowerAscii()",
+        "string(int(row._id))",
+        "bsonType(row._id)",
+        "string(row._id.a) + string(row._id.b)",
+        "bsonType(row._id.a) + string(row._id.b)",
+        "has(row.a) ? row._id : 'x'",
+        "string(row._id[0])",
+        "toJson(row)",
+    ] {
+        assert_mentions(&refusal(keyed("string", lossy), collection(false)), &["`id` must come from `_id`"]);
+    }
+    assert_mentions(&refusal(definition("{}", "[]"), collection(false)), &["`id` must come from `_id`"]);
+    let unlike = "[{when: has(row.a), steps: [{rename: {_id: id}}]}, {steps: [{rename: {_id.a: id}}]}]";
+    assert_mentions(&refusal(definition("{}", unlike), collection(false)), &["made alike in chain 1 and chain 2"]);
+}
+
+#[test]
+fn two_ids_never_become_one_key() {
+    let (hex, hyphens) = (format!("'{OID}'"), format!("'{UUID}'"));
+    for (ty, expression, one, other) in [
+        ("string", "row._id", "@oid", hex.as_str()),
+        ("string", "row._id", &hyphens, "@uuid"),
+        ("{type: string, logicalType: uuid}", "row._id", "@uuid", &hyphens),
+        ("string", "'c-' + string(row._id)", "5", "'5'"),
+        ("string", "string(row._id)", "0.1", "NumberDecimal('0.1')"),
+        ("double", "row._id", "0.1", "NumberDecimal('0.1')"),
+        ("bytes", "row._id", "@uuid", "@legacy"),
+    ] {
+        let mut things = Publisher::new(keyed(ty, expression), collection(false));
+        key_of(&mut things, one).unwrap();
+        assert_mentions(&key_of(&mut things, other).unwrap_err(), &["`_id` is a BSON", "one key", "toCanonicalJson"]);
+        let deleted = things.apply(Op::Delete, only_id(other, Value::Absent), None);
+        assert_eq!(deleted, Ok((Filtered, json!([]))), "deleting {other} must not delete {one}");
+        key_of(&mut things, one).unwrap();
+    }
+}
+
+#[test]
+fn ids_of_several_types_fit_where_they_cannot_meet() {
+    let (hex, hyphens) = (format!("'{OID}'"), format!("'{UUID}'"));
+    let scalars = ["@oid", &hex, "@uuid", &hyphens, "5", "'5'", "0.1", "NumberDecimal('0.1')"];
+    let all = [&scalars[..], &["@legacy", "null", "{a: 1, b: 2}", "{b: 2, a: 1}", "{$minKey: 1}"]].concat();
+    for (ty, expression, ids) in [
+        ("string", "row._id", &["@oid", "'admin'", "@uuid"][..]),
+        ("long", "row._id", &["1", "NumberLong(2)", "3.0", "NumberDecimal('4')"]),
+        ("string", "bsonType(row._id) + ':' + string(row._id)", &scalars),
+        ("string", "toCanonicalJson(row._id)", &all),
+        ("{type: string, connect.name: io.debezium.data.Json}", "row._id", &all),
+    ] {
+        let mut things = Publisher::new(keyed(ty, expression), collection(false));
+        let keys = ids.iter().map(|id| key_of(&mut things, id).unwrap().to_string());
+        assert_eq!(keys.collect::<std::collections::BTreeSet<_>>().len(), ids.len(), "{expression}");
+    }
+}
+
+#[test]
+fn a_compound_id_needs_all_its_fields_in_one_order() {
+    let mut definition = definition("{shop: string}", "[{steps: [{rename: {_id.n: id, _id.at.shop: shop}}]}]");
+    definition["key"] = json!(["shop", "id"]);
+    let mut things = Publisher::new(definition, collection(false));
+    assert_eq!(key_of(&mut things, "{at: {shop: @oid}, n: 1}"), Ok(json!({"shop": OID, "id": 1})));
+    let deleted = things.apply(Op::Delete, only_id("{at: {shop: 'a'}, n: 2}", Value::Absent), None);
+    assert_eq!(deleted, Ok((Written, json!([[{"shop": "a", "id": 2}, null]]))));
+    for (id, cause) in [
+        ("{at: {shop: 'a'}, n: 1, more: 1}", "leaves out `_id.more`"),
+        ("{at: {shop: 'a', till: 1}, n: 1}", "leaves out `_id.at.till`"),
+        ("{n: 1, at: {shop: 'a'}}", "another order"),
+        (&format!("{{at: {{shop: '{OID}'}}, n: 1}}"), "`_id.at.shop` is a BSON string"),
+        ("{n: 1}", "`_id.at.shop` is absent"),
+        ("7", "`_id` is a BSON int"),
+    ] {
+        assert_mentions(&key_of(&mut things, id).unwrap_err(), &[cause]);
+        assert_eq!(things.apply(Op::Delete, only_id(id, Value::Absent), None), Ok((Filtered, json!([]))));
+    }
+}
