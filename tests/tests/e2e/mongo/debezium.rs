@@ -169,7 +169,7 @@ async fn lists_queries_and_pipelines_choose_what_is_published() {
     capture(&worker, &shop, "some", options).await;
     let topic = |collection| format!("some-{name}-{collection}");
     worker.wait_for_records(&topic("Items"), 1).await;
-    for collection in ["items_old", "Items", "log_1"] {
+    for collection in ["items_old", "itemſ", "Items", "log_1"] {
         let documents = shop.documents(collection);
         documents.insert_many([doc! {"_id": 3, "draft": true}, doc! {"_id": 4, "pin": 1}]).await.unwrap();
         documents.update_one(doc! {"_id": 1}, doc! {"$set": {"n": 1}}).await.unwrap();
@@ -184,6 +184,8 @@ async fn lists_queries_and_pipelines_choose_what_is_published() {
         json!(["2", "d", null, null, null]),
     ];
     assert_eq!(records(&worker, &topic("log_1"), 3).await, json!(streamed));
+    // Unlike Debezium's, the lists fold letters outside ASCII too, and so must the server's filter.
+    assert_eq!(records(&worker, &topic("item_"), 1).await, json!([streamed[0]]));
     let copied = [json!(["2", "r", null, r#"{"_id": 2}"#, null])];
     assert_eq!(records(&worker, &topic("Items"), 4).await, json!([&copied[..], &streamed].concat()));
     assert_eq!(worker.try_tail(&topic("items_old")).await.unwrap_or_default(), [] as [Value; 0]);
@@ -257,6 +259,10 @@ async fn a_contract_cannot_read_an_excluded_field() {
 
     let refusal = worker.put_connector("source", config("field.exclude.list", "*.items.pin")).await.refusal(400);
     assert!(refusal.contains("field.exclude.list hides *.items.pin"), "{refusal}");
+    worker.create("raw", shop.debezium_config(json!({"topic.prefix": "raw", "field.exclude.list": "*.*.pin"}))).await;
+    let draft = worker.cli(&["contract", "draft", "items"]).await;
+    assert!(!draft.status.success() && draft.stderr.contains("field.exclude.list hides"), "{}", draft.stderr);
+
     worker.create("source", config("field.renames", "*.items.pin:code")).await;
     assert_eq!(worker.wait_for_records("items.v1", 1).await[0]["value"], json!({"_id": 1, "pin": 1234}));
 }
