@@ -44,6 +44,12 @@ pub trait Sink: Send {
         None
     }
 
+    /// Whether the batch that it has just finished is best not written twice. Its offsets then go to
+    /// the consumer group before the next batch, so that a crash repeats at most one.
+    fn minds_replay(&self) -> bool {
+        false
+    }
+
     /// Accepts a batch and finishes it later. The runtime reads and decodes the next batch
     /// meanwhile, but awaits this one's completion before it calls again.
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion>;

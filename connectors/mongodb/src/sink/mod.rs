@@ -27,6 +27,7 @@ use crate::connection::Connection;
 use apply::{Deployment, Targets};
 use options::SinkOptions;
 use route::Router;
+use write::Write;
 
 const COLLECTIONS_AT_ONCE: usize = 4;
 
@@ -58,7 +59,8 @@ impl SinkConnector for MongoConnector {
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {
         let deployment = Deployment::open(self.connection.connect().await?, &context).await?;
         let (options, targets) = (self.options.clone(), Targets::new(deployment));
-        let writer = Writer { router: Router::new(options.clone(), context.log_id), options, targets };
+        let writer =
+            Writer { router: Router::new(options.clone(), context.log_id), options, targets, minds_replay: false };
         Ok(Box::new(MongoSink { writer: Arc::new(Mutex::new(writer)), writing: None }))
     }
 }
@@ -70,6 +72,10 @@ struct MongoSink {
 
 #[async_trait]
 impl Sink for MongoSink {
+    fn minds_replay(&self) -> bool {
+        self.writer.try_lock().is_ok_and(|writer| writer.minds_replay)
+    }
+
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
         let mut writer = self.writer.clone().lock_owned().await;
         let task = tokio::spawn(async move { writer.write(&batch.records).await });
@@ -90,6 +96,8 @@ struct Writer {
     options: Arc<SinkOptions>,
     router: Router,
     targets: Targets,
+    /// A replay of the last batch, after later ones, could be refused or change another document.
+    minds_replay: bool,
 }
 
 impl Writer {
@@ -99,6 +107,8 @@ impl Writer {
         let jobs: Vec<_> =
             targets.iter().zip(&groups).map(|(target, group)| apply::apply(target, &group.writes, records)).collect();
         let mut undelivered: Vec<_> = stream::iter(jobs).buffer_unordered(COLLECTIONS_AT_ONCE).try_concat().await?;
+        self.minds_replay = targets.iter().any(|target| target.keeps_order())
+            || groups.iter().flat_map(|group| &group.writes).any(Write::minds_replay);
         undelivered.sort_unstable_by_key(|(record, _)| *record);
         if let Some((first, error)) = stop {
             // A record's fault counts only once all before it are settled.

@@ -68,6 +68,14 @@ pub struct Incomplete {
     pub is_doomed: bool,
 }
 
+impl Write {
+    /// Whether it relies on what is stored in a way that later writes can upset.
+    pub fn minds_replay(&self) -> bool {
+        matches!(self.selector, Selector::Fields(_))
+            || matches!(self.action, Action::Insert { has_own_id: false, .. } | Action::Complete(_))
+    }
+}
+
 impl Action {
     pub fn put(document: Bson, may_be_new: bool) -> Self {
         Self::Put { document, may_be_new, document_key: None }

@@ -33,6 +33,10 @@ impl<'a> Delivery<'a> {
         Self { assignment, sink, dead_letters: DeadLetters::new(assignment), committer: None }
     }
 
+    pub fn minds_replay(&self) -> bool {
+        self.sink.minds_replay()
+    }
+
     pub async fn deliver(&mut self, batch: Batch) -> Result<()> {
         let Batch { originals, mut records, undecodable, offsets } = batch;
         if let Some(first) = undecodable.first()

@@ -55,7 +55,8 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
             delivered?;
             assignment.monitor.set_waiting(None);
             uncommitted.extend(offsets);
-            if !uncommitted.is_empty() && (idle || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL) {
+            let is_due = idle || delivery.minds_replay() || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL;
+            if !uncommitted.is_empty() && is_due {
                 log.commit_group_offsets(&group, &uncommitted).await.for_task()?;
                 (uncommitted, committed_at) = (Offsets::new(), Instant::now());
             }

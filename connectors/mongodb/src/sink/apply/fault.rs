@@ -4,13 +4,30 @@ use lockgate_connector::{Error, Result};
 use lockgate_schemas::bson::fields;
 use lockgate_schemas::{Bson, ValueError, clip_to};
 
-use crate::connection::can_pass;
+use crate::connection::{can_pass, classify, code};
 use crate::sink::raw::ID;
 use crate::sink::write::{Namespace, Write};
 
+pub const UNAUTHORIZED: i32 = 13;
 const DUPLICATE_KEY: i32 = 11000;
 const VALIDATION_FAILURE: i32 = 121;
 const IMMUTABLE_FIELD: i32 = 66;
+
+/// For a command that holds values. MongoDB quotes the command that it has not authorized.
+pub fn classify_unquoted(error: mongodb::error::Error) -> Error {
+    let number = code(&error);
+    let cut = |text: String| match (text.split_once('{'), number) {
+        (Some((opening, _)), Some(number)) => format!("{} (MongoDB error {number})", opening.trim_end()),
+        _ => text,
+    };
+    match classify(error) {
+        Error::Transient(text) => Error::Transient(cut(text)),
+        Error::Fatal(text) if number == Some(UNAUTHORIZED) => {
+            Error::Fatal(cut(text) + "; grant the user the readWrite role")
+        }
+        Error::Fatal(text) | Error::Record(text) => Error::Fatal(cut(text)),
+    }
+}
 
 #[derive(Debug)]
 pub enum Fault {

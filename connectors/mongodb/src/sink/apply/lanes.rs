@@ -50,7 +50,7 @@ impl Job<'_> {
             if step.method == Method::Usual {
                 return Ok(());
             }
-            again.push(Step { method: Method::Usual, ..step });
+            again.push(Step { method: Method::Usual, may_be_new: false, ..step });
         }
         let arranged = self.arranged(again.into_iter().chain(steps));
         let mut rest = &arranged[..];

@@ -1,7 +1,7 @@
 //! Spells a step as a statement. A value never becomes an operator, a pattern or an expression.
 
+use lockgate_schemas::Bson;
 use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
-use lockgate_schemas::{Bson, clip_to};
 
 use super::Job;
 use super::command::{Command, MAX_DOCUMENT_BYTES, Verb};
@@ -138,15 +138,7 @@ impl Job<'_> {
         if descriptions.peek().is_none() {
             return Ok(document);
         }
-        amended(&document, descriptions, |path| {
-            let id = self.writes[step.write].selector.as_id().map(Bson::describe).unwrap_or_default();
-            tracing::warn!(
-                "{}, _id {id}: the document lacks what the update's path `{}` leads through. That is usual just after \
-                 a copy or a restart; otherwise the document differs from its source, or the field has a dot in its name",
-                self.target.namespace,
-                clip_to(path, 200),
-            );
-        })
+        amended(&document, descriptions, |path| self.target.note_stray(&self.writes[step.write].selector, path))
     }
 }
 

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use futures_util::TryStreamExt;
 use lockgate_connector::Result;
 use lockgate_schemas::bson::{DocumentWriter, ElementType};
-use lockgate_schemas::{Bson, Bytes};
+use lockgate_schemas::{Bson, Bytes, clip_to};
 use mongodb::bson::{Document, doc};
 use mongodb::{Database, IndexModel};
 
 use super::deployment::Deployment;
+use super::fault::{UNAUTHORIZED, classify_unquoted};
 use super::statement::write_filter;
 use super::time_series::Settled;
 use crate::connection::{classify, code};
@@ -29,7 +30,7 @@ const READ_BYTES: usize = 1 << 20;
 const MAX_READ_DOCUMENTS: usize = 256;
 /// Fewer writes than this say little about the next ones.
 const TELLING_WRITES: usize = 8;
-const UNAUTHORIZED: i32 = 13;
+const NAMESPACE_NOT_FOUND: i32 = 26;
 
 pub struct Targets {
     deployment: Arc<Deployment>,
@@ -56,6 +57,7 @@ impl Targets {
             read_limit: AtomicUsize::new(2),
             commands: AtomicU64::new(0),
             has_warned: AtomicBool::new(false),
+            strays: AtomicU64::new(0),
         };
         self.known.entry(namespace.clone()).or_insert_with(|| Arc::new(new())).clone()
     }
@@ -72,6 +74,7 @@ pub struct Target {
     read_limit: AtomicUsize,
     commands: AtomicU64,
     has_warned: AtomicBool,
+    strays: AtomicU64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -99,6 +102,11 @@ impl Target {
         Ok(traits)
     }
 
+    /// As it was at the last write.
+    pub fn keeps_order(&self) -> bool {
+        self.traits.lock().expect("no holder panics").is_some_and(|(traits, _)| traits.keeps_order)
+    }
+
     /// The options that it was created with, if it exists.
     pub(super) async fn creation_options(&self) -> mongodb::error::Result<Option<Document>> {
         let list = doc! {"listCollections": 1, "filter": {"name": &*self.namespace.collection}};
@@ -118,20 +126,20 @@ impl Target {
         let keeps_order = is_special
             || match collection.list_indexes().await {
                 // It has just been dropped.
-                Err(error) if code(&error) == Some(26) => false,
+                Err(error) if code(&error) == Some(NAMESPACE_NOT_FOUND) => false,
                 indexes => indexes?.try_collect::<Vec<_>>().await?.iter().any(is_unique),
             };
         Ok(Traits { keeps_order, is_collated: options.contains_key("collation") })
     }
 
-    /// Whether most of the documents that could have been new lately were.
+    /// Whether nearly all of the documents that could have been new lately were.
     pub(super) fn expects_new(&self) -> bool {
         self.expects_new.load(Relaxed)
     }
 
     pub(super) fn learn_share_of_new(&self, new: usize, of: usize) {
         if of >= TELLING_WRITES {
-            self.expects_new.store(new * 4 >= of * 3, Relaxed);
+            self.expects_new.store(new * 10 >= of * 9, Relaxed);
         }
     }
 
@@ -141,6 +149,21 @@ impl Target {
                 "{}: an update found no document. That is usual just after a copy or a restart; otherwise the \
                  collection lacks documents, and the source has to copy them",
                 self.namespace
+            );
+        }
+    }
+
+    /// Warns ever more rarely, so that a collection that differs from its source does not flood the log.
+    pub(super) fn note_stray(&self, selector: &Selector, path: &str) {
+        let count = self.strays.fetch_add(1, Relaxed) + 1;
+        if count <= 16 || count.is_power_of_two() {
+            tracing::warn!(
+                "{}, _id {}: the document lacks what the update's path `{}` leads through ({count} such so far). That \
+                 is usual just after a copy or a restart; otherwise the document differs from its source, or the \
+                 field has a dot in its name",
+                self.namespace,
+                selector.as_id().map(Bson::describe).unwrap_or_default(),
+                clip_to(path, 200),
             );
         }
     }
@@ -204,9 +227,9 @@ impl Target {
             find.int("batchSize", 1001)?;
             query(find)
         })?;
-        let mut cursor = self.database.run_raw_cursor_command(command).await.map_err(classify)?;
+        let mut cursor = self.database.run_raw_cursor_command(command).await.map_err(classify_unquoted)?;
         let (mut found, mut bytes) = (Vec::new(), 0);
-        while bytes < max_bytes && cursor.advance().await.map_err(classify)? {
+        while bytes < max_bytes && cursor.advance().await.map_err(classify_unquoted)? {
             bytes += cursor.current().as_bytes().len();
             found.push(Bson::document(Bytes::copy_from_slice(cursor.current().as_bytes())));
         }

@@ -70,9 +70,10 @@ impl SinkOptions {
         let mut config = options.with_prefix("");
         config.retain(|option, _| specs.iter().any(|spec| spec.name == option));
         let has_dead_letters = options.text("errors.tolerance") == "all";
+        let contracts = options.list("contracts").len();
         let read = |config: &Config| {
             let options = Options::new(&specs, config);
-            let read = TopicOptions::read(&options, has_dead_letters);
+            let read = TopicOptions::read(&options, has_dead_letters, contracts > 0);
             (Arc::new(read), options.into_problems())
         };
         let listed_topics: Vec<_> = options.list("topics").into_iter().map(str::to_owned).collect();
@@ -101,7 +102,7 @@ impl SinkOptions {
             }
             overridden.insert(topic, of_topic);
         }
-        Self { common, overridden, listed_topics, has_one_contract: options.list("contracts").len() == 1 }
+        Self { common, overridden, listed_topics, has_one_contract: contracts == 1 }
     }
 
     pub fn of(&self, topic: &str) -> &Arc<TopicOptions> {
@@ -143,7 +144,7 @@ fn overrides(options: &Options, specs: &[OptionSpec], listed_topics: &[String]) 
 }
 
 impl TopicOptions {
-    fn read(options: &Options, has_dead_letters: bool) -> Self {
+    fn read(options: &Options, has_dead_letters: bool, on_contract: bool) -> Self {
         let said = |name| options.is_set(name).then(|| options.flag(name));
         let tolerance =
             if options.is_set("mongo.errors.tolerance") { "mongo.errors.tolerance" } else { "errors.tolerance" };
@@ -155,7 +156,8 @@ impl TopicOptions {
             (options.int("rate.limiting.every.n") as u64, options.int("rate.limiting.timeout") as u64);
         Self {
             mapper: Mapper::read(options),
-            reading: Handler::read(options).map_or_else(|| Reading::Values(Shaping::read(options)), Reading::Events),
+            reading: Handler::read(options)
+                .map_or_else(|| Reading::Values(Shaping::read(options, on_contract)), Reading::Events),
             tombstones: said("delete.on.null.values"),
             truncates: said("truncate.enabled"),
             placeholder: Placeholder::read(options),

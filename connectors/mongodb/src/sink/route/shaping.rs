@@ -1,8 +1,8 @@
 //! Records that are no change events: their post processors, their `_id` and their write model.
 
 use lockgate_connector::{Error, Options, Result};
-use lockgate_schemas::Bson;
 use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
+use lockgate_schemas::{Bson, clip_to};
 
 use super::ids::{IdStrategy, object_id};
 use super::input::{Input, Side};
@@ -37,7 +37,7 @@ enum Model {
 }
 
 impl Shaping {
-    pub fn read(options: &Options) -> Self {
+    pub fn read(options: &Options, on_contract: bool) -> Self {
         let strategy = IdStrategy::read(options);
         let partial = match &strategy {
             IdStrategy::Partial(side, _) => Some(*side),
@@ -68,7 +68,7 @@ impl Shaping {
             // No document has a business key as its `_id`, so a delete by that would do nothing.
             deletes_by_business_key: by_business_key || tombstone_model == "DeleteOneTombstoneBusinessKeyStrategy",
         };
-        let has_keys = shaping.strategy.as_ref().map_or(options.is_set("contracts"), IdStrategy::reads_key);
+        let has_keys = shaping.strategy.as_ref().map_or(on_contract, IdStrategy::reads_key);
         if options.flag("delete.on.null.values") && !has_keys {
             let need = "needs a document.id.strategy that reads the key: FullKey, PartialKey, ProvidedInKey or \
                         UuidProvidedInKeyStrategy";
@@ -204,6 +204,13 @@ fn flatten(prefix: &str, document: &[u8], paths: &mut DocumentWriter) -> Checked
 /// The stamps are the record's time and not the clock's, so that a replay writes the same.
 fn operators(values: &Bson, stamps: bool, input: &Input) -> Checked<Bson> {
     const STAMPS: [&str; 2] = ["_modifiedTS", "_insertedTS"];
+    let is_operator = |name: &&str| name.starts_with('$') || name.contains(".$");
+    if let Some(name) = fields(values.bytes()).flatten().map(|field| field.0).find(is_operator) {
+        return refuse(format!(
+            "an update cannot set the field `{}`; rename it, or replace documents",
+            clip_to(name, 80)
+        ));
+    }
     let time = input.record.timestamp_ms.to_le_bytes();
     let stale = input.absent_fractions(values)?;
     raw::document(values.bytes().len() + 96, |update| {
