@@ -89,7 +89,7 @@ async fn main() -> ExitCode {
 fn show(outcomes: &[Outcome]) -> bool {
     for Outcome { case, records, failure } in outcomes {
         for record in records {
-            let mut line = json!({"case": case, "place": record.place, "key": record.key});
+            let mut line = json!({"case": case, "place": record.place});
             line.as_object_mut().expect("an object").extend(record.parts.clone());
             println!("{line}");
         }

@@ -26,12 +26,8 @@ impl Record {
         let headers = message.headers().into_iter().flat_map(Headers::iter);
         let headers: Map<_, _> = headers.map(|header| (header.key.to_owned(), decode(header.value))).collect();
         let whole_key = decode(message.key());
-        let key = whole_key.get("payload").unwrap_or(&whole_key).to_string();
-        let parts = [
-            ("key_schema", whole_key["schema"].clone()),
-            ("value", decode(message.payload())),
-            ("headers", headers.into()),
-        ];
+        let key = label(payload(&whole_key));
+        let parts = [("key", whole_key), ("value", decode(message.payload())), ("headers", headers.into())];
         Self {
             place: place.to_owned(),
             key,
@@ -48,8 +44,12 @@ impl Record {
                 fields[name] = format!("a generated {:?}", value.element_type()).into();
             }
         }
-        let key = fields["_id"].as_str().map_or_else(|| fields["_id"].to_string(), str::to_owned);
+        let key = label(&fields["_id"]);
         Self { place: place.to_owned(), key, parts: Map::from_iter([("document".to_owned(), fields)]), ordered: false }
+    }
+
+    pub fn summary(&self) -> String {
+        payload(self.parts.get("value").or(self.parts.get("document")).unwrap_or(&Value::Null)).to_string()
     }
 
     /// Replaces a value that must differ, and keeps whether it is a number, a string or null.
@@ -59,6 +59,20 @@ impl Record {
             Some(Value::String(text)) => text.clear(),
             _ => {}
         }
+    }
+}
+
+/// Without the JSON converter's envelope.
+fn payload(value: &Value) -> &Value {
+    value.get("payload").unwrap_or(value)
+}
+
+/// A key's values alone, with no escapes added.
+fn label(key: &Value) -> String {
+    match key {
+        Value::String(text) => text.clone(),
+        Value::Object(fields) => fields.values().map(label).collect::<Vec<_>>().join(" "),
+        other => other.to_string(),
     }
 }
 

@@ -12,7 +12,9 @@ use crate::sources::Run;
 use crate::stage::{Connector, Side, Stage};
 
 pub async fn run(stage: &Stage, cases: &[SinkCase], sides: &[Side], sources: &[Run<'_>]) -> Vec<Outcome> {
-    eprintln!("starting {} sinks", cases.len() * sides.len());
+    if !cases.is_empty() {
+        eprintln!("starting {} sinks", cases.len() * sides.len());
+    }
     let (mut started, mut outcomes) = (Vec::new(), Vec::new());
     for case in cases {
         let Some(topic) = input_topic(stage, case, sources).await else {

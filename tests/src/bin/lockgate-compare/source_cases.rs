@@ -64,9 +64,10 @@ fn debezium() -> Vec<(&'static str, Value)> {
 fn mongo_kafka() -> Vec<(&'static str, Value)> {
     let formatter = |name: &str| format!("com.mongodb.kafka.connect.source.json.formatter.{name}");
     let everyday = r#"[{"$match": {"ns.coll": {"$in": ["items", "plain", "given", "marks"]}}}]"#;
-    // The original fails on decimals that Connect cannot hold.
-    let finite =
-        r#"[{"$match": {"fullDocument._id": {"$ne": "decimal"}, "fullDocument.values._id": {"$ne": "decimal"}}}]"#;
+    // The original fails on an empty name and on decimals that are not finite; Lockgate on the two extreme dates.
+    let inferable = json!({"$nin": ["names", "decimal", "date"]});
+    let inferable =
+        json!([{"$match": {"fullDocument._id": inferable, "fullDocument.values._id": inferable}}]).to_string();
     let optional = |name: &str, kind: Value| json!({"name": name, "type": [kind, "null"]});
     let address = json!({"type": "record", "name": "Address", "fields": [optional("city", json!("string")), optional("zip", json!("int"))]});
     let item = json!({"type": "record", "name": "Item", "fields": [
@@ -107,7 +108,7 @@ fn mongo_kafka() -> Vec<(&'static str, Value)> {
         ),
         (
             "schema-inferred-types",
-            json!({"output.format.value": "schema", "output.schema.infer.value": "true", "publish.full.document.only": "true", "pipeline": finite}),
+            json!({"output.format.value": "schema", "output.schema.infer.value": "true", "publish.full.document.only": "true", "pipeline": inferable}),
         ),
         ("document-only", json!({"publish.full.document.only": "true", "startup.mode": "copy_existing"})),
         (

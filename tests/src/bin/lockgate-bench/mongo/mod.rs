@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long, value_delimiter = ',', default_value = "1,50", value_parser = clap::value_parser!(u16).range(1..=500))]
     kilobytes: Vec<u16>,
     /// How much each run moves
-    #[arg(long, default_value_t = 250, value_parser = clap::value_parser!(u64).range(1..=4000))]
+    #[arg(long, default_value_t = 150, value_parser = clap::value_parser!(u64).range(1..=4000))]
     megabytes: u64,
     /// Another option for the Java connectors
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
