@@ -4,4 +4,4 @@ mod backfill;
 mod misfits;
 mod publishing;
 mod revisions;
-mod shop;
+pub mod shop;

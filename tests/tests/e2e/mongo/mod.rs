@@ -1,4 +1,5 @@
 //! MongoDB: its sources, its sink, and contracts over documents.
 
+mod contracts;
 mod debezium;
 mod sink;
