@@ -54,7 +54,8 @@ pub fn write(schema: &Schema, value: &Value, as_dates: bool, out: &mut Vec<u8>) 
 }
 
 fn push(field: &Field, record: &Schema, value: &Value, as_dates: bool, document: &mut DocumentWriter) -> Checked<()> {
-    let (Some((fraction, per_milli)), Value::Int(units)) = (fraction_of(field, record).filter(|_| as_dates), value)
+    let (Some((fraction, per_milli)), Value::Int(units)) =
+        (as_dates.then(|| fraction_of(field, record)).flatten(), value)
     else {
         return document.push_with(&field.name, |out| write(&field.schema, value, as_dates, out));
     };

@@ -66,8 +66,9 @@ impl TimeField {
                 read.offset().unwrap_or(Offset::UTC).to_timestamp(read.to_datetime().ok()?).ok()?
             }
             None => {
-                // Only the first space, between date and time, means anything.
-                let text = text.replacen(' ', "T", 1).replace(' ', "");
+                // Only a space between the date and the time means anything.
+                let separators = usize::from(text.find(' ') == Some("yyyy-MM-dd".len()));
+                let text = text.replacen(' ', "T", separators).replace(' ', "");
                 let has_zone = text.contains('[');
                 let civil = || text.parse::<DateTime>().ok().filter(|_| !has_zone);
                 text.parse::<Timestamp>().ok().or_else(|| TimeZone::UTC.to_timestamp(civil()?).ok())?
