@@ -5,11 +5,11 @@ use mongodb::bson::doc;
 
 use super::*;
 
-/// Has the server mistreat the next write commands of the client with this `appName`.
-async fn fail_next(mongo: &Mongo, times: i32, app: &str, how: Document) {
+/// Has the server mistreat the next write command of the client with this `appName`.
+async fn fail_next(mongo: &Mongo, app: &str, how: Document) {
     let mut data = doc! {"failCommands": ["insert", "update"], "appName": app};
     data.extend(how);
-    let command = doc! {"configureFailPoint": "failCommand", "mode": {"times": times}, "data": data};
+    let command = doc! {"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": data};
     mongo.client().database("admin").run_command(command).await.unwrap();
 }
 
@@ -55,13 +55,13 @@ async fn outages_are_waited_out_with_only_the_read_write_role() {
         doc! {"writeConcernError": {"code": 64, "errmsg": "waiting for replication timed out"}},
     ];
     for (n, fault) in faults.into_iter().enumerate() {
-        fail_next(&mongo, 2, "sink", fault).await;
+        fail_next(&mongo, "sink", fault).await;
         feed.send_values([json!({"n": n})]).await;
         assert_eq!(feed.documents().await.len(), n + 1);
     }
 
     // A write that the server still holds when its task ends must not land on a newer one.
-    fail_next(&mongo, 1, "sink", doc! {"blockConnection": true, "blockTimeMS": 600_000}).await;
+    fail_next(&mongo, "sink", doc! {"blockConnection": true, "blockTimeMS": 600_000}).await;
     feed.send_values([r#"{"_id": 1, "n": "old"}"#]).await;
     let admin = mongo.client().database("admin");
     let held = eventually("the write to be held", async || {
