@@ -124,7 +124,7 @@ impl Fault {
     pub fn explain(self, roots: &[(&str, &Bson)]) -> String {
         match self {
             Self::RowGone => "the database did not send a large value".to_owned(),
-            Self::OverBudget => "the expressions build or loop over too much data for one row".to_owned(),
+            Self::OverBudget => "the expressions build or loop over too much data for one record".to_owned(),
             Self::NotSent(cause) => cause,
             Self::Bad(flaw) => flaw.explain(roots),
         }

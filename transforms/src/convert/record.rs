@@ -9,6 +9,9 @@ use crate::document::Names;
 use crate::expression::Kind;
 use crate::misfit::{Clue, Fault, Outcome};
 
+/// In one record. An empty document is a few bytes, however many fields it stands for.
+const MAX_DEFAULTS: u64 = 4_000_000;
+
 #[derive(Debug, Clone)]
 pub struct Member {
     name: String,
@@ -72,5 +75,8 @@ impl Input {
 
 pub fn take_default<'a>(default: Option<&'a Value>, defaults: &Cell<u64>) -> Outcome<&'a Value> {
     defaults.update(|count| count + 1);
+    if defaults.get() > MAX_DEFAULTS {
+        return Err(Fault::bad(format!("more than {MAX_DEFAULTS} fields would take a default; publish fewer items")));
+    }
     default.ok_or_else(|| Fault::bad("there is no value and no default; declare a `default`, or `set` the field"))
 }

@@ -133,7 +133,7 @@ impl<'a> Checker<'a, '_> {
             ("op" | "source", _) => Err(format!("`{variable}` has no `{}`", path.join("."))),
             (_, []) if CEL_TYPES.contains(&variable) => Ok(Node::constant(Value::text(variable), Kind::Type)),
             (_, []) => Err(format!(
-                "`{variable}` is not defined; a column is written row.{variable}, and a string '\"{variable}\"'"
+                "`{variable}` is not defined; a column or field is written row.{variable}, and a string '\"{variable}\"'"
             )),
             _ => Err(format!("`{variable}` is not defined{}", did_you_mean(variable, ["row", "before", "source"]))),
         }

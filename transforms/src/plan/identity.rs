@@ -91,7 +91,8 @@ impl Identity {
             Spelling::Identifier => ["as hex", "as uuid"],
             Spelling::Fields(_) => ["order", ""],
             Spelling::Floating => ["as number", ""],
-            Spelling::Exact | Spelling::Untyped | Spelling::Typed => ["type", ""],
+            Spelling::Typed => ["subtype", ""],
+            Spelling::Exact | Spelling::Untyped => ["type", ""],
         };
         Self { entries: entries.map(|entry| format!("{path} {entry}")), path, spelling }
     }

@@ -80,7 +80,7 @@ fn unsupported_options_are_refused_by_name() {
         ("{chains: [{when: null}]}", "quote an expression that starts with `!`"),
         ("{chains: [{steps: [{filter: 'true', set: {}}]}]}", "exactly one of"),
         ("{chains: [{steps: [{rename: {a: name, b: name}}]}]}", "two names become `name`"),
-        ("{chains: [{steps: [{set: {name: active}}]}]}", "a column is written row.active"),
+        ("{chains: [{steps: [{set: {name: active}}]}]}", "a column or field is written row.active"),
         ("{chains: [{steps: [{set: {nmae: '\"hidden\"'}}]}]}", "did you mean the field `name`?"),
     ] {
         assert_mentions(&problems(with(plain(), change)), &[expected]);

@@ -37,7 +37,7 @@ pub struct VersionProgress {
     pub sweep: Option<Sweep>,
     /// The topic has had records, so if it is empty it has been deleted.
     pub written: bool,
-    /// Since the topic was last filled or emptied, either of which ends with a sweep of older keys.
+    /// Since the topic was last empty. It outlasts a new fill, since the stream goes on beside that.
     #[serde(default, skip_serializing_if = "KeyHistory::is_empty")]
     pub keys: KeyHistory,
 }

@@ -115,7 +115,6 @@ impl<'a> Versions<'a> {
             if version.contract.from() == topic && !matches!(version.progress.fill, Fill::Failed(_)) {
                 source.cancel_reread(index as u64);
                 version.progress.fill = version.progress.fill.anew();
-                version.progress.keys.clear();
                 version.request_backfill(index, source)?;
                 self.changed = true;
             }
@@ -210,7 +209,6 @@ impl<'a> Versions<'a> {
             source.cancel_reread(index as u64);
             let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
             version.progress.fill = Fill::Snapshot { mark };
-            version.progress.keys.clear();
             self.changed = true;
         }
         Ok(())
@@ -289,6 +287,7 @@ fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bool) 
         Fill::Snapshot { .. } | Fill::Backfill { .. } if was_deleted => true,
         _ => contract.backfill() && (was_deleted || stored.fingerprint != fingerprint),
     };
-    let (fill, keys) = if starts_over { (stored.fill.anew(), KeyHistory::new()) } else { (stored.fill, stored.keys) };
+    let fill = if starts_over { stored.fill.anew() } else { stored.fill };
+    let keys = if written { stored.keys } else { KeyHistory::new() };
     VersionProgress { fingerprint, fill, sweep: stored.sweep.filter(|_| written), written, keys }
 }

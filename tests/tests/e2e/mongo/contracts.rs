@@ -192,7 +192,7 @@ async fn defaults_are_counted_and_a_new_one_is_backfilled() {
 }
 
 #[tokio::test]
-async fn an_object_id_and_its_digits_never_share_a_key_even_after_a_restart() {
+async fn an_object_id_and_its_digits_never_share_a_key_through_restarts_and_revisions() {
     let mut shop = Shop::open(LogKind::Embedded).await;
     let (fields, digits) = ([field("id", "string"), field("n", "int")], object_id(7).to_hex());
     shop.customers.insert_one(doc! {"_id": object_id(7), "n": 1}).await.unwrap();
@@ -202,6 +202,10 @@ async fn an_object_id_and_its_digits_never_share_a_key_even_after_a_restart() {
 
     let way_out = r#"bsonType(row._id) + ":" + string(row._id)"#;
     assert_mentions(&shop.worker.wait_for_failure(SOURCE).await, &["`_id` is a BSON string", "objectId", way_out]);
+    shop.put(shop.version(1, &fields, &[json!({"filter": "has(row.n)"})])).await;
+    shop.worker.wait_for_failure(SOURCE).await;
+    assert_eq!(shop.records(1).await.len(), 1, "a revision that keeps the key let the second document by");
+
     shop.put(shop.version(1, &fields, &[json!({"set": {"id": way_out}})])).await;
     let values =
         [json!({"id": format!("objectId:{digits}"), "n": 1}), json!({"id": format!("string:{digits}"), "n": 2})];

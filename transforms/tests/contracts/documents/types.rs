@@ -126,6 +126,14 @@ fn only_a_declared_default_stands_in_and_each_is_counted() {
 }
 
 #[test]
+fn empty_documents_cannot_grow_without_bound() {
+    let fields: Vec<_> = (0..2000).map(|at| format!("{{name: f{at}, type: int, default: 0}}")).collect();
+    let wide = format!("{{type: array, items: {{type: record, name: Wide, fields: [{}]}}}}", fields.join(", "));
+    let misfit = convert(&wide, &format!("[{}]", ["{}"; 2001].join(", "))).unwrap_err();
+    assert_mentions(&misfit, &["`x[2000].f0`", "more than 4000000 fields"]);
+}
+
+#[test]
 fn a_field_may_stand_for_a_name_that_avro_forbids() {
     let votes = "{type: record, name: Votes, fields: [{name: up, type: int, lockgate.name: '+1'}]}";
     assert_eq!(convert(votes, "{up: 1, '+1': 2}").unwrap().as_object().unwrap().values().next(), Some(&json!(2)));
