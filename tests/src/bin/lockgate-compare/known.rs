@@ -49,6 +49,21 @@ const KNOWN: &[Known] = &[
         reason: "the original takes a BSON timestamp's seconds as signed, so those after 2038 fall before 1970",
     },
     Known {
+        cases: "^sink/maps$",
+        difference: r"/document(/shop)? \(order\) ",
+        reason: "the original writes a map's fields in the order of their hashes",
+    },
+    Known {
+        cases: "^sink/maps$",
+        difference: r#"/document/since original: \{"\$date":.* lockgate: "DateTime"#,
+        reason: "Extended JSON in a map is read as it is in a string; the original stores the wrapper as a document",
+    },
+    Known {
+        cases: "^sink/structs$",
+        difference: r#"/document/defaulted original: .*the default.* lockgate: "Null"$"#,
+        reason: "the original replaces null with the field's default",
+    },
+    Known {
         cases: "^sink/change-stream$",
         difference: r"Int32\(2[01]\) /document/history/[45] original: .* lockgate: absent$",
         reason: "the original ignores truncatedArrays, and keeps items that the source has dropped",
