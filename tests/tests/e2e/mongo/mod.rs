@@ -2,4 +2,5 @@
 
 mod contracts;
 mod debezium;
+mod mongo_kafka;
 mod sink;
