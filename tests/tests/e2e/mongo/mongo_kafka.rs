@@ -238,6 +238,21 @@ async fn each_document_has_its_inferred_schema() {
     assert_eq!(shop.worker.get(&format!("/subjects/{topic}-value/versions")).await.body, json!([1, 2]));
 }
 
+/// The original fails at a Decimal128 that is not finite.
+#[tokio::test]
+async fn every_bson_type_has_an_inferred_schema_in_avro() {
+    let shop = Shop::open().await;
+    shop.db.insert_raw("orders", every_bson_type()).await;
+    let subject = format!("/config/{}-value", shop.db.topic("orders"));
+    shop.worker.put(&subject, json!({"compatibility": "NONE"})).await.success();
+    shop.copy(SOURCE, json!({"output.format.value": "schema", "output.schema.infer.value": "true"})).await;
+    let records = shop.orders(every_bson_type().len()).await;
+    let mut documents = records.iter().map(|record| &record["value"]["fullDocument"]);
+    let decimals = documents.find(|document| document["_id"] == "decimal").unwrap();
+    assert_eq!(decimals["v10"], r#"{"$numberDecimal": "NaN"}"#);
+    assert_eq!(decimals["v3"], "1.50", "{decimals}");
+}
+
 /// The original would start again from now.
 #[tokio::test]
 async fn editing_the_hosts_or_the_scope_skips_nothing() {

@@ -23,12 +23,12 @@ pub(super) struct Asked {
 
 impl Asked {
     pub fn new(full_document: FullDocument, pre_images: PreImages, pipeline: &[Document]) -> Self {
-        // Such a pipeline may make either field itself, and runs beside no contract.
-        let reshapes = pipeline.iter().any(|stage| !stage.contains_key("$match"));
+        // A pipeline may make either field itself, and runs beside no contract.
+        let pipeline = !pipeline.is_empty();
         Self {
-            updated_documents: reshapes || full_document != FullDocument::Off,
-            pre_images: reshapes || pre_images != PreImages::Off,
-            pipeline: !pipeline.is_empty(),
+            updated_documents: pipeline || full_document != FullDocument::Off,
+            pre_images: pipeline || pre_images != PreImages::Off,
+            pipeline,
         }
     }
 }
@@ -73,8 +73,7 @@ pub(super) struct Event {
 }
 
 impl Event {
-    /// `None` for an `invalidate`, which is about the stream and not the data.
-    pub fn of_stream(bytes: &Bytes, op: Op, asked: Asked, scratch: &mut Scratch) -> Result<Option<Self>> {
+    pub fn of_stream(bytes: &Bytes, op: Op, asked: Asked, scratch: &mut Scratch) -> Result<Self> {
         let mut event = Self { whole: Bson::document(bytes.clone()), key: None, document: None, deletes: false };
         let (mut operation, mut has_document, mut has_pre_image) = (None, false, false);
         for field in fields(bytes) {
@@ -88,9 +87,6 @@ impl Event {
                 _ => {}
             }
         }
-        if operation == Some(b"invalidate\0") {
-            return Ok(None);
-        }
         // Without its type, a delete is known by what it lacks: a look-up leaves at least a null.
         event.deletes = op == Op::Delete || (operation.is_none() && event.key.is_some() && !has_document);
         let hides_document = has_document && !asked.updated_documents && operation == Some(b"update\0");
@@ -102,7 +98,7 @@ impl Event {
             };
             event.whole = scratch.bson(|out| rewrite(bytes, keep, None, out))?;
         }
-        Ok(Some(event))
+        Ok(event)
     }
 
     /// Only with `embed` is the document copied into [`Self::whole`].

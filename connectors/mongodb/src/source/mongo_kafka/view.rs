@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Options, RawOutput, RawView, Result};
-use lockgate_schemas::{Bson, Change, Op, Schema, Table, Value, ValueError};
+use lockgate_schemas::{Bson, Change, Schema, Table, Value, ValueError};
 
 use super::event::{self, Asked, Event, rewrite};
 use super::form::{Form, Scratch, json_style};
@@ -109,14 +109,7 @@ impl View {
     fn event(&mut self, change: &Change) -> Result<Option<Event>, ValueError> {
         let (publishing, buffer) = (&*self.publishing, &mut self.buffers.event);
         if !change.event.is_empty() {
-            let event = Event::of_stream(&change.event, change.op, publishing.asked, buffer)?;
-            // A rename empties two collections, and is told once.
-            if let (Op::Truncate, Some(event)) = (change.op, &event)
-                && event.namespace()?.is_some_and(|ns| (&ns.0, &ns.1) != (&change.table.database, &change.table.name))
-            {
-                return Ok(None);
-            }
-            return Ok(event);
+            return Event::of_stream(&change.event, change.op, publishing.asked, buffer).map(Some);
         }
         let Some(Value::Bson(document)) = change.after.as_ref().map(|row| &row[Table::DOCUMENT_COLUMN]) else {
             return Ok(None);
