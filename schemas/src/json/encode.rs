@@ -142,6 +142,7 @@ impl Slot {
             (Step::Date, Value::Int(days)) => jackson::token(&exact::integer(exact::finite_time(*days)?, 32)?, out),
             (Step::Time(unit), Value::Int(units)) => jackson::token(&exact::time_of_day(*units, *unit)?, out),
             (Step::Timestamp, Value::Int(units)) => jackson::token(&exact::finite_time(*units)?, out),
+            (Step::Timestamp, Value::Bson(date)) if let Some(millis) = date.as_millis() => jackson::token(&millis, out),
             (Step::Array(item), Value::Array(items)) => text::list(b"[]", items, out, |index, value, out| {
                 item.write(value, out).map_err(|fault| fault.in_item(index))
             })?,

@@ -250,7 +250,7 @@ async fn every_bson_type_has_an_inferred_schema_in_avro() {
     let mut documents = records.iter().map(|record| &record["value"]["fullDocument"]);
     let decimals = documents.find(|document| document["_id"] == "decimal").unwrap();
     assert_eq!(decimals["v10"], r#"{"$numberDecimal": "NaN"}"#);
-    assert_eq!(decimals["v3"], "1.50", "{decimals}");
+    assert_eq!([&decimals["v3"], &decimals["v5"]], [&json!(1.5), &json!(1000)]);
 }
 
 /// The original would start again from now.

@@ -205,8 +205,8 @@ fn documents_of_one_shape_share_an_inferred_schema() {
     let mut infer = |document: &str| view.value_schema_of(&copied(document)).unwrap().unwrap();
     let first = infer("{_id: {n: 1}, b: [{x: 1}, {y: null}], a: 'a'}");
     assert!(Arc::ptr_eq(&first, &infer("{_id: {n: 2}, a: null, b: [{x: 2, y: 'y'}]}")));
-    // Three records here are at a field `_id`.
-    AvroSchema::from_connect(&first).unwrap();
+    assert_eq!(first.fields()[2].schema.fields()[0].schema.name.as_deref(), Some("fullDocument__id"));
+    AvroSchema::from_connect(&infer("{_id: {n: 1}, a: {b: {x: 1}}, a_b: {y: 1}}")).unwrap();
     let other = infer("{_id: 1, nan: NumberDecimal('NaN')}");
     assert_eq!(other.fields()[2].schema.fields()[1].schema.ty, Type::String);
 }

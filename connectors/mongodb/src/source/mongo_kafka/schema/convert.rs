@@ -22,7 +22,12 @@ impl Conversion {
             (Type::String, _) => Some(Value::Text(self.text(value)?)),
             (Type::Bool, _) => value.as_bool().map(Value::Bool),
             (Type::Int32, _) => whole(value).filter(|number| i32::try_from(*number).is_ok()).map(Value::Int),
-            (Type::Int64 | Type::Timestamp { .. }, _) => whole(value).map(Value::Int),
+            (Type::Int64, _) => whole(value).map(Value::Int),
+            (Type::Timestamp { .. }, _) => whole(value).map(|millis| match millis {
+                // BSON has no infinite dates, which is what these would mean as integers.
+                Value::TIME_INFINITY | Value::TIME_NEGATIVE_INFINITY => Value::Bson(value.clone()),
+                _ => Value::Int(millis),
+            }),
             (Type::Float64, _) => double(value).map(Value::Double),
             (Type::Float32, _) => {
                 let fits = |number: &f64| f64::from(*number as f32) == *number || number.is_nan();
@@ -109,10 +114,11 @@ fn within(document: &Bson, mut path: &str) -> Result<Option<Bson>> {
 
 /// A date is its milliseconds, and so are a timestamp's seconds.
 fn whole(value: &Bson) -> Option<i64> {
-    let eight_bytes = || value.bytes().first_chunk().copied();
     match value.kind() {
-        ElementType::DateTime => eight_bytes().map(i64::from_le_bytes),
-        ElementType::Timestamp => eight_bytes().map(|bytes| (u64::from_le_bytes(bytes) >> 32) as i64 * 1000),
+        ElementType::DateTime => value.as_millis(),
+        ElementType::Timestamp => {
+            value.bytes().last_chunk().map(|seconds| i64::from(u32::from_le_bytes(*seconds)) * 1000)
+        }
         ElementType::Double => {
             value.as_f64().filter(|number| number.fract() == 0.0).and_then(|n| (n as i128).try_into().ok())
         }

@@ -182,7 +182,7 @@ impl<'a> Shape<'a> {
 }
 
 fn record(members: &BTreeMap<&str, Shape<'_>>, path: &str, names: &mut HashMap<String, usize>) -> Result<Schema> {
-    // Every `_id` has the same path, and Avro takes no two records of one name.
+    // The paths `a.b` and `a_b` are spelled alike, and Avro takes no two records of one name.
     let mut name = path.to_owned();
     loop {
         let uses = names.entry(adjust_full_name(&name)).or_default();
@@ -197,8 +197,9 @@ fn record(members: &BTreeMap<&str, Shape<'_>>, path: &str, names: &mut HashMap<S
         (**one != "_id").cmp(&(**other != "_id")).then_with(|| one.encode_utf16().cmp(other.encode_utf16()))
     });
     let fields = members.into_iter().map(|(member, shape)| {
-        let path =
-            if path == ROOT_NAME || *member == "_id" { (*member).to_owned() } else { format!("{path}_{member}") };
+        // The original calls every `_id` just that. Only one record can have the name.
+        let is_bare = path == ROOT_NAME || (*member == "_id" && !names.contains_key("_id"));
+        let path = if is_bare { (*member).to_owned() } else { format!("{path}_{member}") };
         Ok(Field::new(*member, shape.schema(&path, names).map_err(|error| error.in_field(member))?))
     });
     Ok(Schema::new(Type::Struct(fields.collect::<Result<_>>()?)).named(name).optional())
