@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use tokio_postgres::{Client, NoTls};
 
 use crate::tools::{installed, is_root};
-use crate::{Database, Process, eventually, free_port, run, scratch_folder};
+use crate::{Database, Process, eventually, free_port, make_certificates, run, scratch_folder};
 
 /// The password of the superuser `postgres`, on every server.
 pub const PASSWORD: &str = "s3cret-of-postgres";
@@ -83,7 +83,10 @@ impl Postgres {
         let (port, folder) = (self.port().to_string(), self.folder().display().to_string());
         let mut settings = vec![("port", port.as_str()), ("unix_socket_directories", &folder)];
         if options.tls {
-            self.make_certificates().await;
+            for name in make_certificates(self.folder(), "postgres").await {
+                hand_over(&self.file(&format!("{name}.key")));
+                hand_over(&self.file(&format!("{name}.crt")));
+            }
             settings.extend([("ssl", "on"), ("ssl_ca_file", "../ca.crt")]);
             settings.extend([("ssl_cert_file", "../server.crt"), ("ssl_key_file", "../server.key")]);
         }
@@ -94,27 +97,6 @@ impl Postgres {
         let (host, method) = (if options.tls { "hostssl" } else { "host" }, options.auth.unwrap_or("trust"));
         let rules = format!("local all all trust\n{host} all all 127.0.0.1/32 {method}\n");
         fs::write(self.file("data/pg_hba.conf"), rules).expect("the access rules");
-    }
-
-    async fn make_certificates(&self) {
-        let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=critical,CA:FALSE";
-        let certificates = [
-            ("ca", "test-authority", String::new()),
-            ("other-ca", "other-authority", String::new()),
-            ("server", "localhost", format!("{leaf} -addext subjectAltName=DNS:localhost")),
-            ("client", "postgres", leaf.to_owned()),
-        ];
-        for (file, subject, more) in certificates {
-            let arguments = format!(
-                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
-                 -keyout {file}.key -out {file}.crt -subj /CN={subject} {more}"
-            );
-            let mut openssl = Command::new("openssl");
-            openssl.current_dir(self.folder()).args(arguments.split_whitespace());
-            run(openssl).await.success();
-            hand_over(&self.file(&format!("{file}.key")));
-            hand_over(&self.file(&format!("{file}.crt")));
-        }
     }
 
     fn server_program(&self, name: &str) -> Command {

@@ -1,6 +1,9 @@
 //! MongoDB: its sources, its sink, and contracts over documents.
 
+mod connections;
 mod contracts;
 mod debezium;
+mod debezium;
 mod mongo_kafka;
+mod round_trip;
 mod sink;
