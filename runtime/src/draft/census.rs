@@ -1,6 +1,6 @@
 //! Counts what sampled documents hold at each path. It keeps no document, and its own size is bounded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lockgate_schemas::bson::{ElementType, type_name};
@@ -168,9 +168,7 @@ impl Place {
                 ((number.precision() as u32).saturating_add_signed(-number.scale()), number.scale().max(0) as u32)
             }
             (Binary, ..) => return value.binary().is_some_and(|(subtype, _)| subtype == 0),
-            // The two ends stand for infinity in a contract.
-            (DateTime, ..) => return [i64::MIN, i64::MAX].iter().all(|end| **value.bytes() != end.to_le_bytes()),
-            (kind, ..) => return matches!(kind, Null | Boolean | Double | String | ObjectId),
+            (kind, ..) => return matches!(kind, Null | Boolean | DateTime | Double | String | ObjectId),
         };
         self.digits = (self.digits.0.max(whole), self.digits.1.max(places));
         true
@@ -194,7 +192,7 @@ impl Place {
         self.fields.keys().filter(is_data).count() * 10 > self.fields.len() * 8
     }
 
-    /// Many names with values of one type, of which an object has but a few.
+    /// Many names with values of one shape, of which an object has but a few.
     fn names_seldom_recur(&self) -> bool {
         let present: u64 = self.fields.values().map(|member| member.present).sum();
         let types = self.fields.values().flat_map(|member| &member.place.types).filter(|seen| seen.name != "null");
@@ -206,6 +204,13 @@ impl Place {
         self.fields.len() >= MANY_NAMES
             && present * 10 < self.fields.len() as u64 * self.count("object")
             && families.all(|family| Some(family) == first)
+            && self.values_share_their_names()
+    }
+
+    /// Of the objects among its values, the average one has at least half of the names that any has.
+    fn values_share_their_names(&self) -> bool {
+        let inner = || self.fields.values().flat_map(|member| member.place.fields.keys());
+        inner().count() * 2 >= inner().collect::<BTreeSet<_>>().len() * self.fields.len()
     }
 
     fn find_maps(&mut self) {

@@ -96,6 +96,8 @@ fn objects_whose_names_are_data_become_maps() {
     assert_eq!(type_of([json!({"650f1e2d3c4b5a69788796a5": 1, "ada@example.com": 2, "7": 3})]), of_longs);
     assert_eq!(type_of((0..40).map(|n| json!({word(n): n}))), of_longs);
     assert_eq!(type_of([json!({"n".repeat(2000): 1})]), of_longs);
+    assert_eq!(type_of((0..40).map(|n| json!({word(n): {"score": n}})))["type"], "map");
+    assert_eq!(type_of((0..40).map(|n| json!({word(n): {word(n % 5): n}})))["type"], "record");
     assert_eq!(type_of([json!({"+1": 1, "2fa": 2, "sha256": 3})])["type"], "record");
     assert_eq!(type_of([object((0..40).map(|n| (word(n), json!(n))))])["type"], "record");
 

@@ -202,8 +202,8 @@ async fn every_bson_type_arrives_mixed_and_apart() {
         ("/decimal/v4", json!(-12345.6789)),
         ("/decimal/v10", json!(r#"{"$numberDecimal": "NaN"}"#)),
         ("/minKey/v0", json!(r#"{"$minKey": 1}"#)),
-        ("/names/a.b", json!(2)),
-        ("/names/inner/$price", json!(5)),
+        ("/names/a_b", json!(2)),
+        ("/names/inner/_price", json!(5)),
     ] {
         assert_eq!(apart.pointer(place), Some(&expected), "{place}");
     }
