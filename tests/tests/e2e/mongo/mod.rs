@@ -3,7 +3,6 @@
 mod connections;
 mod contracts;
 mod debezium;
-mod debezium;
 mod mongo_kafka;
 mod round_trip;
 mod sink;
