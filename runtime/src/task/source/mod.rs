@@ -1,5 +1,6 @@
 //! A source task: polls the source, encodes each batch and hands it to the committer.
 
+mod fills;
 mod offset;
 mod output;
 mod publisher;

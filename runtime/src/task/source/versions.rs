@@ -1,27 +1,18 @@
-//! The contract versions that a source publishes, and how each one's topic comes to equal its table.
-//!
-//! A version is filled by the source's snapshot or by a backfill of its own, and follows the stream
-//! from the moment that the fill begins. It is filled anew if the source misses changes, or if its
-//! topic is deleted. Progress is stored in the same transaction as the records, so a restart goes
-//! on where the log stands.
-//!
-//! A fill into a topic that already holds records ends with a sweep, as a truncate does: a
-//! tombstone for every key that has not been written since. A sweep keeps no place of its own, as
-//! it finds nothing to do for a key twice.
+//! The contract versions that a source publishes. `fills` brings each one's topic to equal its table.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use lockgate_connector::{Error, Reread, Result, Source};
-use lockgate_log::{Log, RecordBuffer, StaleKeys, TopicSpec};
-use lockgate_schemas::{Change, Position, Table};
-use lockgate_transforms::{Applied, Contract, KeyHistory, Plan};
-use serde_json::Value as Json;
+use lockgate_connector::{Error, Result, Source};
+use lockgate_log::{RecordBuffer, TopicSpec};
+use lockgate_schemas::{Change, Table};
+use lockgate_transforms::{Applied, Contract, Plan};
 
-use super::offset::{Fill, Progress, Sweep, VersionProgress, progress_text, version_id};
-use super::output::{ContractRecords, ContractTopic, Destination, POSITION_HEADER};
-use crate::task::committer::{Committer, Parcel};
-use crate::task::{Assignment, LogResult};
+use super::fills::{resumed, topic_end};
+use super::offset::{Fill, Progress, VersionProgress, version_id};
+use super::output::{ContractRecords, ContractTopic, Destination};
+use crate::task::Assignment;
+use crate::task::committer::Committer;
 
 const TOMBSTONE_RETENTION_MS: u64 = 30 * 24 * 60 * 60 * 1000;
 
@@ -40,48 +31,18 @@ pub struct Route {
     plan: Option<Plan>,
 }
 
-struct Version {
-    id: String,
-    contract: Arc<Contract>,
-    topic: ContractTopic,
-    progress: VersionProgress,
-}
-
-impl Version {
-    fn follows_stream(&self) -> bool {
-        // A new version starts at its backfill's first chunk: the stream may be far behind, at a
-        // shape of the table that the version was never meant for.
-        !matches!(self.progress.fill, Fill::Failed(_) | Fill::Backfill { cursor: None, revision: false, .. })
-    }
-
-    fn request_backfill(&self, index: usize, source: &mut dyn Source) -> Result<()> {
-        let Fill::Backfill { cursor, .. } = &self.progress.fill else { return Ok(()) };
-        source.reread(Reread { id: index as u64, topic: self.contract.from().to_owned(), cursor: cursor.clone() })
-    }
-
-    fn owe_sweep(&mut self, mark: Vec<i64>, position: Position) {
-        let position = String::from_utf8_lossy(&position.to_text()).into_owned();
-        self.progress.sweep = mark.iter().any(|end| *end > 0).then_some(Sweep { mark, position });
-    }
-
-    fn finish_fill(&mut self, position: Position) {
-        if let Fill::Snapshot { mark } | Fill::Backfill { mark, .. } =
-            std::mem::replace(&mut self.progress.fill, Fill::Done)
-        {
-            self.owe_sweep(mark, position);
-        }
-    }
+pub struct Version {
+    pub id: String,
+    pub contract: Arc<Contract>,
+    pub topic: ContractTopic,
+    pub progress: VersionProgress,
 }
 
 pub struct Versions<'a> {
-    assignment: &'a Assignment,
-    versions: Vec<Version>,
+    pub assignment: &'a Assignment,
+    pub versions: Vec<Version>,
     /// The progress differs from what was last handed to the committer.
-    changed: bool,
-}
-
-async fn topic_end(log: &dyn Log, topic: &str) -> Result<Vec<i64>> {
-    Ok(log.watermarks(topic).await.for_task()?.iter().map(|partition| partition.end).collect())
+    pub changed: bool,
 }
 
 impl<'a> Versions<'a> {
@@ -103,23 +64,6 @@ impl<'a> Versions<'a> {
         }
         assignment.monitor.condition().warnings.clear();
         Ok(Self { assignment, versions, changed })
-    }
-
-    pub fn request_backfills(&mut self, source: &mut dyn Source) -> Result<()> {
-        self.versions.iter().enumerate().try_for_each(|(index, version)| version.request_backfill(index, source))
-    }
-
-    /// The source has missed changes to the table of `topic`.
-    pub fn fill_anew(&mut self, topic: &str, source: &mut dyn Source) -> Result<()> {
-        for (index, version) in self.versions.iter_mut().enumerate() {
-            if version.contract.from() == topic && !matches!(version.progress.fill, Fill::Failed(_)) {
-                source.cancel_reread(index as u64);
-                version.progress.fill = version.progress.fill.anew();
-                version.request_backfill(index, source)?;
-                self.changed = true;
-            }
-        }
-        Ok(())
     }
 
     /// Shows the source's warnings in the task's status, beside why versions have failed.
@@ -180,114 +124,4 @@ impl<'a> Versions<'a> {
         }
         Ok(())
     }
-
-    /// Whether this version still wants chunks. Everything before the chunk must have been handed
-    /// to `committer`.
-    pub async fn admit_chunk(&mut self, version: usize, committer: &Committer) -> Result<bool> {
-        let Some(Version { contract, progress, .. }) = self.versions.get_mut(version) else { return Ok(false) };
-        let Fill::Backfill { mark, cursor, .. } = &mut progress.fill else { return Ok(false) };
-        if cursor.is_none() {
-            committer.flush().await?;
-            *mark = topic_end(&*self.assignment.services.log, contract.topic()).await?;
-        }
-        Ok(true)
-    }
-
-    /// Notes that a chunk was written; `None` ends the backfill.
-    pub fn advance_backfill(&mut self, version: usize, next: Option<Json>, position: Position) {
-        let version = &mut self.versions[version];
-        match (&mut version.progress.fill, next) {
-            (Fill::Backfill { cursor, .. }, Some(next)) => *cursor = Some(next),
-            (Fill::Backfill { .. }, None) => version.finish_fill(position),
-            _ => return,
-        }
-        self.changed = true;
-    }
-
-    pub async fn start_snapshot(&mut self, source: &mut dyn Source) -> Result<()> {
-        for (index, version) in self.versions.iter_mut().enumerate() {
-            source.cancel_reread(index as u64);
-            let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
-            version.progress.fill = Fill::Snapshot { mark };
-            self.changed = true;
-        }
-        Ok(())
-    }
-
-    pub fn finish_snapshot(&mut self, position: Position) {
-        for version in self.versions.iter_mut().filter(|version| matches!(version.progress.fill, Fill::Snapshot { .. }))
-        {
-            version.finish_fill(position);
-            self.changed = true;
-        }
-    }
-
-    /// Everything before `truncate` must have been handed to `committer`.
-    pub async fn truncate(&mut self, truncate: &Change, committer: &Committer) -> Result<()> {
-        let affected =
-            |version: &&mut Version| version.contract.from() == truncate.table.topic && version.follows_stream();
-        for version in self.versions.iter_mut().filter(affected) {
-            committer.flush().await?;
-            let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
-            version.owe_sweep(mark, truncate.position);
-            version.progress.keys.clear();
-            self.changed = true;
-        }
-        Ok(())
-    }
-
-    /// The progress to store with the next parcel, if it has changed.
-    pub fn take_progress(&mut self) -> Option<String> {
-        let versions = self.versions.iter().map(|version| (version.id.as_str(), &version.progress));
-        std::mem::take(&mut self.changed).then(|| progress_text(versions))
-    }
-
-    /// Writes the tombstones that are owed. No later change may be published before it returns.
-    pub async fn sweep(&mut self, committer: &Committer) -> Result<()> {
-        let services = &self.assignment.services;
-        for version in &mut self.versions {
-            let Some(sweep) = version.progress.sweep.take() else { continue };
-            committer.flush().await?;
-            let topic = &version.topic.destination.topic;
-            let mut stale =
-                StaleKeys::find(&*services.log, topic, &sweep.mark, services.buffer_bytes / 4).await.for_task()?;
-            loop {
-                let keys = stale.next_batch().await.for_task()?;
-                if keys.is_empty() {
-                    break;
-                }
-                let mut records = RecordBuffer::default();
-                for (partition, key) in keys {
-                    records.push_header(POSITION_HEADER, Some(sweep.position.as_bytes()));
-                    let key = records.store(&key);
-                    records.push(topic, Some(partition), Some(key), None);
-                }
-                committer.send(Parcel { records, more: true, ..Parcel::default() }).await?;
-            }
-            self.changed = true;
-        }
-        match self.take_progress() {
-            Some(progress) => committer.send(Parcel { contract_progress: Some(progress), ..Parcel::default() }).await,
-            None => Ok(()),
-        }
-    }
-}
-
-/// Where a version goes on from, given what was stored for it.
-fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bool) -> VersionProgress {
-    let fingerprint = contract.yield_fingerprint();
-    let Some(stored) = stored else {
-        // Records that someone left in the topic may be stale, whatever the contract says.
-        let fill = if contract.backfill() || written { Fill::backfill(false) } else { Fill::Done };
-        return VersionProgress { fingerprint, fill, sweep: None, written, keys: KeyHistory::new() };
-    };
-    let was_deleted = stored.written && !written;
-    let starts_over = match stored.fill {
-        Fill::Failed(_) => true,
-        Fill::Snapshot { .. } | Fill::Backfill { .. } if was_deleted => true,
-        _ => contract.backfill() && (was_deleted || stored.fingerprint != fingerprint),
-    };
-    let fill = if starts_over { stored.fill.anew() } else { stored.fill };
-    let keys = if written { stored.keys } else { KeyHistory::new() };
-    VersionProgress { fingerprint, fill, sweep: stored.sweep.filter(|_| written), written, keys }
 }
