@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use lockgate_tests::{Database, LogKind, Postgres, PostgresOptions, Worker, WorkerOptions};
 use serde_json::{Value, json};
 
-const SOURCE: &str = "source";
+pub const SOURCE: &str = "source";
 /// About 100 kB that do not compress, and so are stored out of line.
 const LARGE_TEXT: &str = "(select string_agg(md5(random()::text), '') from generate_series(1, 3200))";
 
@@ -37,7 +37,7 @@ async fn wait_for_stream(worker: &Worker, db: &Database) {
     worker.eventually("the stream", async || db.count(streaming).await == 1 && !offset(worker).await.is_null()).await;
 }
 
-async fn offset(worker: &Worker) -> Value {
+pub async fn offset(worker: &Worker) -> Value {
     worker.get(&format!("/connectors/{SOURCE}/offsets")).await.success()["offsets"][0]["offset"].clone()
 }
 
@@ -65,12 +65,12 @@ async fn worker_braked_after(db: &Database, bytes: &str) -> Worker {
     worker
 }
 
-async fn wait_for_brake(worker: &Worker, source: &str) {
+pub async fn wait_for_brake(worker: &Worker, source: &str) {
     let is_held = async || worker.status(source).await["tasks"][0]["waiting"].to_string().contains("brake");
     worker.eventually("the brake to hold", is_held).await;
 }
 
-async fn release_brake(worker: &Worker) {
+pub async fn release_brake(worker: &Worker) {
     worker.delete("/connectors/brake").await.expect(204);
 }
 
@@ -152,7 +152,7 @@ async fn converge_contract(worker: &Worker, db: &Database, topic: &str, from: &s
 }
 
 #[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
+pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no \"{part}\" in: {text}");
     }

@@ -6,3 +6,4 @@ mod debezium;
 mod mongo_kafka;
 mod round_trip;
 mod sink;
+mod capture;
