@@ -3,6 +3,7 @@
 //! A connector knows nothing of the log, REST or the cluster. Retries, back-off and the storing
 //! of offsets belong to the runtime: a connector only says, by its [`Error`], whether a fault can pass.
 
+pub mod advice;
 mod error;
 mod options;
 mod plugin;

@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use lockgate_connector::{Error, Event};
 use lockgate_schemas::{Bson, Change, Op, Position, SnapshotMark, Table, Value};
 
-use super::cursor::{Result, id_of};
+use super::cursor::{Freshness, Result, id_of};
 use super::offset::{Offset, Range};
 use super::scope::{Name, Scope};
 use super::server::{Listed, Server};
@@ -21,8 +21,8 @@ const MAX_WARNINGS: usize = 20;
 pub(super) struct Collection {
     pub table: Arc<Table>,
     pub has_contract: bool,
-    /// The cluster time of the latest look-up. No re-read may be older.
-    pub looked_up: Arc<AtomicU64>,
+    /// No re-read may be older than this cluster time, which a look-up or a rename has shown.
+    pub read_floor: Arc<AtomicU64>,
 }
 
 impl Collection {
@@ -183,8 +183,8 @@ impl Capture {
     fn describe(&mut self, name: &Name, images: bool) {
         let scope = &self.server.scope;
         let table = scope.table(name, images);
-        let looked_up = self.get(name).map(|earlier| earlier.looked_up.clone()).unwrap_or_default();
-        let collection = Collection { has_contract: scope.has_contract(&table), table, looked_up };
+        let read_floor = self.get(name).map(|earlier| earlier.read_floor.clone()).unwrap_or_default();
+        let collection = Collection { has_contract: scope.has_contract(&table), table, read_floor };
         self.known.insert(name.to_string(), Some(Arc::new(collection)));
         self.is_reshaped = true;
     }
@@ -206,6 +206,11 @@ impl Capture {
         self.forget(name);
         let Some(collection) = self.admit(name).await? else { return Ok(()) };
         self.notices.gaps.insert(collection.table.topic.clone());
+        if self.server.replica_set.is_none() {
+            // Each shard renames at a time of its own. A read of the present waits for them all.
+            self.server.has_documents(name, Freshness::After(0)).await?;
+            collection.read_floor.store(self.server.now().await?, Ordering::Relaxed);
+        }
         let scope = &self.server.scope;
         let is_copied = scope.raw_stages(name).is_some();
         if is_copied {

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
+use lockgate_connector::advice::RESET_ADVICE;
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::bson::ElementType;
 use lockgate_schemas::{Bson, Position};
@@ -21,7 +22,6 @@ use super::token::Token;
 const VERSION: u64 = 1;
 /// The offset must fit in a Kafka message.
 const MAX_LEDGER_BYTES: usize = 640 << 10;
-pub(super) const RESET_ADVICE: &str = "stop the connector, call DELETE /connectors/{name}/offsets and resume it";
 
 /// An `_id` that bounds a range. It is stored as its type's byte and its BSON, in base64.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

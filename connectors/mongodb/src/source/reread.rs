@@ -27,8 +27,9 @@ use super::scan::{Page, Scan};
 use super::scope::Name;
 
 const CURSOR_VERSION: u64 = 1;
-/// A capped collection before MongoDB 8.0 (InvalidOptions), SnapshotTooOld and SnapshotUnavailable.
-const NO_SNAPSHOT: [i32; 3] = [72, 239, 246];
+/// InvalidOptions (a capped collection before MongoDB 8.0), SnapshotTooOld, SnapshotUnavailable,
+/// StaleChunkHistory and MigrationConflict.
+const NO_SNAPSHOT: [i32; 5] = [72, 239, 246, 250, 272];
 
 #[derive(Serialize, Deserialize)]
 struct Cursor {
@@ -119,7 +120,7 @@ impl Rereads {
         };
         let mut read = JoinSet::new();
         if let Some(collection) = collection.cloned() {
-            let time = passed.max(collection.looked_up.load(Ordering::Relaxed));
+            let time = passed.max(collection.read_floor.load(Ordering::Relaxed));
             let first = match server.scope.streams() {
                 true => Freshness::Exactly(time),
                 false => Freshness::After(job.not_before.unwrap_or(0)),

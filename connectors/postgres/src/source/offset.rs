@@ -9,6 +9,7 @@
 
 use std::collections::BTreeMap;
 
+use lockgate_connector::advice::RESET_ADVICE;
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::Position;
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,6 @@ use super::visibility::Seen;
 const VERSION: u64 = 1;
 /// Each takes some 60 bytes of the offset, which must fit in a Kafka message.
 pub(super) const MAX_TABLES: usize = 10_000;
-pub(super) const RESET_ADVICE: &str = "stop the connector, call DELETE /connectors/{name}/offsets and resume it";
 
 /// A table that is being captured.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]

@@ -3,6 +3,8 @@
 //! The server notices only a position that is older than its oplog. It would stream from a time
 //! that another deployment reached, or that was undone by restoring a backup.
 
+use std::collections::HashSet;
+
 use lockgate_connector::Error;
 use mongodb::bson::rawdoc;
 
@@ -66,11 +68,11 @@ async fn has_collections(server: &Server, offset: &Offset, listing: &Listing, no
     let entries = offset.ledger.entries();
     let captured =
         entries.iter().filter(|(name, entry)| !entry.id.is_empty() && server.scope.captures(&Name::parse(name)));
-    let ids: std::collections::HashSet<&str> = captured.map(|(_, entry)| entry.id.as_str()).collect();
+    let ids: HashSet<&str> = captured.map(|(_, entry)| entry.id.as_str()).collect();
     if ids.is_empty() || listing.collections.iter().any(|found| ids.contains(found.id.as_str())) {
         return Ok(true);
     }
-    let ids: std::collections::HashSet<Vec<u8>> = ids.iter().filter_map(|id| hex::decode(id).ok()).collect();
+    let ids: HashSet<Vec<u8>> = ids.iter().filter_map(|id| hex::decode(id).ok()).collect();
     let endings = rawdoc! { "$match": { "operationType": { "$in": ["drop", "rename", "reshardCollection"] } } };
     let mut feed =
         Feed::new(Query::unfiltered(&server.scope, endings), Token::after(offset.origin.listed), REPLY_BYTES);

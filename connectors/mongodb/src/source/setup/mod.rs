@@ -11,11 +11,12 @@ mod prerequisites;
 use std::sync::Arc;
 
 use lockgate_connector::Error;
+use lockgate_connector::advice::{RESET_ADVICE, refuse};
 use lockgate_schemas::Position;
 
 use super::capture::Capture;
 use super::cursor::{Freshness, Result};
-use super::offset::{Offset, RESET_ADVICE, Range};
+use super::offset::{Offset, Range};
 use super::server::{Listed, Listing, Server};
 use super::settings::CopyMode;
 use super::token::cluster_time;
@@ -23,7 +24,7 @@ pub(super) use history::oplog_left;
 pub(super) use prerequisites::check;
 
 pub(super) async fn start(server: Arc<Server>, stored: Option<Offset>, batch_bytes: usize) -> Result<Capture> {
-    prerequisites::refuse(prerequisites::of_settings(&server.scope))?;
+    refuse(&prerequisites::of_settings(&server.scope))?;
     let Some(mut offset) = stored else { return start_anew(server, None, batch_bytes).await };
     let listing = server.list().await?;
     let now = server.now().await?;
@@ -89,10 +90,7 @@ async fn take_in(capture: &mut Capture, Listing { mut collections, warnings }: L
     collections.retain(|found| scope.needs.uses_table(&scope.topic(&found.name)));
     // A newcomer does not take a topic from the collection that has it.
     collections.sort_by_cached_key(|found| !is_known(found));
-    prerequisites::refuse(prerequisites::collisions(
-        scope,
-        collections.iter().filter(|found| !resumed || is_known(found)),
-    ))?;
+    refuse(&prerequisites::collisions(scope, collections.iter().filter(|found| !resumed || is_known(found))))?;
 
     for found in &collections {
         if !capture.enter(found)? {
@@ -129,5 +127,7 @@ async fn take_in(capture: &mut Capture, Listing { mut collections, warnings }: L
 
 /// Whether the stream is known to bring every document, as for a collection made while the source was stopped.
 async fn began_empty(server: &Server, found: &Listed, offset: &Offset) -> bool {
-    matches!(server.has_documents(&found.name, Freshness::Exactly(offset.position.commit)).await, Ok(false))
+    // A shard that has been given the collection since may not know its past.
+    server.replica_set.is_some()
+        && matches!(server.has_documents(&found.name, Freshness::Exactly(offset.position.commit)).await, Ok(false))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use lockgate_connector::advice::refuse;
 use lockgate_connector::{Error, Result};
 
 use crate::source::capture::collision;
@@ -9,21 +10,6 @@ use crate::source::scope::Scope;
 use crate::source::server::{Listed, Server};
 use crate::source::settings::{FullDocument, PreImages};
 use crate::source::stream::Query;
-
-const MAX_LISTED_FAULTS: usize = 50;
-
-pub(super) fn refuse(mut faults: Vec<String>) -> Result<()> {
-    faults.dedup();
-    let count = faults.len();
-    if count > MAX_LISTED_FAULTS {
-        faults.splice(MAX_LISTED_FAULTS.., [format!("and {} more", count - MAX_LISTED_FAULTS)]);
-    }
-    match &faults[..] {
-        [] => Ok(()),
-        [fault] => Err(Error::Fatal(fault.clone())),
-        _ => Err(Error::Fatal(format!("{count} prerequisites are missing:\n- {}", faults.join("\n- ")))),
-    }
-}
 
 pub(super) fn of_settings(scope: &Scope) -> Vec<String> {
     let option = scope.settings.dialect.wording().pipeline;
@@ -83,5 +69,5 @@ pub(in crate::source) async fn check(server: &Server) -> Result<()> {
             format!("{name} keeps no pre- and post-images, which the settings require; run {statement}")
         }));
     }
-    refuse(faults)
+    refuse(&faults)
 }

@@ -88,7 +88,7 @@ async fn find(server: &Server, of: &Collection, filter: RawDocumentBuf, time: u6
     // With room for one more, the reply also says that there are no others.
     let read = async { server.aggregate(&name, &stages, Freshness::After(time), count + 1).await?.next().await };
     let reply = read.await.map_err(|fault| fault.context(format_args!("cannot look up documents in {name}")))?;
-    of.looked_up.fetch_max(reply.time, Ordering::Relaxed);
+    of.read_floor.fetch_max(reply.time, Ordering::Relaxed);
     Ok(reply)
 }
 

@@ -7,11 +7,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use lockgate_connector::advice::{MAX_LISTED_FAULTS, refuse};
 use lockgate_connector::{Event, Needs, Result};
 use tokio::sync::mpsc::Sender;
 
 use super::survey::Survey;
-use super::{MAX_LISTED_FAULTS, refuse};
 use crate::source::catalog::Catalog;
 use crate::source::offset::{Entry, Ledger, Offset, Unread};
 

@@ -11,6 +11,7 @@ mod survey;
 
 use std::collections::HashSet;
 
+use lockgate_connector::advice::refuse;
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::Position;
 
@@ -23,22 +24,6 @@ pub(super) use discovery::{Discovery, Notices, Reconciler};
 use discovery::{SETTLING_INTERVAL, writers_of};
 use server::{Server, drop_slot_statement, gap_error, lost_slot};
 pub(super) use survey::{Survey, examine};
-
-const MAX_LISTED_FAULTS: usize = 50;
-
-fn refuse<'a>(faults: impl IntoIterator<Item = &'a String>) -> Result<()> {
-    let mut listed = HashSet::new();
-    let faults: Vec<&str> = faults.into_iter().map(String::as_str).filter(|fault| listed.insert(*fault)).collect();
-    match faults[..] {
-        [] => Ok(()),
-        [fault] => Err(Error::Fatal(fault.to_owned())),
-        _ => {
-            let (count, shown) = (faults.len(), faults.len().min(MAX_LISTED_FAULTS));
-            let rest = if count > shown { format!("\n- and {} more", count - shown) } else { String::new() };
-            Err(Error::Fatal(format!("{count} prerequisites are missing:\n- {}{rest}", faults[..shown].join("\n- "))))
-        }
-    }
-}
 
 pub(super) async fn check(catalog: &Catalog) -> Result<()> {
     let (config, server) = (catalog.config(), Server::load(catalog).await?);

@@ -1,5 +1,6 @@
 //! What the server and the role must allow, and the state of the slot.
 
+use lockgate_connector::advice::RESET_ADVICE;
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::Position;
 use serde::Deserialize;
@@ -7,7 +8,7 @@ use serde::Deserialize;
 use crate::connection::{APPLICATION_NAME, quote_identifier, quote_literal};
 use crate::source::catalog::Catalog;
 use crate::source::config::Config;
-use crate::source::offset::{RESET_ADVICE, lsn_text};
+use crate::source::offset::lsn_text;
 
 #[derive(Deserialize)]
 pub(super) struct Server {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use lockgate_connector::Result;
+use lockgate_connector::advice::RESET_ADVICE;
 
 use super::publication::{self, Publication};
 use super::server::drop_slot_statement;
 use crate::connection::quote_identifier;
 use crate::source::catalog::{Catalog, ColumnInfo, Identity, TableInfo};
 use crate::source::keyset::join;
-use crate::source::offset::{MAX_TABLES, RESET_ADVICE};
+use crate::source::offset::MAX_TABLES;
 use crate::source::shape::full_identity_statement;
 
 pub(in crate::source) struct Finding {

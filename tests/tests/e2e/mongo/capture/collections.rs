@@ -25,7 +25,8 @@ async fn a_watched_collection_is_followed_through_drops_and_renames() {
     db.drop().await.unwrap();
     fill(&db, "items", [6]).await;
 
-    let expected = ["copy 1", "drop", "insert 2", "rename", "insert 4", "copy 2", "copy 3", "insert 5", "drop", "insert 6"];
+    let expected =
+        ["copy 1", "drop", "insert 2", "rename", "insert 4", "copy 2", "copy 3", "insert 5", "drop", "insert 6"];
     assert_eq!(summary(&worker.wait_for_records(&topic, expected.len()).await), expected);
 }
 
@@ -69,7 +70,10 @@ async fn a_wider_watch_brings_the_existing_documents_and_a_narrower_one_keeps_it
     let only_a = json!({"pipeline": r#"[{"$match": {"ns.coll": "a"}}]"#});
     worker.put_connector(SOURCE, config(&db, only_a)).await.success();
     worker.resume_connector(SOURCE).await;
-    assert_eq!(summary(&worker.wait_for_records(&db.topic("a"), 4).await), ["copy 1", "insert 2", "insert 3", "insert 4"]);
+    assert_eq!(
+        summary(&worker.wait_for_records(&db.topic("a"), 4).await),
+        ["copy 1", "insert 2", "insert 3", "insert 4"]
+    );
     assert_eq!(summary(&worker.tail(&db.topic("born")).await), ["insert 1"]);
 }
 
@@ -82,8 +86,14 @@ async fn what_could_not_work_is_refused_with_the_way_out() {
     worker.put_contract(contract(&db, "items", 1)).await.success();
     let shared = json!({format!("{}.others", db.name()): format!("{}.items", db.name())}).to_string();
     let cases: [(Value, &[&str]); 5] = [
-        (json!({"contracts": db.name(), "pipeline": r#"[{"$match": {}}]"#}), &["pipeline could hide changes", "`filter`"]),
-        (json!({"contracts": db.name(), "topic.namespace.map": shared}), &["others would share topic", "a contract reads"]),
+        (
+            json!({"contracts": db.name(), "pipeline": r#"[{"$match": {}}]"#}),
+            &["pipeline could hide changes", "`filter`"],
+        ),
+        (
+            json!({"contracts": db.name(), "topic.namespace.map": shared}),
+            &["others would share topic", "a contract reads"],
+        ),
         (json!({"change.stream.full.document": "required"}), &["2 prerequisites", r#"collMod: "others""#]),
         (json!({"pipeline": r#"[{"$group": {"_id": 1}}]"#}), &["refuses the change stream", "$group"]),
         (json!({"collection": "seen"}), &["refuses the change stream", "view"]),
@@ -91,4 +101,23 @@ async fn what_could_not_work_is_refused_with_the_way_out() {
     for (changes, words) in cases {
         assert_mentions(&worker.put_connector(SOURCE, config(&db, changes)).await.refusal(400), words);
     }
+}
+
+#[tokio::test]
+async fn a_collection_whose_topic_is_taken_waits_until_it_has_its_own() {
+    let (db, worker) = tokio::join!(MongoDatabase::new(), Worker::start(LogKind::Embedded));
+    fill(&db, "a_b", [1]).await;
+    db.run_command(doc! {"create": "a_view", "viewOn": "a_b"}).await.unwrap();
+    let included = json!({"collection.include.list": format!(r"{}\.a.*", db.name())});
+    worker.create(SOURCE, db.debezium_config(included)).await;
+    wait_for_warning(&worker, "a_view is a view").await;
+    wait_for_stream(&worker).await;
+    fill(&db, "a b", [2]).await;
+    wait_for_warning(&worker, "a b is not captured").await;
+    let refusal = worker.put_connector("another", db.debezium_config(json!({}))).await.refusal(400);
+    assert_mentions(&refusal, &["would share topic", "exclude or rename one"]);
+
+    rename(&db, "a b", "a_c").await;
+    assert_eq!(worker.wait_for_records(&db.topic("a_c"), 1).await[0]["key"], json!({"id": "2"}));
+    assert_eq!(worker.tail(&db.topic("a_b")).await.len(), 1);
 }

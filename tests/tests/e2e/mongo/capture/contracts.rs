@@ -58,7 +58,8 @@ async fn a_misfit_stops_right_before_its_document() {
     db.create_collection("items").await.unwrap();
     publish(&worker, &db, "items", json!({})).await;
     worker.stop_connector(SOURCE).await;
-    let documents = [doc! {"_id": 1, "n": 1}, doc! {"_id": 2, "n": 2}, doc! {"_id": 3, "n": "x"}, doc! {"_id": 4, "n": 4}];
+    let documents =
+        [doc! {"_id": 1, "n": 1}, doc! {"_id": 2, "n": 2}, doc! {"_id": 3, "n": "x"}, doc! {"_id": 4, "n": 4}];
     db.documents("items").insert_many(documents).await.unwrap();
     worker.resume_connector(SOURCE).await;
     assert_mentions(&worker.wait_for_failure(SOURCE).await, &["`n`", "_id"]);
@@ -69,6 +70,8 @@ async fn a_misfit_stops_right_before_its_document() {
 
     let mended = json!({"backfill": false, "chains": [{"steps": [{"set": {"n": "row._id"}}]}]});
     worker.put_contract(amend(contract(&db, "items", 1), mended)).await.success();
-    let records = lockgate_tests::eventually("the rest", async || Some(worker.tail(&topic).await).filter(|all| all.len() >= 4)).await;
+    let records =
+        lockgate_tests::eventually("the rest", async || Some(worker.tail(&topic).await).filter(|all| all.len() >= 4))
+            .await;
     assert!(records.iter().map(|record| record["value"]["n"].as_i64().unwrap()).eq(1..=4));
 }

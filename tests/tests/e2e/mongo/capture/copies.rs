@@ -72,9 +72,38 @@ async fn a_copy_pipeline_is_for_the_raw_topic_alone() {
     let (db, worker) = tokio::join!(MongoDatabase::new(), Worker::start(LogKind::Embedded));
     fill(&db, "items", 0..3000).await;
     let stages = r#"[{"$match": {"_id": {"$in": [5, 2995]}}}]"#;
-    publish(&worker, &db, "items", json!({"contracts.raw": "true", "startup.mode.copy.existing.pipeline": stages})).await;
+    publish(&worker, &db, "items", json!({"contracts.raw": "true", "startup.mode.copy.existing.pipeline": stages}))
+        .await;
     assert_eq!(converge_contract(&worker, &db, 1, "items").await.len(), 3000);
     let mut raw = summary(&worker.tail(&db.topic("items")).await);
     raw.sort();
     assert_eq!(raw, ["copy 2995", "copy 5"]);
+}
+
+#[tokio::test]
+async fn a_copy_marks_its_ends_and_is_repeated_only_if_asked() {
+    let (db, mut worker) = tokio::join!(MongoDatabase::new(), Worker::start(LogKind::Embedded));
+    fill(&db, "a", 0..2100).await;
+    fill(&db, "b", 0..3).await;
+    db.create_collection("empty").await.unwrap();
+    let in_mode = |mode: &str| db.debezium_config(json!({"snapshot.mode": mode}));
+    worker.create(SOURCE, in_mode("initial_only")).await;
+    wait_for_stream(&worker).await;
+    let mut ends = Vec::new();
+    for collection in ["a", "b"] {
+        let records = worker.tail(&db.topic(collection)).await;
+        let marks: Vec<_> = records.iter().map(|record| record["value"]["source"]["snapshot"].to_string()).collect();
+        let [first, within @ .., last] = &marks[..] else { panic!("{marks:?}") };
+        assert!(within.iter().all(|mark| mark == r#""true""#));
+        ends.extend([first, last].map(|mark| mark.replace('"', "")));
+    }
+    ends.sort();
+    assert_eq!(ends, ["first", "first_in_data_collection", "last", "last_in_data_collection"]);
+
+    db.documents("b").delete_one(doc! {"_id": 0}).await.unwrap();
+    worker.restart().await;
+    worker.put_connector(SOURCE, in_mode("always")).await.success();
+    let records = worker.wait_for_records(&db.topic("b"), 6).await;
+    let operations: Vec<_> = records.iter().filter_map(|record| record["value"]["op"].as_str()).collect();
+    assert_eq!(operations, ["r", "r", "r", "r", "r", "d"]);
 }

@@ -40,7 +40,10 @@ async fn the_read_role_is_enough_and_a_missing_one_is_named() {
     assert_mentions(&refusal(json!({"connection.uri": uri})).await, &[&grant]);
     assert_mentions(&refusal(json!({"connection.uri": mongo.anonymous_uri()})).await, &["asks for a login"]);
     db.run_command(doc! {"grantRolesToUser": "reader", "roles": ["read"]}).await.unwrap();
-    assert_mentions(&refusal(json!({"connection.uri": uri, "database": null})).await, &["readAnyDatabase", "set database"]);
+    assert_mentions(
+        &refusal(json!({"connection.uri": uri, "database": null})).await,
+        &["readAnyDatabase", "set database"],
+    );
 
     publish(&worker, &db, "items", json!({"connection.uri": uri})).await;
     count_up(&db, "items", doc! {"_id": 1}).await;
@@ -85,8 +88,23 @@ async fn a_sharded_collection_is_captured_through_mongos() {
         assert_eq!(update["fullDocument"]["n"], update["updateDescription"]["updatedFields"]["n"], "{update}");
     }
     let copied = twins.iter().filter(|event| event["operationType"] == "insert");
-    assert_eq!(copied.map(|event| event["fullDocument"].to_string()).collect::<std::collections::BTreeSet<_>>().len(), 200);
+    assert_eq!(
+        copied.map(|event| event["fullDocument"].to_string()).collect::<std::collections::BTreeSet<_>>().len(),
+        200
+    );
 
-    db.documents("items").drop().await.unwrap();
+    fill(&db, "next", 0..50).await;
+    rename(&db, "next", "items").await;
     converge_contract(&worker, &db, 2, "items").await;
+    db.drop().await.unwrap();
+    converge_contract(&worker, &db, 2, "items").await;
+
+    // A database that does not exist yet is on no shard.
+    let later = mongo.database().await;
+    worker.delete(&format!("/connectors/{SOURCE}")).await.expect(204);
+    worker.create("later", config(&later, json!({}))).await;
+    let has_offset = async || worker.get("/connectors/later/offsets").await.success()["offsets"] != json!([]);
+    worker.eventually("the second source", has_offset).await;
+    fill(&later, "items", [1]).await;
+    assert_eq!(summary(&worker.wait_for_records(&later.topic("items"), 1).await), ["insert 1"]);
 }

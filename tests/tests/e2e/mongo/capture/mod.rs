@@ -131,7 +131,8 @@ fn id_of(event: &Value) -> i64 {
 /// One line for each event, such as `update 1`, with `copy` for an existing document.
 fn summary(records: &[Value]) -> Vec<String> {
     let line = |event: &Value| {
-        let operation = if event["_id"]["copyingData"].is_null() { event["operationType"].as_str().unwrap() } else { "copy" };
+        let operation =
+            if event["_id"]["copyingData"].is_null() { event["operationType"].as_str().unwrap() } else { "copy" };
         event.get("documentKey").map_or(operation.to_owned(), |key| format!("{operation} {}", key["_id"]))
     };
     events(records).iter().map(line).collect()
@@ -184,7 +185,8 @@ async fn converge_contract(worker: &Worker, db: &MongoDatabase, version: u32, co
     let topic = format!("{}.v{version}", db.name());
     let check = async || {
         let records = worker.try_tail(&topic).await?;
-        let latest = records.iter().map(|record| (record["key"]["_id"].as_i64().unwrap(), record["value"]["n"].as_i64()));
+        let latest =
+            records.iter().map(|record| (record["key"]["_id"].as_i64().unwrap(), record["value"]["n"].as_i64()));
         let found = latest.collect::<BTreeMap<_, _>>().into_iter().filter_map(|(id, n)| Some((id, n?))).collect();
         compare(db, collection, &found).await.map(|()| records)
     };

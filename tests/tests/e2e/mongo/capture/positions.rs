@@ -16,7 +16,10 @@ async fn an_idle_position_outlives_the_oplog_and_a_lost_one_fails_loudly() {
     catch_up(&worker, &db).await;
     worker.restart().await;
     fill(&db, "quiet", [4]).await;
-    assert_eq!(summary(&worker.wait_for_records(&db.topic("quiet"), 4).await), ["copy 1", "copy 2", "insert 3", "insert 4"]);
+    assert_eq!(
+        summary(&worker.wait_for_records(&db.topic("quiet"), 4).await),
+        ["copy 1", "copy 2", "insert 3", "insert 4"]
+    );
 
     worker.stop_connector(SOURCE).await;
     db.documents("quiet").delete_one(doc! {"_id": 1}).await.unwrap();

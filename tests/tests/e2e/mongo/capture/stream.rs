@@ -22,7 +22,8 @@ async fn an_event_over_16_mb_arrives_whole_and_once() {
     assert_eq!(summary(&records), ["copy 1", "insert 2", "update 1", "insert 3"]);
     let large = &events(&records)[2];
     let fields: Vec<_> = large.as_object().unwrap().keys().collect();
-    let usual = ["_id", "operationType", "clusterTime", "wallTime", "fullDocument", "ns", "documentKey", "updateDescription"];
+    let usual =
+        ["_id", "operationType", "clusterTime", "wallTime", "fullDocument", "ns", "documentKey", "updateDescription"];
     assert_eq!(fields, usual);
     for part in [&large["fullDocument"], &large["updateDescription"]["updatedFields"]] {
         assert_eq!(part["pad"].as_str().unwrap().len(), 9 << 20);
@@ -53,7 +54,10 @@ async fn our_look_ups_equal_the_servers_even_of_a_deleted_document() {
     assert_eq!(ours.len(), 302);
     ours.iter().zip(&servers).for_each(|(ours, servers)| assert_eq!(ours["value"], servers["value"]));
     let of_deleted: Vec<_> = events(&ours).into_iter().filter(|event| id_of(event) == 1).collect();
-    assert_eq!((of_deleted[0].get("fullDocument"), &of_deleted[1]["operationType"]), (Some(&Value::Null), &json!("delete")));
+    assert_eq!(
+        (of_deleted[0].get("fullDocument"), &of_deleted[1]["operationType"]),
+        (Some(&Value::Null), &json!("delete"))
+    );
 }
 
 #[tokio::test]

@@ -1,0 +1,23 @@
+//! Words that every database source needs when it cannot start.
+
+use std::collections::HashSet;
+
+use crate::{Error, Result};
+
+pub const RESET_ADVICE: &str = "stop the connector, call DELETE /connectors/{name}/offsets and resume it";
+pub const MAX_LISTED_FAULTS: usize = 50;
+
+/// Fails with all of these missing prerequisites, if there are any.
+pub fn refuse<'a>(faults: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut listed = HashSet::new();
+    let faults: Vec<&str> = faults.into_iter().map(String::as_str).filter(|fault| listed.insert(*fault)).collect();
+    match faults[..] {
+        [] => Ok(()),
+        [fault] => Err(Error::Fatal(fault.to_owned())),
+        _ => {
+            let (count, shown) = (faults.len(), faults.len().min(MAX_LISTED_FAULTS));
+            let rest = if count > shown { format!("\n- and {} more", count - shown) } else { String::new() };
+            Err(Error::Fatal(format!("{count} prerequisites are missing:\n- {}{rest}", faults[..shown].join("\n- "))))
+        }
+    }
+}
