@@ -124,6 +124,6 @@ pub trait Dialect: Send + Sync {
     /// `event` is whole, with the resume token of its last fragment and no `splitEvent`. It and the
     /// rows may hold documents that only a contract asked for, which the view must leave out. After
     /// a user's pipeline any of its fields but `_id` may be missing; without `ns`, the table's
-    /// database and name are empty.
+    /// database and name are empty. A copy marks only its very last document, as Debezium does.
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>>;
 }

@@ -1,7 +1,7 @@
 //! MongoDB: its sources, its sink, and contracts over documents.
 
-mod connections;
 mod capture;
+mod connections;
 mod contracts;
 mod debezium;
 mod mongo_kafka;

@@ -7,7 +7,6 @@
 
 mod readers;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Event};
@@ -29,31 +28,16 @@ struct Reading {
     feeds_contracts: bool,
     /// What is unread of each range.
     ranges: Vec<Option<Range>>,
-    /// How many ranges have pages to come.
-    open: usize,
-    /// The latest page and its range, kept until we know whether it is the collection's last.
-    held: Option<(usize, Page)>,
-    has_emitted: bool,
-}
-
-/// A page whose turn is settled.
-struct Due {
-    job: usize,
-    range: usize,
-    page: Page,
-    /// The mark of its last document.
-    last_mark: SnapshotMark,
 }
 
 pub(super) struct Copy {
     readings: Vec<Reading>,
-    unfinished: usize,
+    /// How many ranges have pages to come. A collection that is not yet split counts as one.
+    open: usize,
     pieces: mpsc::Receiver<Result<Piece>>,
     _readers: JoinSet<()>,
-    due: VecDeque<Due>,
-    /// A finished collection's last page, kept until we know whether it is the copy's last.
-    closing: Option<Due>,
-    at_first_document: bool,
+    /// The latest page with its job and range, kept until we know whether it is the copy's last.
+    held: Option<(usize, usize, Page)>,
 }
 
 impl Copy {
@@ -77,74 +61,61 @@ impl Copy {
                 continue;
             };
             jobs.push(Job { name, stages, unread });
-            let ranges = Vec::new();
-            readings.push(Reading { collection, feeds_contracts, ranges, open: 0, held: None, has_emitted: false });
+            readings.push(Reading { collection, feeds_contracts, ranges: Vec::new() });
         }
         let (sender, pieces) = mpsc::channel(1);
         let freshness = Freshness::After(server.now().await?);
         let mut readers = JoinSet::new();
         readers.spawn(Readers { server, freshness, batch_bytes: capture.batch_bytes, pieces: sender }.run(jobs));
-        Ok(Self {
-            unfinished: readings.len(),
-            readings,
-            pieces,
-            _readers: readers,
-            due: VecDeque::new(),
-            closing: None,
-            at_first_document: capture.notices.copy_started,
-        })
+        Ok(Self { open: readings.len(), readings, pieces, _readers: readers, held: None })
     }
 
     /// The next page's documents; `None` at the end.
     pub async fn next(&mut self, capture: &mut Capture) -> Result<Option<Vec<Event>>> {
-        while self.due.is_empty() && self.unfinished > 0 {
+        while self.open > 0 {
             let ended = || Error::Transient("the copy's readers ended early".to_owned());
             match self.pieces.recv().await.ok_or_else(ended)?? {
                 Piece::Ranges { job, ranges } => {
-                    let reading = &mut self.readings[job];
-                    (reading.open, reading.ranges) = (ranges.len(), ranges.into_iter().map(Some).collect());
+                    self.open += ranges.len() - 1;
+                    self.readings[job].ranges = ranges.into_iter().map(Some).collect();
                 }
-                Piece::Page { job, range, page } => self.accept(job, range, page, capture),
+                Piece::Page { job, range, page } => {
+                    self.open -= usize::from(page.is_last);
+                    if let Some(earlier) = self.hold(job, range, page, capture) {
+                        return self.emit(earlier, SnapshotMark::Within, capture).map(Some);
+                    }
+                }
             }
         }
-        let last = |closing| Due { last_mark: SnapshotMark::Last, ..closing };
-        let due = self.due.pop_front().or_else(|| self.closing.take().map(last));
-        due.map(|due| self.emit(due, capture)).transpose()
+        self.held.take().map(|last| self.emit(last, SnapshotMark::Last, capture)).transpose()
     }
 
-    fn accept(&mut self, job: usize, range: usize, page: Page, capture: &mut Capture) {
-        let reading = &mut self.readings[job];
-        reading.open -= usize::from(page.is_last);
-        if !page.documents.is_empty() {
-            self.due.extend(self.closing.take());
-            let earlier = reading.held.replace((range, page));
-            self.due.extend(earlier.map(|(range, page)| Due { job, range, page, last_mark: SnapshotMark::Within }));
-        } else if let Some((_, held)) = reading.held.as_mut().filter(|(held, _)| *held == range) {
-            held.is_last = true;
-        } else {
-            reading.record(range, &page, capture);
+    /// Gives back the page that this one takes the place of.
+    fn hold(&mut self, job: usize, range: usize, page: Page, capture: &mut Capture) -> Option<(usize, usize, Page)> {
+        match &mut self.held {
+            _ if !page.documents.is_empty() => return self.held.replace((job, range, page)),
+            // A range is not finished while a page of it is held.
+            Some((held_job, held_range, held)) if (*held_job, *held_range) == (job, range) => held.is_last = true,
+            _ => self.readings[job].record(range, &page, capture),
         }
-        if reading.open == 0 {
-            self.unfinished -= 1;
-            if let Some((range, page)) = reading.held.take() {
-                self.due.extend(self.closing.replace(Due { job, range, page, last_mark: SnapshotMark::LastInTable }));
-            }
-        }
+        None
     }
 
-    fn emit(&mut self, Due { job, range, page, last_mark }: Due, capture: &mut Capture) -> Result<Vec<Event>> {
+    fn emit(
+        &mut self,
+        (job, range, page): (usize, usize, Page),
+        last_mark: SnapshotMark,
+        capture: &mut Capture,
+    ) -> Result<Vec<Event>> {
         let reading = &mut self.readings[job];
         reading.record(range, &page, capture);
         let (count, now_us) = (page.documents.len(), now_us());
         let mut events = Vec::with_capacity(count);
         for (index, document) in page.documents.into_iter().enumerate() {
-            let own = if index + 1 == count { last_mark } else { SnapshotMark::Within };
-            let first_in_table = !std::mem::replace(&mut reading.has_emitted, true);
-            let mark = match (own, std::mem::take(&mut self.at_first_document)) {
+            let mark = match index + 1 == count {
                 _ if !capture.offset.in_copy => SnapshotMark::Incremental,
-                (SnapshotMark::Within | SnapshotMark::LastInTable, true) => SnapshotMark::First,
-                (SnapshotMark::Within, false) if first_in_table => SnapshotMark::FirstInTable,
-                (mark, _) => mark,
+                true => last_mark,
+                false => SnapshotMark::Within,
             };
             let change = reading.collection.existing(document, capture.offset.position, now_us, mark)?;
             events.push(if reading.feeds_contracts { Event::Change(change) } else { Event::RawRow(change) });

@@ -9,7 +9,7 @@ use lockgate_connector::{Error, RawOutput, RawView, Result};
 use lockgate_debezium::envelope::{constant, fields as parts, now_us, source, stamp_source};
 use lockgate_debezium::options::EnvelopeOptions;
 use lockgate_schemas::bson::{ElementType, JsonMode, JsonStyle, write_json};
-use lockgate_schemas::{Bson, ByteString, Change, Op, Schema, SnapshotMark, Table, Value, ValueError};
+use lockgate_schemas::{Bson, ByteString, Change, Op, Schema, Table, Value, ValueError};
 
 use super::envelope;
 use super::event::{Event, Update};
@@ -160,10 +160,6 @@ impl RawView for View {
         if change.op == Op::Read && !change.event.is_empty() {
             // It is about no document.
             return Ok(());
-        }
-        if matches!(change.snapshot, SnapshotMark::First | SnapshotMark::FirstInTable | SnapshotMark::LastInTable) {
-            // For MongoDB, Debezium marks only the very last document.
-            change.snapshot = SnapshotMark::Within;
         }
         let event = Event::of(change).map_err(|error| refuse(change, None, &error))?;
         let mut text = TEXT.take();

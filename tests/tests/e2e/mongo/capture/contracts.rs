@@ -15,7 +15,7 @@ async fn a_backfill_under_writes_goes_on_after_a_kill_and_never_goes_back() {
     worker.put_contract(contract(&db, "items", 1)).await.success();
     worker.create(SOURCE, config(&db, json!({"contracts": db.name(), "startup.mode": "latest"}))).await;
     wait_for_brake(&worker, SOURCE).await;
-    assert_mentions(&offset(&worker).await.to_string(), &["backfill", "from"]);
+    assert!(worker.tail(&format!("{}.v1", db.name())).await.len() < COUNT as usize);
 
     worker.restart().await;
     release_brake(&worker).await;

@@ -81,7 +81,7 @@ async fn a_copy_pipeline_is_for_the_raw_topic_alone() {
 }
 
 #[tokio::test]
-async fn a_copy_marks_its_ends_and_is_repeated_only_if_asked() {
+async fn a_copy_marks_its_end_and_is_repeated_only_if_asked() {
     let (db, mut worker) = tokio::join!(MongoDatabase::new(), Worker::start(LogKind::Embedded));
     fill(&db, "a", 0..2100).await;
     fill(&db, "b", 0..3).await;
@@ -91,14 +91,11 @@ async fn a_copy_marks_its_ends_and_is_repeated_only_if_asked() {
     wait_for_stream(&worker).await;
     let mut ends = Vec::new();
     for collection in ["a", "b"] {
-        let records = worker.tail(&db.topic(collection)).await;
-        let marks: Vec<_> = records.iter().map(|record| record["value"]["source"]["snapshot"].to_string()).collect();
-        let [first, within @ .., last] = &marks[..] else { panic!("{marks:?}") };
-        assert!(within.iter().all(|mark| mark == r#""true""#));
-        ends.extend([first, last].map(|mark| mark.replace('"', "")));
+        let mut records = worker.tail(&db.topic(collection)).await;
+        ends.push(records.pop().unwrap()["value"]["source"]["snapshot"].clone());
+        assert!(records.iter().all(|record| record["value"]["source"]["snapshot"] == "true"));
     }
-    ends.sort();
-    assert_eq!(ends, ["first", "first_in_data_collection", "last", "last_in_data_collection"]);
+    assert!(ends == ["true", "last"] || ends == ["last", "true"], "{ends:?}");
 
     db.documents("b").delete_one(doc! {"_id": 0}).await.unwrap();
     worker.restart().await;
