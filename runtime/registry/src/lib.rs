@@ -4,8 +4,10 @@ mod built_in;
 mod converter;
 mod outside;
 mod printer;
+mod references;
 mod registry;
 mod routes;
+mod subjects;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -13,4 +15,5 @@ mod wire;
 pub use converter::{CONVERTER_CLASSES, Converter, Decoder, Encoder, Side, converter_options};
 pub use printer::Printer;
 pub use registry::Registry;
+pub use subjects::{Subjects, Verdict};
 pub use wire::WireEncoder;

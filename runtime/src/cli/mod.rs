@@ -3,6 +3,7 @@
 mod apply;
 mod client;
 mod contract;
+mod files;
 mod run;
 mod status;
 mod tail;
@@ -21,7 +22,7 @@ use lockgate_connector::Plugin;
 enum Command {
     /// Start a worker
     Run(run::Arguments),
-    /// Put contracts and connectors from files: checks all first, never deletes, safe to repeat
+    /// Put schemas, contracts and connectors from files: checks all first, never deletes, safe to repeat
     Apply(apply::Arguments),
     /// Show every connector and contract; exits with 1 if one has failed
     Status(status::Arguments),

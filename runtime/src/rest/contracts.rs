@@ -1,9 +1,10 @@
-//! `/contracts`, and `/apply`, which puts contracts and connectors together.
+//! `/contracts`, and `/apply`, which puts schemas, contracts and connectors together.
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use lockgate_schemas::avro::AvroSchema;
 use lockgate_transforms::Contract;
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use super::Api;
 use super::connectors::proposed_connector;
 use super::reply::{Body, Reply};
 use crate::task::{StoredOffset, VersionState, offset_key};
-use crate::worker::{Catalog, Effect, Proposal, Refusal, suggestion};
+use crate::worker::{Catalog, Effect, Proposal, ProposedSchema, Refusal, suggestion};
 
 pub fn routes() -> Router<Api> {
     Router::new()
@@ -99,13 +100,25 @@ async fn check_version(
     Ok(Json(json!(outcomes[0])))
 }
 
-async fn apply(State(api): State<Api>, Body(body): Body) -> Reply {
-    let list = |field: &str| {
-        let malformed =
-            || Refusal::Invalid("The body must be {\"contracts\": [...], \"connectors\": [...]}".to_owned());
-        body.get(field).and_then(Value::as_array).ok_or_else(malformed)
+fn proposed_schema(body: &Value) -> Reply<ProposedSchema> {
+    let (Some(subject), Some(text)) = (body["subject"].as_str(), body["schema"].as_str()) else {
+        return Err(Refusal::Invalid("A schema is {\"subject\", \"schema\"}, with its JSON as a string".to_owned()));
     };
-    let connectors = list("connectors")?.iter().map(proposed_connector).collect::<Reply<_>>()?;
-    let proposal = Proposal { contracts: list("contracts")?.clone(), connectors };
+    let invalid = |error| Refusal::Invalid(format!("The schema for subject {subject} is invalid: {error}"));
+    Ok(ProposedSchema { subject: subject.to_owned(), schema: AvroSchema::parse(text).map_err(invalid)? })
+}
+
+async fn apply(State(api): State<Api>, Body(body): Body) -> Reply {
+    const LISTS: [&str; 3] = ["schemas", "contracts", "connectors"];
+    let is_list = |(name, list): (&String, &Value)| LISTS.contains(&name.as_str()) && list.is_array();
+    if !body.as_object().is_some_and(|members| members.iter().all(is_list)) {
+        return Err(Refusal::Invalid(format!("The body must be an object with any of the lists {}", LISTS.join(", "))));
+    }
+    let [schemas, contracts, connectors] = LISTS.map(|name| body[name].as_array().into_iter().flatten());
+    let proposal = Proposal {
+        schemas: schemas.map(proposed_schema).collect::<Reply<_>>()?,
+        contracts: contracts.cloned().collect(),
+        connectors: connectors.map(proposed_connector).collect::<Reply<_>>()?,
+    };
     Ok(Json(json!(api.worker.control().await.apply(proposal).await?)))
 }

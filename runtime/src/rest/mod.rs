@@ -37,6 +37,7 @@ struct Api {
 
 pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<String>) -> std::io::Result<()> {
     let api = Api { address: listener.local_addr()?.to_string().into(), worker: worker.clone() };
+    let owners = worker.clone();
     let router = Router::new()
         .route("/", get(about))
         .route("/health", get(async || Json(json!({"status": "healthy", "message": "The worker is ready."}))))
@@ -46,7 +47,7 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<Str
         .merge(draft::routes())
         .merge(tail::routes())
         .with_state(api)
-        .merge(worker.services.registry.routes())
+        .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)))
         .fallback(async |uri: Uri| error_reply(StatusCode::NOT_FOUND, format!("There is no route {}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             error_reply(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))

@@ -79,10 +79,10 @@ async fn printer(api: &Api, topic: &str, side: Side) -> Printer {
     candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
     for registry in candidates {
         if registry.history(&format!("{topic}-{side}")).await.is_ok_and(|history| !history.is_empty()) {
-            return Printer::new(&registry);
+            return Printer::new(&registry, side);
         }
     }
-    Printer::new(workers)
+    Printer::new(workers, side)
 }
 
 impl Tail {
@@ -111,7 +111,7 @@ impl Tail {
         for ((field, bytes), printer) in fields.into_iter().zip(&mut self.printers) {
             out.extend_from_slice(field.as_bytes());
             match bytes {
-                Some(bytes) => printer.print(bytes, out).await?,
+                Some(bytes) => printer.print(record, bytes, out).await?,
                 None => out.extend_from_slice(b"null"),
             }
         }

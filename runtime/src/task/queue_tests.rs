@@ -144,7 +144,7 @@ async fn a_queue_learns_the_fate_of_each_message_and_its_sink_gets_all_the_rest(
         connector("Queue", ("topic.creation.default.max.message.bytes", "2048")),
         connector("Collector", ("topics", "numbers")),
     ];
-    worker.control().await.apply(Proposal { connectors, contracts: Vec::new() }).await.unwrap();
+    worker.control().await.apply(Proposal { connectors, ..Proposal::default() }).await.unwrap();
 
     let finished = async {
         while WORLD.lock().unwrap().delivered.last() != Some(&(MESSAGES - 1)) {

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use super::error::{Refusal, suggestion};
 use super::store;
 use crate::config::{Configured, Configurer, problem_lines};
-use crate::task::Monitor;
+use crate::task::{Monitor, version_id};
 
 const CONNECTORS: &str = "connectors/";
 const CONTRACTS: &str = "contracts/";
@@ -110,6 +110,12 @@ impl Catalog {
     /// The versions that a connector publishes or reads.
     pub fn contracts_of(&self, connector: &Configured) -> Vec<Arc<Contract>> {
         self.contracts.values().filter(|contract| connector.uses(contract)).cloned().collect()
+    }
+
+    /// The `name@version` whose key or value schemas a subject holds.
+    pub fn owner_of_subject(&self, subject: &str) -> Option<String> {
+        let topic = subject.strip_suffix("-key").or_else(|| subject.strip_suffix("-value"))?;
+        self.contracts.values().find(|contract| contract.topic() == topic).map(|contract| version_id(contract))
     }
 
     pub fn publisher_of(&self, contract: &Contract) -> Option<&Arc<Configured>> {

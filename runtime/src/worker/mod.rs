@@ -8,6 +8,7 @@ mod error;
 mod proposal;
 mod review;
 mod revision;
+mod schemas;
 pub mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,8 +23,9 @@ use tokio::sync::{Mutex, MutexGuard};
 
 pub use catalog::{Catalog, ConnectorEntry, TargetState};
 pub use error::{Refusal, suggestion};
-pub use proposal::{Effect, Proposal, ProposedConnector};
+pub use proposal::{Effect, Outcome, Proposal, ProposedConnector};
 pub use review::captured;
+pub use schemas::{ApprovedSchemas, ProposedSchema};
 
 use crate::config::{Configured, Configurer, Job, Settings};
 use crate::task::{self, Assignment, Services, Task};

@@ -1,4 +1,4 @@
-//! Puts contracts and connectors: all are reviewed together before any is stored.
+//! Puts schemas, contracts and connectors: all are reviewed together before any is stored.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,12 +9,13 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::catalog::{Catalog, ConnectorEntry, StoredConnector, TargetState, contract_key};
-use super::{Control, Refusal, review, revision, store};
+use super::{ApprovedSchemas, Control, ProposedSchema, Refusal, review, revision, store};
 use crate::config::{problem_lines, unmask};
 use crate::task::{topic_spec, version_id};
 
 #[derive(Default)]
 pub struct Proposal {
+    pub schemas: Vec<ProposedSchema>,
     pub contracts: Vec<Json>,
     pub connectors: Vec<ProposedConnector>,
 }
@@ -47,6 +48,7 @@ pub struct Outcome {
 /// A proposal that passed review.
 struct Approved {
     catalog: Catalog,
+    schemas: ApprovedSchemas,
     contracts: Vec<Arc<Contract>>,
     connectors: Vec<String>,
     /// The connectors whose config or contracts change.
@@ -71,12 +73,13 @@ impl Control<'_> {
 
     async fn store(&mut self, approved: &Approved) -> Result<(), Refusal> {
         let services = &self.worker.services;
+        approved.schemas.register(&services.registry).await?;
         for contract in &approved.contracts {
             let topic = contract.topic();
             services.log.ensure_topic(topic, &topic_spec(contract)).await?;
             services.registry.set_compatibility(&format!("{topic}-value"), contract.compatibility()).await?;
-            services.registry.wire_encoder(&format!("{topic}-key"), contract.key_schema()).await?;
-            services.registry.wire_encoder(&format!("{topic}-value"), contract.value_schema()).await?;
+            services.registry.register(&format!("{topic}-key"), contract.key_schema()).await?;
+            services.registry.register(&format!("{topic}-value"), contract.value_schema()).await?;
             self.write_state(contract_key(contract), Some(store::to_text(contract.definition()))).await?;
             self.edit(|catalog| catalog.put_contract(contract.clone()));
         }
@@ -90,6 +93,7 @@ impl Control<'_> {
         let current = self.worker.catalog();
         let mut approved = Approved {
             catalog: (*current).clone(),
+            schemas: ApprovedSchemas::default(),
             contracts: Vec::new(),
             connectors: Vec::new(),
             affected: BTreeSet::new(),
@@ -101,7 +105,8 @@ impl Control<'_> {
         for connector in proposal.connectors {
             self.add_connector(&mut approved, connector)?;
         }
-        let Approved { catalog, contracts, connectors, affected, outcomes } = &mut approved;
+        self.add_schemas(&mut approved, proposal.schemas).await?;
+        let Approved { catalog, contracts, connectors, affected, outcomes, .. } = &mut approved;
         affected.extend(connectors.iter().cloned());
         affected.extend(contracts.iter().filter_map(|contract| Some(catalog.publisher_of(contract)?.name.clone())));
         for connector in catalog.configured().filter(|connector| affected.contains(&connector.name)) {
@@ -118,6 +123,18 @@ impl Control<'_> {
             }
         }
         Ok(approved)
+    }
+
+    async fn add_schemas(&self, approved: &mut Approved, schemas: Vec<ProposedSchema>) -> Result<(), Refusal> {
+        for ProposedSchema { subject, .. } in &schemas {
+            if let Some(owner) = approved.catalog.owner_of_subject(subject) {
+                return Err(Refusal::Conflict(format!("Subject {subject} belongs to contract {owner}; revise that")));
+            }
+        }
+        let (schemas, outcomes) = ApprovedSchemas::review(&self.worker.services.registry, schemas).await?;
+        approved.schemas = schemas;
+        approved.outcomes.splice(..0, outcomes);
+        Ok(())
     }
 
     async fn add_contract(&self, approved: &mut Approved, definition: Json) -> Result<(), Refusal> {

@@ -1,5 +1,6 @@
 //! Decides whether a contract version may be put into its topic.
 
+use lockgate_registry::Verdict;
 use lockgate_transforms::Contract;
 
 use super::{Catalog, Refusal};
@@ -28,6 +29,11 @@ pub async fn check(contract: &Contract, catalog: &Catalog, services: &Services) 
             breaks.join("\n  "),
             next.saturating_add(1)
         )));
+    }
+    for (side, schema) in [("key", contract.key_schema()), ("value", contract.value_schema())] {
+        if let Verdict::Forbidden(cause) = services.registry.check(&format!("{topic}-{side}"), schema).await? {
+            return Err(Refusal::Conflict(format!("{id}: {cause}")));
+        }
     }
     check_topic_settings(contract, previous.map(|previous| &**previous), services).await
 }

@@ -2,7 +2,7 @@ use bytes::Bytes;
 use bytestring::ByteString;
 
 use super::binary::Input;
-use super::plan::{Plan, Step};
+use super::plan::{Fillers, Plan, Step};
 use super::{AvroSchema, NodeId, plain};
 use crate::error::{Fault, Located, fault, whole_or_nothing};
 use crate::{TimeUnit, Value, ValueError, exact};
@@ -23,6 +23,10 @@ impl Decoder {
 
     pub fn new(schema: &AvroSchema) -> Self {
         Self { plan: Plan::new(schema) }
+    }
+
+    pub(super) fn filling(schema: &AvroSchema, fillers: Fillers) -> Self {
+        Self { plan: Plan::filling(schema, fillers) }
     }
 
     /// Reads one value that fills `bytes`. Its text and bytes share that buffer.
@@ -85,7 +89,10 @@ impl Reader<'_> {
             Step::Record(members) => {
                 let mut values = Vec::with_capacity(self.spend(members.len() as u64)?);
                 for member in members.iter() {
-                    values.push(self.read(member.node).map_err(|fault| fault.in_field(&member.original_name))?);
+                    values.push(match &member.filler {
+                        None => self.read(member.node).map_err(|fault| fault.in_field(&member.original_name))?,
+                        Some(filler) => self.spend(filler.inner_values).map(|_| filler.value.clone())?,
+                    });
                 }
                 Value::Record(values)
             }

@@ -8,7 +8,7 @@ use crate::TimeUnit;
 pub struct AvroSchema {
     pub nodes: Vec<Node>,
     pub root: NodeId,
-    /// The schema as it was written. It is never printed from `nodes`, so no attribute is lost.
+    /// The schema as it was written, with any types from other documents spelled out.
     pub json: Json,
 }
 
@@ -91,6 +91,13 @@ impl Node {
 }
 
 impl Shape {
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Record { name, .. } | Self::Enum { name, .. } | Self::Fixed { name, .. } => Some(name),
+            _ => None,
+        }
+    }
+
     /// What a schema calls this type: a named type's full name, otherwise `int`, `array` and so on.
     pub fn type_name(&self) -> &str {
         match self {

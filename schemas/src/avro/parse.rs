@@ -1,13 +1,15 @@
 //! Reads a schema's JSON, as strictly as the specification and Java's parser.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Map, Value as Json};
 
 use super::defaults::DefaultWriter;
-use super::{AvroField, AvroSchema, Logical, Name, Node, NodeId, Shape, names};
+use super::library::{Definition, defined_name};
+use super::logical::logical;
+use super::{AvroField, AvroSchema, Library, Linked, Name, Node, NodeId, Shape, names, print};
+use crate::SchemaError;
 use crate::error::{Located, clip};
-use crate::{Decimal, SchemaError, TimeUnit};
 
 type Object = Map<String, Json>;
 type Result<T> = std::result::Result<T, SchemaError>;
@@ -21,26 +23,57 @@ impl AvroSchema {
     pub const MAX_FIXED_BYTES: usize = 16 << 20;
 
     pub fn parse(text: &str) -> Result<Self> {
+        Self::from_json(Self::read_json(text)?)
+    }
+
+    /// The JSON of a schema, which is yet to be checked.
+    pub fn read_json(text: &str) -> Result<Json> {
         if text.len() > Self::MAX_TEXT_BYTES {
             return refuse(format!("the schema has {} bytes; the limit is {}", text.len(), Self::MAX_TEXT_BYTES));
         }
-        let json = serde_json::from_str(text)
-            .map_err(|error| SchemaError::new(format!("the schema cannot be read as JSON: {error}")))?;
-        Self::from_json(json)
+        serde_json::from_str(text).or_else(|error| refuse(format!("the schema cannot be read as JSON: {error}")))
     }
 
     pub fn from_json(json: Json) -> Result<Self> {
-        // What is accepted here must be accepted again as text, where serde_json sets the limit.
-        if nests_deeper(&json, Self::MAX_DEPTH) {
-            return refuse(format!("the schema's JSON nests more than {} levels deep", Self::MAX_DEPTH));
-        }
-        let mut parser = Parser::default();
+        check_nesting(&json)?;
+        let library = Library::default();
+        let mut parser = Parser::new(&library);
         let root = parser.parse(&json, "")?;
-        let schema = Self { nodes: parser.nodes, root, json };
-        // A default may be of a type that was still being defined, so defaults come last.
-        DefaultWriter::new(&schema).check_all(root, &mut vec![false; schema.nodes.len()])?;
-        Ok(schema)
+        Self { nodes: parser.nodes, root, json }.with_valid_defaults()
     }
+
+    /// Reads a schema that may use the types in `library` without defining them.
+    pub fn link(json: Json, library: &Library) -> Result<Linked> {
+        check_nesting(&json)?;
+        let mut parser = Parser::new(library);
+        let root = parser.parse(&json, "")?;
+        let Parser { nodes, borrowed, origins, .. } = parser;
+        let json = if borrowed.is_empty() { json } else { print::whole(&nodes, root) };
+        check_nesting(&json)?;
+        let normalized = print::normalized(&nodes, root, borrowed);
+        let schema = Self { nodes, root, json }.with_valid_defaults()?;
+        Ok(Linked { schema, normalized, origins: origins.into_iter().map(str::to_owned).collect() })
+    }
+
+    /// Equal for schemas that differ only in spelling. Unlike Avro's Parsing Canonical Form it keeps
+    /// defaults, logical types and attributes, which decide what values mean.
+    pub fn normalized(&self) -> Json {
+        print::normalized(&self.nodes, self.root, HashSet::new())
+    }
+
+    /// A default may be of a type that was still being defined, so defaults come last.
+    fn with_valid_defaults(self) -> Result<Self> {
+        DefaultWriter::new(&self).check_all(self.root, &mut vec![false; self.nodes.len()])?;
+        Ok(self)
+    }
+}
+
+/// What is accepted here must be accepted again as text, where serde_json sets the limit.
+fn check_nesting(json: &Json) -> Result<()> {
+    if nests_deeper(json, AvroSchema::MAX_DEPTH) {
+        return refuse(format!("the schema's JSON nests more than {} levels deep", AvroSchema::MAX_DEPTH));
+    }
+    Ok(())
 }
 
 fn refuse<T>(message: impl Into<String>) -> Result<T> {
@@ -55,16 +88,36 @@ fn nests_deeper(json: &Json, levels: usize) -> bool {
     }
 }
 
-#[derive(Default)]
-struct Parser {
+struct Parser<'a> {
     nodes: Vec<Node>,
     named: HashMap<String, NodeId>,
     parts: usize,
+    depth: usize,
+    library: &'a Library<'a>,
+    /// Whether the type at hand is one of the library's.
+    is_borrowing: bool,
+    borrowed: HashSet<NodeId>,
+    origins: BTreeSet<&'a str>,
 }
 
-impl Parser {
+impl<'a> Parser<'a> {
+    fn new(library: &'a Library<'a>) -> Self {
+        let (nodes, named, borrowed, origins) = Default::default();
+        Self { nodes, named, parts: 0, depth: 0, library, is_borrowing: false, borrowed, origins }
+    }
+
     fn parse(&mut self, json: &Json, namespace: &str) -> Result<NodeId> {
         self.count_parts(1)?;
+        if self.depth > AvroSchema::MAX_DEPTH {
+            return refuse(format!("types nest more than {} levels deep", AvroSchema::MAX_DEPTH));
+        }
+        self.depth += 1;
+        let id = self.parse_type(json, namespace)?;
+        self.depth -= 1;
+        Ok(id)
+    }
+
+    fn parse_type(&mut self, json: &Json, namespace: &str) -> Result<NodeId> {
         match json {
             Json::String(name) => self.by_name(name, &Object::new(), namespace),
             Json::Array(branches) => self.union(branches, namespace),
@@ -97,9 +150,14 @@ impl Parser {
             return Ok(self.add(shape, object, &[]));
         }
         // Java falls back on a type without a namespace, which has no other spelling.
-        let known = self.named.get(&names::qualify(name, namespace)).or_else(|| self.named.get(name));
-        known.copied().ok_or_else(|| {
-            SchemaError::new(match name {
+        let (library, qualified) = (self.library, names::qualify(name, namespace));
+        let spellings = [qualified.as_str(), name];
+        if let Some(known) = spellings.iter().find_map(|full| self.named.get(*full)) {
+            return Ok(*known);
+        }
+        match spellings.iter().find_map(|full| library.types.get_key_value(*full)) {
+            Some((full, definition)) => self.borrow(full, definition),
+            None => refuse(match name {
                 "record" | "enum" | "fixed" | "array" | "map" => {
                     format!("`{name}` needs an object of its own, as in \"type\": {{\"type\": \"{name}\", ...}}")
                 }
@@ -108,11 +166,33 @@ impl Parser {
                      earlier in the schema",
                     clip(name)
                 ),
-            })
-        })
+            }),
+        }
+    }
+
+    fn borrow(&mut self, full: &str, definition: &Definition<'a>) -> Result<NodeId> {
+        let Definition { object, origin, rival } = *definition;
+        if let Some(rival) = rival {
+            return refuse(format!("`{full}` is defined differently in {origin} and in {rival}; keep one definition"));
+        }
+        self.origins.insert(origin);
+        let was_borrowing = std::mem::replace(&mut self.is_borrowing, true);
+        let id = self.object(object["type"].as_str().unwrap_or_default(), object, names::split(full).0)?;
+        self.is_borrowing = was_borrowing;
+        Ok(id)
+    }
+
+    /// The type that `object` defines, if an equal definition of it was borrowed before.
+    fn repeated(&self, object: &Object, namespace: &str) -> Option<NodeId> {
+        let full = (!self.borrowed.is_empty()).then(|| defined_name(object, namespace))??;
+        let id = *self.named.get(&full).filter(|id| self.borrowed.contains(id))?;
+        self.library.types.get(&full).filter(|first| first.rival.is_none() && first.object == object).map(|_| id)
     }
 
     fn object(&mut self, kind: &str, object: &Object, namespace: &str) -> Result<NodeId> {
+        if let Some(id) = self.repeated(object, namespace) {
+            return Ok(id);
+        }
         match kind {
             "record" | "error" => self.record(object, namespace),
             "enum" => self.enumeration(object, namespace),
@@ -157,6 +237,9 @@ impl Parser {
         if self.named.insert(full.clone(), self.nodes.len()).is_some() {
             return refuse(format!("`{full}` is defined twice; refer to it by name the second time, or rename one"));
         }
+        if self.is_borrowing {
+            self.borrowed.insert(self.nodes.len());
+        }
         let aliases = self.strings(object, "aliases")?;
         let aliases = aliases.iter().map(|alias| names::qualify(alias, names::split(&full).0)).collect();
         Ok(Name { full, aliases })
@@ -169,6 +252,9 @@ impl Parser {
         };
         let shape = Shape::Record { name: name.clone(), fields: Vec::new() };
         let id = self.add(shape, object, &["name", "namespace", "aliases", "fields"]);
+        if object["type"] == "error" {
+            self.nodes[id].attributes.insert("type".to_owned(), "error".into());
+        }
         let (mut fields, mut seen) = (Vec::new(), HashSet::new());
         for field in declared {
             let (Some(field), Some(field_name)) = (field.as_object(), field["name"].as_str()) else {
@@ -257,37 +343,4 @@ fn attributes(object: &Object, structure: &[&str]) -> Object {
 fn primitive(name: &str) -> Option<Shape> {
     use Shape::{Boolean, Bytes, Double, Float, Int, Long, Null, String};
     [Null, Boolean, Int, Long, Float, Double, Bytes, String].into_iter().find(|shape| shape.type_name() == name)
-}
-
-fn logical(shape: &Shape, object: &Object) -> Option<Logical> {
-    use TimeUnit::{Micros, Millis, Nanos};
-    Some(match (object.get("logicalType")?.as_str()?, shape) {
-        ("decimal", Shape::Bytes) => decimal(object, u32::MAX)?,
-        ("decimal", Shape::Fixed { size, .. }) => {
-            decimal(object, ((*size as f64 * 8.0 - 1.0) * std::f64::consts::LOG10_2) as u32)?
-        }
-        ("uuid", Shape::String | Shape::Fixed { size: 16, .. }) => Logical::Uuid,
-        ("date", Shape::Int) => Logical::Date,
-        ("time-millis", Shape::Int) => Logical::Time(Millis),
-        ("time-micros", Shape::Long) => Logical::Time(Micros),
-        (name, Shape::Long) => {
-            let instant = name.strip_prefix("local-").unwrap_or(name);
-            let unit = match instant {
-                "timestamp-millis" => Millis,
-                "timestamp-micros" => Micros,
-                "timestamp-nanos" => Nanos,
-                _ => return None,
-            };
-            Logical::Timestamp { unit, utc: instant == name }
-        }
-        _ => return None,
-    })
-}
-
-fn decimal(object: &Object, max_precision: u32) -> Option<Logical> {
-    let number = |json: &Json| u32::try_from(json.as_u64()?).ok();
-    let precision = number(object.get("precision")?)?;
-    let scale = object.get("scale").map_or(Some(0), number)?;
-    ((1..=max_precision).contains(&precision) && scale <= precision.min(Decimal::MAX_DECLARED_SCALE))
-        .then_some(Logical::Decimal { precision, scale })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytestring::ByteString;
 
 use super::{AvroSchema, Logical, Node, NodeId, Shape};
-use crate::{TimeUnit, Type, connect};
+use crate::{TimeUnit, Type, Value, connect};
 
 pub(super) const MAP_ENTRY: &str = "io.confluent.connect.avro.MapEntry";
 
@@ -82,11 +82,34 @@ pub(super) struct Member {
     pub node: NodeId,
     pub name: Box<str>,
     pub original_name: Box<str>,
+    pub filler: Option<Box<Filler>>,
 }
+
+/// The value of a field that is not in the data.
+#[derive(Debug)]
+pub(super) struct Filler {
+    pub value: Value,
+    /// How many values lie inside it.
+    pub inner_values: u64,
+}
+
+/// Record types, each with the positions and values of the fields that its data lacks.
+pub(super) type Fillers = Vec<(NodeId, Vec<(usize, Value)>)>;
 
 impl Plan {
     pub fn new(schema: &AvroSchema) -> Self {
+        Self::filling(schema, Vec::new())
+    }
+
+    pub fn filling(schema: &AvroSchema, fillers: Fillers) -> Self {
         let mut slots: Vec<_> = schema.nodes.iter().map(|node| Slot { null: None, step: step(schema, node) }).collect();
+        for (id, values) in fillers {
+            let Step::Record(members) = &mut slots[id].step else { continue };
+            let members = Arc::get_mut(members).expect("steps are shared only below");
+            for (position, value) in values {
+                members[position].filler = Some(Box::new(Filler { inner_values: inner_values(&value), value }));
+            }
+        }
         for id in 0..slots.len() {
             if let Step::Union { null: Some(null), others } = &slots[id].step
                 && let [only] = **others
@@ -145,6 +168,14 @@ impl Step {
     }
 }
 
+fn inner_values(value: &Value) -> u64 {
+    match value {
+        Value::Array(items) | Value::Record(items) => items.iter().map(|item| 1 + inner_values(item)).sum(),
+        Value::Map(entries) => entries.iter().map(|(key, value)| 1 + inner_values(key) + inner_values(value)).sum(),
+        _ => 0,
+    }
+}
+
 fn step(schema: &AvroSchema, node: &Node) -> Step {
     let size = if let Shape::Fixed { size, .. } = node.shape { Some(size) } else { None };
     match (&node.shape, node.logical) {
@@ -183,6 +214,7 @@ fn step(schema: &AvroSchema, node: &Node) -> Step {
                     node: field.node,
                     name: field.name.as_str().into(),
                     original_name: field.original_name().into(),
+                    filler: None,
                 })
                 .collect(),
         ),

@@ -18,6 +18,19 @@ pub(super) const DEFAULT_PRECISION: u32 = 64;
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
 impl AvroSchema {
+    /// Whether a converter made this from a Connect schema. The defaults in such a schema are those
+    /// of a table's new rows, and say nothing about older ones.
+    pub fn is_from_connect(&self) -> bool {
+        let root = self.node(self.root);
+        let roots = if let Shape::Union(branches) = &root.shape { branches } else { std::slice::from_ref(&self.root) };
+        roots.iter().map(|id| self.node(*id)).any(|node| {
+            let name = node.shape.type_name();
+            // Debezium's names tell it even with `connect.meta.data=false`.
+            let is_debeziums = [".Envelope", ".Value", ".Key"].iter().any(|end| name.ends_with(end));
+            is_debeziums || name.starts_with(UNNAMED) || node.attributes.contains_key("connect.name")
+        })
+    }
+
     /// Fails for a recursive schema, which has no finite Connect schema.
     pub fn to_connect(&self) -> Result<Schema, SchemaError> {
         let decoder = Decoder::new(self);

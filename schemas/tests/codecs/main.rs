@@ -3,6 +3,7 @@
 mod avro_connect;
 mod avro_parse;
 mod avro_values;
+mod avro_versions;
 mod bson_json;
 mod bson_properties;
 mod bson_values;

@@ -1,6 +1,9 @@
 use lockgate_connector::Error;
 use lockgate_schemas::avro::{Compatibility, Incompatibility};
 
+use super::Mode;
+use crate::references::Reference;
+
 /// Why the built-in registry does not do as asked.
 #[derive(Debug)]
 pub(crate) struct Refusal {
@@ -20,11 +23,19 @@ pub(crate) enum Code {
     SubjectNotFound = 40401,
     VersionNotFound = 40402,
     SchemaNotFound = 40403,
-    NoSubjectLevel = 40408,
+    SubjectAlreadyDeleted = 40404,
+    SubjectNotYetDeleted = 40405,
+    VersionAlreadyDeleted = 40406,
+    VersionNotYetDeleted = 40407,
+    NoSubjectConfig = 40408,
+    NoSubjectMode = 40409,
     InvalidSchema = 42201,
     InvalidVersion = 42202,
     InvalidLevel = 42203,
+    InvalidMode = 42204,
     NotPermitted = 42205,
+    StillInUse = 42206,
+    IdMismatch = 42207,
     InvalidSubject = 42208,
     StoreFailed = 50001,
     StoreUnavailable = 50002,
@@ -37,6 +48,21 @@ impl Code {
 }
 
 impl Refusal {
+    pub fn missing_reference(reference: &Reference) -> Self {
+        let name = &reference.name;
+        Code::InvalidSchema
+            .because(format!("the reference {name} is to {reference}, which is missing; register it first"))
+    }
+
+    /// An empty `subject` stands for the registry as a whole.
+    pub fn wrong_mode(subject: &str, mode: Mode, needed: Mode) -> Self {
+        let what = if subject.is_empty() { "the registry".to_owned() } else { format!("subject {subject}") };
+        let path =
+            if subject.is_empty() || mode == Mode::ReadOnlyOverride { String::new() } else { format!("/{subject}") };
+        Code::NotPermitted
+            .because(format!("{what} is in {mode} mode; for this, PUT {{\"mode\": \"{needed}\"}} to /mode{path}"))
+    }
+
     pub fn incompatible(subject: &str, level: Compatibility, reasons: &[Incompatibility]) -> Self {
         let reasons: Vec<_> = reasons.iter().map(|reason| format!("[{reason}]")).collect();
         Code::Incompatible.because(format!(
@@ -54,6 +80,12 @@ impl From<lockgate_log::Error> for Refusal {
             lockgate_log::Error::Fatal(_) => Code::StoreFailed,
         };
         code.because(format!("cannot reach the schema registry's store: {error}"))
+    }
+}
+
+impl From<tokio::task::JoinError> for Refusal {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Code::StoreUnavailable.because(format!("the schema registry was interrupted: {error}"))
     }
 }
 

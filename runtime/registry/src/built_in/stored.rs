@@ -1,88 +1,127 @@
-//! The registry's entries in the log's state.
+//! The registry's records in the log's state.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use lockgate_log::Log;
-use lockgate_schemas::avro::{AvroSchema, Compatibility};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::catalog::{Catalog, Version};
+use super::entry::{Entry, Spelling};
 use super::refusal::{Code, Refusal};
+use super::settings::Settings;
+use crate::references::{Gathering, Source};
 
 const PREFIX: &str = "schemas/";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Entry {
+enum Record {
     /// It repeats the schema, so that a registration is one write.
     Version {
         subject: String,
         number: u32,
         id: u32,
-        schema: String,
+        deleted: bool,
+        source: Source,
     },
-    Level {
-        subject: Option<String>,
-        level: Compatibility,
+    /// Takes the place of a version that is deleted for good, and keeps its id spent.
+    Erased {
+        id: u32,
+        fingerprint: String,
+    },
+    Settings {
+        subject: String,
+        settings: Settings,
     },
 }
 
-#[derive(Deserialize)]
-struct Stored {
-    format: u32,
-    #[serde(default)]
-    entry: serde_json::Value,
+pub(super) enum Change {
+    Put(Version),
+    Erase(Version),
+    Set(String, Settings),
 }
 
-pub(super) struct Write {
-    pub key: String,
-    pub value: Option<String>,
+impl Change {
+    /// A version's key has its id, so no write can replace one schema with another.
+    pub fn to_write(&self) -> (String, Option<String>) {
+        let key = |version: &Version| format!("versions/{:010}/{}/{}", version.id, version.number, version.subject);
+        let (key, record) = match self {
+            Self::Put(version @ Version { number, id, deleted, .. }) => {
+                let (subject, source) = (version.subject.to_string(), version.entry.source.clone());
+                (key(version), Some(Record::Version { subject, number: *number, id: *id, deleted: *deleted, source }))
+            }
+            Self::Erase(version) => {
+                (key(version), Some(Record::Erased { id: version.id, fingerprint: version.entry.fingerprint() }))
+            }
+            Self::Set(subject, settings) => {
+                let record = Record::Settings { subject: subject.clone(), settings: settings.clone() };
+                (format!("settings/{subject}"), Some(record).filter(|_| *settings != Settings::default()))
+            }
+        };
+        (format!("{PREFIX}{key}"), record.map(|record| to_text(&record)))
+    }
+
+    pub fn apply(self, catalog: &mut Catalog) {
+        match self {
+            Self::Put(version) => catalog.put(version),
+            Self::Erase(version) => catalog.erase(&version),
+            Self::Set(subject, settings) => catalog.set(&subject, settings),
+        }
+    }
 }
 
-impl Write {
-    /// The id is in the key, so no write can replace one schema with another.
-    pub fn version(subject: &str, version: &Version) -> Self {
-        let Version { number, id, ref schema } = *version;
-        let entry = Entry::Version { subject: subject.to_owned(), number, id, schema: schema.json.to_string() };
-        Self::new(&format!("versions/{id:010}/{subject}"), Some(entry))
-    }
+pub(super) fn to_text(entry: &impl Serialize) -> String {
+    json!({"format": FORMAT, "entry": entry}).to_string()
+}
 
-    pub fn level(subject: Option<&str>, level: Option<Compatibility>) -> Self {
-        let entry = level.map(|level| Entry::Level { subject: subject.map(str::to_owned), level });
-        Self::new(&format!("levels/{}", subject.unwrap_or_default()), entry)
+pub(super) fn from_text<T: DeserializeOwned>(key: &str, text: &str) -> Result<T, Refusal> {
+    #[derive(Deserialize)]
+    struct Stored {
+        format: u32,
+        #[serde(default)]
+        entry: serde_json::Value,
     }
+    let Stored { format, entry } = serde_json::from_str(text).map_err(|cause| unreadable(key, cause))?;
+    if format > FORMAT {
+        let cause = format!("it has format {format}, and this release reads up to {FORMAT}; upgrade Lockgate");
+        return Err(unreadable(key, cause));
+    }
+    serde_json::from_value(entry).map_err(|cause| unreadable(key, cause))
+}
 
-    fn new(key: &str, entry: Option<Entry>) -> Self {
-        let value = entry.map(|entry| json!({"format": FORMAT, "entry": entry}).to_string());
-        Self { key: format!("{PREFIX}{key}"), value }
-    }
+fn unreadable(key: &str, cause: impl std::fmt::Display) -> Refusal {
+    Code::StoreFailed.because(format!("cannot read the stored entry {key}: {cause}"))
 }
 
 pub(super) async fn load(log: &dyn Log) -> Result<Catalog, Refusal> {
-    let mut catalog = Catalog::default();
-    for (key, value) in log.load_state(PREFIX).await? {
-        restore(&mut catalog, &value)
-            .map_err(|cause| Code::StoreFailed.because(format!("cannot read the stored entry {key}: {cause}")))?;
+    let (mut catalog, mut versions) = (Catalog::default(), HashMap::new());
+    for (key, text) in log.load_state(PREFIX).await? {
+        match from_text(&key, &text)? {
+            Record::Version { subject, number, id, deleted, source } => {
+                versions.insert((subject, number), (key, id, deleted, source));
+            }
+            Record::Erased { id, fingerprint } => catalog.note_erased(id, fingerprint),
+            Record::Settings { subject, settings } => catalog.set(&subject, settings),
+        }
+    }
+    let read = |source: &Source| {
+        let mut gathering = Gathering::new(source);
+        while let Some(reference) = gathering.wanted() {
+            let found = versions.get(&(reference.subject.clone(), reference.version.unsigned_abs()));
+            gathering.add(&reference, &found.ok_or_else(|| format!("{reference} is missing"))?.3)?;
+        }
+        Entry::read(source.clone(), gathering, Spelling::Given)
+    };
+    for ((subject, number), (key, id, deleted, source)) in &versions {
+        let entry = match catalog.entry(*id) {
+            Some(known) => known,
+            None => Arc::new(read(source).map_err(|cause| unreadable(key, cause))?),
+        };
+        catalog.put(Version { subject: subject.as_str().into(), number: *number, id: *id, entry, deleted: *deleted });
     }
     Ok(catalog)
-}
-
-fn restore(catalog: &mut Catalog, value: &str) -> Result<(), Box<dyn std::error::Error>> {
-    let Stored { format, entry } = serde_json::from_str(value)?;
-    if format > FORMAT {
-        return Err(format!("it has format {format}, and this release reads up to {FORMAT}; upgrade Lockgate").into());
-    }
-    match serde_json::from_value(entry)? {
-        Entry::Version { subject, number, id, schema } => {
-            let schema = match catalog.schema(id) {
-                Some(known) => known,
-                None => Arc::new(AvroSchema::parse(&schema)?),
-            };
-            catalog.add(&subject, Version { number, id, schema });
-        }
-        Entry::Level { subject, level } => catalog.set_level(subject, Some(level)),
-    }
-    Ok(())
 }

@@ -2,18 +2,21 @@
 
 mod settings;
 mod text;
+mod versions;
 
 use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use lockgate_connector::{Config, Error, Options, Result};
-use lockgate_schemas::avro::{AvroSchema, Shape};
+use lockgate_log::Record;
+use lockgate_schemas::avro::AvroSchema;
 use lockgate_schemas::{ByteString, Datum, Schema, Type, Value, ValueError, json};
 
+use self::settings::Format;
 pub(crate) use self::settings::worker_problems;
 pub use self::settings::{CONVERTER_CLASSES, converter_options};
-use self::settings::{Format, Subjects};
+pub(crate) use self::versions::Resolver;
 use crate::Registry;
 use crate::wire::{WireDecoder, WireEncoder};
 
@@ -62,9 +65,12 @@ impl Converter {
     /// Prepares to write values of `schema` to `topic`. For Avro, that registers the schema.
     pub async fn encoder(&self, topic: &str, schema: &Arc<Schema>) -> Result<Encoder> {
         Ok(Encoder(match self.format {
-            Format::Avro { auto_register, subjects } => {
+            Format::Avro { auto_register, strategy, .. } => {
                 let schema = AvroSchema::from_connect(schema).map_err(|error| self.unfit(topic, error))?;
-                Writes::Avro(self.avro_encoder(&self.subject(subjects, topic, &schema)?, &schema, auto_register).await?)
+                let subject = strategy.subject(topic, self.side, &schema).ok_or_else(|| {
+                    self.unfit(topic, "it is not a record, so it has no name for a subject; use TopicNameStrategy")
+                })?;
+                Writes::Avro(self.avro_encoder(&subject, &schema, auto_register).await?)
             }
             Format::Json { schemas, decimals_as_numbers } => {
                 let encoder = json::Encoder::new(schema, json::Options { schemas, decimals_as_numbers });
@@ -77,10 +83,7 @@ impl Converter {
     }
 
     async fn avro_encoder(&self, subject: &str, schema: &AvroSchema, auto_register: bool) -> Result<WireEncoder> {
-        if auto_register {
-            return self.registry.wire_encoder(subject, schema).await;
-        }
-        self.registry.existing_encoder(subject, schema).await?.ok_or_else(|| {
+        self.registry.encoder(subject, schema, auto_register).await?.ok_or_else(|| {
             Error::Fatal(format!(
                 "{}.converter.auto.register.schemas is false, and subject {subject} lacks this schema; register it: {}",
                 self.side, schema.json
@@ -88,23 +91,18 @@ impl Converter {
         })
     }
 
-    fn subject(&self, subjects: Subjects, topic: &str, schema: &AvroSchema) -> Result<String> {
-        match (subjects, &schema.node(schema.root).shape) {
-            (Subjects::Topic, _) => Ok(format!("{topic}-{}", self.side)),
-            (Subjects::Record, Shape::Record { name, .. }) => Ok(name.full.clone()),
-            (Subjects::TopicAndRecord, Shape::Record { name, .. }) => Ok(format!("{topic}-{}", name.full)),
-            _ => Err(self.unfit(topic, "it is not a record, so it has no name for a subject; use TopicNameStrategy")),
-        }
-    }
-
     fn unfit(&self, topic: &str, cause: impl fmt::Display) -> Error {
         Error::Fatal(format!("{0}.converter cannot write the {0} of topic {topic}: {cause}", self.side))
     }
 
-    pub fn decoder(&self) -> Decoder {
+    /// For the connector named `sink`.
+    pub fn decoder(&self, sink: &str) -> Decoder {
         let optional = |ty| Arc::new(Schema::new(ty).optional());
         Decoder(match self.format {
-            Format::Avro { .. } => Reads::Avro(WireDecoder::new(self.registry.clone())),
+            Format::Avro { resolves, strategy, .. } => {
+                let resolver = resolves.then(|| Resolver::new(sink, self.side, strategy));
+                Reads::Avro(WireDecoder::new(self.registry.clone(), self.side, resolver))
+            }
             Format::Json { schemas, .. } => Reads::Json(json::Decoder::new(schemas)),
             Format::String => Reads::String(optional(Type::String)),
             Format::ByteArray => Reads::ByteArray(optional(Type::Bytes)),
@@ -152,10 +150,10 @@ enum Reads {
 
 impl Decoder {
     /// Bad bytes and unknown schema ids are an [`Error::Record`]; a registry's outage is not.
-    /// Records of one schema share one `Arc<Schema>`.
-    pub async fn decode(&mut self, bytes: &Bytes) -> Result<Datum> {
+    /// A topic's records of one schema share one `Arc<Schema>`. `bytes` is the key or the value of `record`.
+    pub async fn decode(&mut self, record: &Record, bytes: &Bytes) -> Result<Datum> {
         match &mut self.0 {
-            Reads::Avro(decoder) => decoder.decode(bytes).await,
+            Reads::Avro(decoder) => decoder.decode(record, bytes).await,
             Reads::Json(decoder) => decoder.decode(bytes).map_err(|error| Error::Record(error.to_string())),
             Reads::String(schema) => match ByteString::try_from(bytes.clone()) {
                 Ok(text) => Ok(Datum { schema: Some(schema.clone()), value: Value::Text(text) }),

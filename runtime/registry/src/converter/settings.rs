@@ -1,6 +1,7 @@
 //! The converters' options, and how a connector's combine with the worker's.
 
 use lockgate_connector::{Config, Kind, OptionSpec, Options, Problem, nearest};
+use lockgate_schemas::avro::{AvroSchema, Shape};
 
 use super::Side;
 use crate::outside::{Address, address_options};
@@ -37,6 +38,12 @@ macro_rules! side_options {
                 "Avro: TopicNameStrategy, RecordNameStrategy or TopicRecordNameStrategy.",
             )
             .default(BY_TOPIC),
+            OptionSpec::new(
+                name!("resolve.versions"),
+                Kind::Bool,
+                "Avro, in a sink: whether to follow the aliases and defaults of the subject's other versions.",
+            )
+            .default("true"),
             OptionSpec::new(name!("schemas.enable"), Kind::Bool, "JSON: whether each message carries its schema.")
                 .default("true"),
             OptionSpec::new(
@@ -53,7 +60,6 @@ macro_rules! side_options {
             OptionSpec::refused(name!("use.latest.with.metadata")),
             OptionSpec::refused(name!("use.schema.id")).default("-1"),
             OptionSpec::refused(name!("use.schema.guid")),
-            OptionSpec::refused(name!("normalize.schemas")).default("false"),
             OptionSpec::refused(name!("connect.meta.data")).default("true"),
             OptionSpec::refused(name!("enhanced.avro.schema.support")).default("false"),
             OptionSpec::refused(name!("generalized.sum.type.support")).default("false"),
@@ -67,6 +73,7 @@ macro_rules! side_options {
             OptionSpec::refused(name!("proxy.*")),
             OptionSpec { kind: Kind::Secret, ..OptionSpec::refused(name!("rule.*")) },
             OptionSpec { kind: Kind::Secret, ..OptionSpec::refused(name!("ssl.*")) },
+            OptionSpec::tuning(name!("normalize.schemas")),
             OptionSpec::tuning(name!("scrub.invalid.names")),
             OptionSpec::tuning(name!("schemas.cache.*")),
             OptionSpec::tuning(name!("max.schemas.per.subject")),
@@ -82,7 +89,7 @@ pub fn converter_options() -> Vec<OptionSpec> {
 /// A converter's format, with the settings that apply to it.
 #[derive(Clone)]
 pub(super) enum Format {
-    Avro { auto_register: bool, subjects: Subjects },
+    Avro { auto_register: bool, resolves: bool, strategy: Strategy },
     Json { schemas: bool, decimals_as_numbers: bool },
     String,
     ByteArray,
@@ -90,14 +97,26 @@ pub(super) enum Format {
 
 /// What a schema's subject is named after.
 #[derive(Clone, Copy)]
-pub(super) enum Subjects {
+pub(super) enum Strategy {
     Topic,
     Record,
     TopicAndRecord,
 }
 
+impl Strategy {
+    /// `None` if it needs a record's name, and the schema is no record.
+    pub fn subject(self, topic: &str, side: Side, schema: &AvroSchema) -> Option<String> {
+        match (self, &schema.node(schema.root).shape) {
+            (Self::Topic, _) => Some(format!("{topic}-{side}")),
+            (Self::Record, Shape::Record { name, .. }) => Some(name.full.clone()),
+            (Self::TopicAndRecord, Shape::Record { name, .. }) => Some(format!("{topic}-{}", name.full)),
+            _ => None,
+        }
+    }
+}
+
 impl Format {
-    pub const DEFAULT: Self = Self::Avro { auto_register: true, subjects: Subjects::Topic };
+    pub const DEFAULT: Self = Self::Avro { auto_register: true, resolves: true, strategy: Strategy::Topic };
 }
 
 /// A connector's options lie over the worker's, unless it names the class: then it inherits none.
@@ -145,12 +164,16 @@ fn read(options: &Options, side: Side) -> (Format, Vec<Address>) {
         Some(BYTE_ARRAY) => Format::ByteArray,
         _ => {
             let strategy = name(&format!("{side}.subject.name.strategy"));
-            let subjects = match class(options, &strategy, &[BY_TOPIC, BY_RECORD, BY_TOPIC_AND_RECORD]) {
-                Some(BY_RECORD) => Subjects::Record,
-                Some(BY_TOPIC_AND_RECORD) => Subjects::TopicAndRecord,
-                _ => Subjects::Topic,
+            let strategy = match class(options, &strategy, &[BY_TOPIC, BY_RECORD, BY_TOPIC_AND_RECORD]) {
+                Some(BY_RECORD) => Strategy::Record,
+                Some(BY_TOPIC_AND_RECORD) => Strategy::TopicAndRecord,
+                _ => Strategy::Topic,
             };
-            let format = Format::Avro { auto_register: options.flag(&name("auto.register.schemas")), subjects };
+            let format = Format::Avro {
+                auto_register: options.flag(&name("auto.register.schemas")),
+                resolves: options.flag(&name("resolve.versions")),
+                strategy,
+            };
             return (format, Address::read(options, &name("")));
         }
     };

@@ -3,8 +3,7 @@
 use std::error::Error as StdError;
 
 use lockgate_connector::Error;
-use schema_registry_converter::error::SRCError;
-use schema_registry_converter::schema_registry_common::RawError;
+use serde::Deserialize;
 
 use super::Address;
 use crate::built_in::Code;
@@ -19,20 +18,26 @@ pub(super) enum Failure {
 }
 
 impl Failure {
-    pub fn from_reply(status: u16, body: Option<&RawError>) -> Self {
-        match body.filter(|body| body.error_code != 0) {
-            Some(body) => Self::Status { status, code: body.error_code, message: body.message.clone() },
-            None => Self::Status { status, code: 0, message: "the reply is not a schema registry's".to_owned() },
+    pub fn from_reply(status: u16, body: &[u8]) -> Self {
+        #[derive(Deserialize)]
+        struct Body {
+            error_code: u32,
+            #[serde(default)]
+            message: String,
+        }
+        match serde_json::from_slice(body) {
+            Ok(Body { error_code: code, message }) => Self::Status { status, code, message },
+            Err(_) => Self::Status { status, code: 0, message: "the reply is not a schema registry's".to_owned() },
         }
     }
 
     /// A bare 404 comes from a wrong address, and says nothing about a schema.
     pub fn is_not_found(&self) -> bool {
-        let codes = [Code::SubjectNotFound, Code::SchemaNotFound, Code::NoSubjectLevel];
+        let codes = [Code::SubjectNotFound, Code::VersionNotFound, Code::SchemaNotFound, Code::NoSubjectConfig];
         matches!(self, Self::Status { code, .. } if codes.iter().any(|known| *known as u32 == *code))
     }
 
-    fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Status { status: 408 | 429 | 500.., .. })
     }
 
@@ -53,34 +58,12 @@ impl Failure {
     }
 }
 
-impl From<&reqwest::Error> for Failure {
-    fn from(error: &reqwest::Error) -> Self {
-        let mut root: &dyn StdError = error;
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let mut root: &dyn StdError = &error;
         while let Some(deeper) = root.source() {
             root = deeper;
         }
-        if root.is::<serde_json::Error>() {
-            Self::Garbled(root.to_string())
-        } else {
-            Self::Unreachable(root.to_string())
-        }
-    }
-}
-
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        Self::from(&error)
-    }
-}
-
-impl From<SRCError> for Failure {
-    /// The library gives the HTTP status only as text, and takes 429 and 500 for final.
-    fn from(error: SRCError) -> Self {
-        let status = error.error.split_once("failed with status ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
-        match (status, error.source().and_then(|source| source.downcast_ref::<reqwest::Error>())) {
-            (Some(status), _) => Self::from_reply(status, error.source().and_then(|source| source.downcast_ref())),
-            (None, Some(transport)) => transport.into(),
-            (None, None) => Self::Garbled(error.error),
-        }
+        Self::Unreachable(root.to_string())
     }
 }

@@ -2,175 +2,161 @@
 
 mod address;
 mod failure;
+mod http;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::avro::{AvroSchema, Compatibility};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, ClientBuilder, Method};
-use schema_registry_converter::async_impl::schema_registry::{self as calls, SrSettings};
-use schema_registry_converter::schema_registry_common::{RegisteredSchema, SchemaType, SrCall};
-use serde_json::json;
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value as Json, json};
 
 pub(crate) use self::address::{Address, address_options};
-use self::failure::Failure;
+use self::http::Http;
+use crate::built_in::Mode;
+use crate::references::{Gathering, Reference, Source};
+use crate::subjects::PastVersion;
+use crate::wire::SchemaId;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-pub(crate) struct Outside {
-    addresses: Vec<Address>,
-    /// Made on first use, since that reads the system's certificates.
-    clients: OnceLock<Result<Vec<SrSettings>>>,
-    /// The address that answered last.
-    preferred: AtomicUsize,
+pub(crate) struct Outside(Http);
+
+/// What a registry says of a schema. Each route gives some of it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Described {
+    #[serde(default)]
+    id: u32,
+    schema_type: Option<String>,
+    schema: String,
+    references: Option<Vec<Reference>>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: u32,
 }
 
 impl Outside {
     /// `None` without addresses.
     pub fn new(addresses: Vec<Address>) -> Option<Arc<Self>> {
-        (!addresses.is_empty())
-            .then(|| Arc::new(Self { addresses, clients: OnceLock::new(), preferred: AtomicUsize::new(0) }))
+        (!addresses.is_empty()).then(|| Arc::new(Self(Http::new(addresses))))
     }
 
     pub fn addresses(&self) -> &[Address] {
-        &self.addresses
+        self.0.addresses()
     }
 
     pub async fn register(&self, subject: &str, schema: &AvroSchema) -> Result<u32> {
-        let (subject, body) = (escape(subject), request_body(schema));
-        self.call(|client, _| id_from(client, SrCall::PostNew(&subject, &body))).await
+        let path = format!("subjects/{}/versions", escape(subject));
+        let Identified { id } = self.0.call(Method::POST, &path, Some(json!(Source::of(schema)))).await?;
+        Ok(id)
     }
 
     pub async fn look_up(&self, subject: &str, schema: &AvroSchema) -> Result<Option<u32>> {
-        let (subject, body) = (escape(subject), request_body(schema));
-        self.call(|client, _| if_found(id_from(client, SrCall::PostForVersion(&subject, &body)))).await
+        let path = format!("subjects/{}", escape(subject));
+        let found = self.0.find(Method::POST, &path, Some(json!(Source::of(schema)))).await?;
+        Ok(found.map(|Identified { id }| id))
     }
 
     /// A schema that is there but cannot be used is an [`Error::Record`].
-    pub async fn schema(&self, id: u32) -> Result<Option<Arc<AvroSchema>>> {
-        let found = self.call(|client, _| if_found(calls::get_schema_by_id(id, client))).await?;
-        found.map(|found| parse(&found).map_err(Error::Record)).transpose()
+    pub async fn schema(&self, id: SchemaId) -> Result<Option<Arc<AvroSchema>>> {
+        let path = match id {
+            SchemaId::Number(number) => format!("schemas/ids/{number}"),
+            SchemaId::Guid(guid) => format!("schemas/guids/{guid}"),
+        };
+        let Some(found) = self.get(&path).await? else { return Ok(None) };
+        self.read(found).await.map(Some).map_err(|error| error.context(format_args!("schema {id}")))
     }
 
-    pub async fn history(&self, subject: &str) -> Result<Vec<Arc<AvroSchema>>> {
-        let subject = escape(subject);
-        let numbers = self.call(|client, _| if_found(calls::get_all_versions(client, subject.clone()))).await?;
-        let mut numbers = numbers.unwrap_or_default();
+    /// Oldest first. A version that cannot be used has the cause in place of its schema.
+    pub async fn versions(&self, subject: &str, with_deleted: bool) -> Result<Vec<PastVersion>> {
+        let path = format!("subjects/{}/versions", escape(subject));
+        let live: Vec<u32> = self.get(&path).await?.unwrap_or_default();
+        let mut numbers = match with_deleted {
+            true => self.get(&format!("{path}?deleted=true")).await?.unwrap_or_default(),
+            false => live.clone(),
+        };
         numbers.sort_unstable();
-        let mut history = Vec::with_capacity(numbers.len());
+        let mut versions = Vec::with_capacity(numbers.len());
         for number in numbers {
-            let fetch = |client, _| calls::get_schema_by_subject_and_version(client, &subject, Some(number));
-            history.push(parse(&self.call(fetch).await?).map_err(Error::Fatal)?);
+            let Some(found) = self.version(subject, number.cast_signed()).await? else { continue };
+            let id = found.id;
+            let schema = match self.read(found).await {
+                Err(Error::Record(cause)) => Err(format!("version {number}: {cause}")),
+                other => Ok(other?),
+            };
+            versions.push(PastVersion { id, schema, deleted: !live.contains(&number) });
         }
-        Ok(history)
+        Ok(versions)
+    }
+
+    /// The level in force.
+    pub async fn level(&self, subject: &str) -> Result<Compatibility> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Config {
+            compatibility_level: Option<Compatibility>,
+        }
+        for path in [&format!("config/{}?defaultToGlobal=true", escape(subject)), "config"] {
+            if let Some(Config { compatibility_level: Some(level) }) = self.get(path).await? {
+                return Ok(level);
+            }
+        }
+        Ok(Compatibility::Backward)
+    }
+
+    /// `None` where the registry has no modes, or does not show them to this account.
+    pub async fn mode(&self, subject: &str) -> Result<Option<Mode>> {
+        match self.get::<Json>(&format!("mode/{}?defaultToGlobal=true", escape(subject))).await {
+            Err(outage @ Error::Transient(_)) => Err(outage),
+            answer => Ok(answer.ok().flatten().and_then(|body| Mode::deserialize(&body["mode"]).ok())),
+        }
     }
 
     /// Writes only a level that differs, so an account without that right works once it is set.
     pub async fn set_level(&self, subject: &str, level: Compatibility) -> Result<()> {
-        let client = http().build().map_err(no_client)?;
-        let current = self.call(|_, address| if_found(config(&client, address, subject, None))).await?;
-        if current.is_none_or(|current| current["compatibilityLevel"] != json!(level)) {
-            self.call(|_, address| config(&client, address, subject, Some(level))).await?;
+        let path = format!("config/{}", escape(subject));
+        if self.get::<Json>(&path).await?.is_none_or(|current| current["compatibilityLevel"] != json!(level)) {
+            self.0.call::<IgnoredAny>(Method::PUT, &path, Some(json!({"compatibility": level}))).await?;
         }
         Ok(())
     }
 
-    /// Moves on to the next address after an outage only. The library would do so after any
-    /// error, and hide one server's refusal behind another's outage.
-    async fn call<'a, T, E, F>(&'a self, request: impl Fn(&'a SrSettings, &'a Address) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T, E>>,
-        E: Into<Failure>,
-    {
-        let clients = self.clients.get_or_init(|| self.addresses.iter().map(client_for).collect());
-        let clients = clients.as_ref().map_err(Error::clone)?;
-        let first = self.preferred.load(Ordering::Relaxed);
-        let mut outages = Vec::new();
-        for index in (first..clients.len()).chain(0..first) {
-            let address = &self.addresses[index];
-            match request(&clients[index], address).await.map_err(|failure| failure.into().into_error(address)) {
-                Err(Error::Transient(outage)) => outages.push(outage),
-                answer => {
-                    self.preferred.store(index, Ordering::Relaxed);
-                    return answer;
-                }
-            }
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        self.0.find(Method::GET, path, None).await
+    }
+
+    async fn version(&self, subject: &str, number: i32) -> Result<Option<Described>> {
+        self.get(&format!("subjects/{}/versions/{number}?deleted=true", escape(subject))).await
+    }
+
+    async fn read(&self, found: Described) -> Result<Arc<AvroSchema>> {
+        let source = found.into_source()?;
+        let mut gathering = Gathering::new(&source);
+        while let Some(reference) = gathering.wanted() {
+            let found = self.version(&reference.subject, reference.version).await?;
+            let found = found.ok_or_else(|| Error::Record(format!("it refers to {reference}, which is missing")))?;
+            gathering.add(&reference, &found.into_source()?).map_err(Error::Record)?;
         }
-        Err(Error::Transient(outages.join("; ")))
+        let linked = gathering.link(&source).map_err(|cause| Error::Record(format!("it is not valid: {cause}")))?;
+        Ok(Arc::new(linked.schema))
     }
 }
 
-/// Like Confluent's client, it takes no proxy from the environment.
-fn http() -> ClientBuilder {
-    Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT)
-}
-
-fn client_for(address: &Address) -> Result<SrSettings> {
-    let mut builder = SrSettings::new_builder(address.url.clone());
-    if let Some((user, password)) = &address.credentials {
-        builder.set_basic_authorization(user, Some(password));
+impl Described {
+    fn into_source(self) -> Result<Source> {
+        match self.schema_type.filter(|kind| kind != "AVRO") {
+            Some(kind) => Err(Error::Record(format!("it is of type {kind}, and only Avro is supported"))),
+            None => Ok(Source { schema: self.schema, references: self.references.unwrap_or_default() }),
+        }
     }
-    builder.set_timeout(CALL_TIMEOUT).build_with(http()).map_err(no_client)
 }
 
-fn no_client(cause: impl std::fmt::Display) -> Error {
-    Error::Fatal(format!("cannot set up the schema registry's client; are CA certificates installed? {cause}"))
-}
-
-/// The library escapes only slashes, and not in every call.
 fn escape(subject: &str) -> String {
     utf8_percent_encode(subject, ESCAPED).to_string()
-}
-
-fn request_body(schema: &AvroSchema) -> String {
-    json!({"schema": schema.json.to_string()}).to_string()
-}
-
-async fn id_from(client: &SrSettings, call: SrCall<'_>) -> Result<u32, Failure> {
-    calls::perform_sr_call(client, call).await?.id.ok_or_else(|| Failure::Garbled("the reply has no id".to_owned()))
-}
-
-async fn if_found<T>(call: impl Future<Output = Result<T, impl Into<Failure>>>) -> Result<Option<T>, Failure> {
-    match call.await.map_err(Into::into) {
-        Err(failure) if failure.is_not_found() => Ok(None),
-        answer => answer.map(Some),
-    }
-}
-
-/// Reads a subject's config, or sets its level. The library has no call for either.
-async fn config(
-    client: &Client,
-    address: &Address,
-    subject: &str,
-    level: Option<Compatibility>,
-) -> Result<serde_json::Value, Failure> {
-    let method = if level.is_some() { Method::PUT } else { Method::GET };
-    let mut request = client.request(method, format!("{}/config/{}", address.url, escape(subject)));
-    if let Some(level) = level {
-        request = request.json(&json!({"compatibility": level}));
-    }
-    if let Some((user, password)) = &address.credentials {
-        request = request.basic_auth(user, Some(password));
-    }
-    let reply = request.send().await?;
-    match reply.status() {
-        status if status.is_success() => Ok(reply.json().await?),
-        status => Err(Failure::from_reply(status.as_u16(), reply.json().await.ok().as_ref())),
-    }
-}
-
-fn parse(found: &RegisteredSchema) -> Result<Arc<AvroSchema>, String> {
-    let id = found.id;
-    if found.schema_type != SchemaType::Avro {
-        return Err(format!("schema {id} is of type {:?}, and only Avro is supported", found.schema_type));
-    }
-    if !found.references.is_empty() {
-        return Err(format!("schema {id} has references, which are not supported"));
-    }
-    AvroSchema::parse(&found.schema).map(Arc::new).map_err(|error| format!("schema {id} is not valid: {error}"))
 }

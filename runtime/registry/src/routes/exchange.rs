@@ -1,7 +1,6 @@
 //! Requests and replies in the shapes that Confluent's clients use.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use axum::http::StatusCode;
@@ -9,10 +8,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use lockgate_schemas::avro::AvroSchema;
 use serde_json::{Map, Value as Json, json};
 
-use crate::built_in::{Code, Refusal};
+use crate::built_in::{Code, Refusal, Scope};
 
 pub(super) const MAX_BODY_BYTES: usize = 8 << 20;
 
@@ -27,7 +25,11 @@ const MEDIA_TYPES: [&str; 4] = [
 pub(super) type Answer = Result<Response, Refusal>;
 
 pub(super) fn reply(body: &Json) -> Response {
-    ([(CONTENT_TYPE, MEDIA_TYPES[0])], body.to_string()).into_response()
+    reply_text(body.to_string())
+}
+
+pub(super) fn reply_text(json: String) -> Response {
+    ([(CONTENT_TYPE, MEDIA_TYPES[0])], json).into_response()
 }
 
 impl IntoResponse for Refusal {
@@ -62,6 +64,21 @@ impl Params {
         self.text(name).eq_ignore_ascii_case("true")
     }
 
+    /// Python's client writes `deleted_only`.
+    pub fn scope(&self) -> Scope {
+        if self.flag("deletedOnly") || self.flag("deleted_only") { Scope::Deleted } else { self.wide_scope() }
+    }
+
+    /// For routes that have no `deletedOnly`.
+    pub fn wide_scope(&self) -> Scope {
+        if self.flag("deleted") { Scope::All } else { Scope::Live }
+    }
+
+    /// Java's client asks for all subjects as those of every context.
+    pub fn subject_prefix(&self) -> &str {
+        plain_subject(self.text("subjectPrefix").trim_start_matches(":*:"))
+    }
+
     /// The part of a list that `offset` and `limit` ask for; a negative limit is none.
     pub fn page(&self, items: impl Iterator<Item = impl Into<Json>>) -> Answer {
         let count = |name| match self.text(name) {
@@ -71,8 +88,7 @@ impl Params {
                 Err(_) => Err(Code::BadRequest.because(format!("{name} must be a whole number"))),
             },
         };
-        // Nothing is ever deleted.
-        let limit = if self.flag("deletedOnly") { Some(0) } else { count("limit")? };
+        let limit = count("limit")?;
         Ok(reply(&items.skip(count("offset")?.unwrap_or(0)).take(limit.unwrap_or(usize::MAX)).collect()))
     }
 }
@@ -101,40 +117,9 @@ impl<S: Send + Sync> FromRequest<S> for Members {
     }
 }
 
-/// The schema in a request to register, look up or check one.
-pub(super) struct Submitted {
-    pub schema: Arc<AvroSchema>,
-    /// Whether the request chooses its own id or version.
-    pub is_import: bool,
-}
-
-impl<S: Send + Sync> FromRequest<S> for Submitted {
-    type Rejection = Refusal;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
-        let (mut parts, body) = request.into_parts();
-        let params = Params::from_request_parts(&mut parts, state).await?;
-        let Members(members) = Members::from_request(Request::from_parts(parts, body), state).await?;
-        let invalid = |message: &str| Code::InvalidSchema.because(message);
-        if params.flag("normalize") {
-            return Err(Code::Unsupported.because("normalize is not supported; leave it out"));
-        }
-        if members.get("schemaType").is_some_and(|kind| kind != "AVRO") {
-            return Err(invalid("only the schemaType AVRO is supported"));
-        }
-        if members.contains_key("references") {
-            return Err(invalid("references are not supported; define the types in the schema itself"));
-        }
-        let extras = ["metadata", "ruleSet", "schemaTagsToAdd", "schemaTagsToRemove"];
-        if let Some(extra) = extras.into_iter().find(|extra| members.contains_key(*extra)) {
-            return Err(Code::Unsupported.because(format!("{extra} is not supported; leave it out")));
-        }
-        let text = members.get("schema").and_then(Json::as_str);
-        let text = text.ok_or_else(|| invalid("the body needs \"schema\": the schema's JSON as a string"))?;
-        let schema = AvroSchema::parse(text).map_err(|error| invalid(&format!("invalid schema: {error}")))?;
-        let is_chosen = |name| members.get(name).and_then(Json::as_i64).is_some_and(|number| number > 0);
-        Ok(Self { schema: Arc::new(schema), is_import: is_chosen("id") || is_chosen("version") })
-    }
+/// A subject without the prefix of the default context.
+pub(super) fn plain_subject(name: &str) -> &str {
+    name.strip_prefix(":.:").unwrap_or(name)
 }
 
 /// `None` for the latest.

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use lockgate_connector::Error;
 use lockgate_schemas::{Field, Schema, Type, Value};
 
-use super::{config, configure, open};
+use super::{config, configure, decode, open};
 use crate::{Converter, Printer, Registry, Side};
 
 async fn encode(converter: &Converter, ty: Type, value: &Value) -> Bytes {
@@ -58,7 +58,7 @@ async fn bytes_as_a_whole_schema_have_no_length_on_the_wire() {
         let payload = Bytes::from(vec![0xff; length]);
         let bytes = encode(&converter, Type::Bytes, &Value::Bytes(payload.clone())).await;
         assert_eq!(bytes, [&[0, 0, 0, 0, 1], &payload[..]].concat());
-        assert_eq!(converter.decoder().decode(&bytes).await.unwrap().value, Value::Bytes(payload));
+        assert_eq!(decode(&mut converter.decoder("sink"), &bytes).await.unwrap().value, Value::Bytes(payload));
     }
 }
 
@@ -67,13 +67,13 @@ async fn a_decoder_keeps_each_schema_and_blames_the_record_for_bad_bytes() {
     let (converter, _) = configure(&[], &[]).await;
     let narrow = encode(&converter, Type::Int32, &Value::Int(300)).await;
     let wide = encode(&converter, Type::Int64, &Value::Int(1 << 40)).await;
-    let mut decoder = converter.decoder();
-    let first = decoder.decode(&narrow).await.unwrap();
-    assert_eq!(decoder.decode(&wide).await.unwrap().value, Value::Int(1 << 40));
+    let mut decoder = converter.decoder("sink");
+    let first = decode(&mut decoder, &narrow).await.unwrap();
+    assert_eq!(decode(&mut decoder, &wide).await.unwrap().value, Value::Int(1 << 40));
     for bad in [Bytes::new(), "{\"id\": 1}".into(), narrow.slice(..6), vec![0, 0, 0, 0, 9, 0].into()] {
-        assert!(matches!(decoder.decode(&bad).await, Err(Error::Record(_))), "{bad:?}");
+        assert!(matches!(decode(&mut decoder, &bad).await, Err(Error::Record(_))), "{bad:?}");
     }
-    assert!(Arc::ptr_eq(&decoder.decode(&narrow).await.unwrap().schema.unwrap(), &first.schema.unwrap()));
+    assert!(Arc::ptr_eq(&decode(&mut decoder, &narrow).await.unwrap().schema.unwrap(), &first.schema.unwrap()));
 }
 
 #[tokio::test]
@@ -89,10 +89,10 @@ async fn anything_prints_as_one_line_of_json() {
         (Bytes::new(), r#""""#),
         (vec![0xff].into(), r#"{"base64":"/w=="}"#),
     ];
-    let mut printer = Printer::new(&registry);
+    let mut printer = Printer::new(&registry, Side::Value);
     for (bytes, expected) in cases {
         let mut line = Vec::new();
-        printer.print(&bytes, &mut line).await.unwrap();
+        printer.print(&super::record(), &bytes, &mut line).await.unwrap();
         assert_eq!(String::from_utf8(line).unwrap(), expected);
     }
 }

@@ -19,8 +19,8 @@ pub enum Fault {
 
 #[async_trait]
 impl Log for FlakyLog {
-    async fn load_state(&self, _: &str) -> Result<BTreeMap<String, String>> {
-        Ok(self.state.lock().unwrap().clone())
+    async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        Ok(self.state.lock().unwrap().clone().into_iter().filter(|(key, _)| key.starts_with(prefix)).collect())
     }
 
     async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {

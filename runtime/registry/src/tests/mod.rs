@@ -4,14 +4,18 @@ mod converters;
 mod flaky_log;
 mod outside;
 mod store;
+mod versions;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use lockgate_connector::{Config, Options, Problem};
+use lockgate_log::Record;
+use lockgate_schemas::Datum;
 use lockgate_schemas::avro::AvroSchema;
 
 use self::flaky_log::FlakyLog;
-use crate::{Converter, Registry, Side, converter_options};
+use crate::{Converter, Decoder, Registry, Side, converter_options};
 
 fn config(pairs: &[(&str, &str)]) -> Config {
     pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
@@ -27,6 +31,14 @@ async fn configure(connector: &[(&str, &str)], worker: &[(&str, &str)]) -> (Conv
     let (specs, connector) = (converter_options(), config(connector));
     let options = Options::new(&specs, &connector);
     (Converter::configure(&options, Side::Value, &config(worker), &registry), options.into_problems())
+}
+
+fn record() -> Record {
+    Record { topic: "t".into(), partition: 0, offset: 0, timestamp_ms: 0, key: None, value: None, headers: Vec::new() }
+}
+
+async fn decode(decoder: &mut Decoder, bytes: &Bytes) -> lockgate_connector::Result<Datum> {
+    decoder.decode(&record(), bytes).await
 }
 
 fn empty_record(name: &str) -> AvroSchema {

@@ -8,7 +8,7 @@ use lockgate_schemas::avro::Compatibility;
 use lockgate_schemas::{Schema, Type};
 use tokio::net::TcpListener;
 
-use super::{configure, empty_record, open, register};
+use super::{configure, decode, empty_record, open, register};
 
 async fn serve(router: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -43,18 +43,19 @@ async fn only_a_missing_or_unusable_schema_is_the_records_fault() {
     for (url, expected, words) in cases {
         let url = url.replace("//", "//me:hunter2@");
         let (converter, _) = configure(&[], &[("schema.registry.url", &url)]).await;
-        let (kind, text) = match converter.decoder().decode(&Bytes::from_static(&[0, 0, 0, 0, 7])).await.unwrap_err() {
-            Error::Record(text) => ("record", text),
-            Error::Fatal(text) => ("fatal", text),
-            Error::Transient(text) => ("transient", text),
-        };
+        let (kind, text) =
+            match decode(&mut converter.decoder("sink"), &Bytes::from_static(&[0, 0, 0, 0, 7])).await.unwrap_err() {
+                Error::Record(text) => ("record", text),
+                Error::Fatal(text) => ("fatal", text),
+                Error::Transient(text) => ("transient", text),
+            };
         assert!(kind == expected && text.contains(words) && !text.contains("hunter2"), "{kind}: {text}");
     }
 }
 
 #[tokio::test]
 async fn an_outage_moves_on_to_the_next_address_and_a_refusal_does_not() {
-    let real = serve(open(&Arc::default(), &[]).await.routes()).await;
+    let real = serve(open(&Arc::default(), &[]).await.routes(|_| None)).await;
     let urls = format!("{}, {real}/, {}", always(503, "").await, hangs_up().await);
     let registry = open(&Arc::default(), &[("schema.registry.url", &urls)]).await;
     let subject = "a/b c?#%é";
@@ -93,9 +94,9 @@ async fn an_id_that_the_built_in_registry_gave_out_keeps_its_meaning() {
     let log = Arc::default();
     let before = open(&log, &[]).await;
     assert_eq!((register(&before, "a", "A").await, register(&before, "b", "B").await), (Ok(1), Ok(2)));
-    let url = serve(open(&Arc::default(), &[]).await.routes()).await;
+    let url = serve(open(&Arc::default(), &[]).await.routes(|_| None)).await;
     let after = open(&log, &[("schema.registry.url", &url)]).await;
     assert_eq!(register(&after, "a", "A").await, Ok(1));
     assert!(matches!(register(&after, "c", "C").await, Err(Error::Fatal(text)) if text.contains("schema id 2")));
-    assert!(matches!(after.schema(2).await, Err(Error::Fatal(_))));
+    assert!(matches!(after.schema_of_record(crate::wire::SchemaId::Number(2)).await, Err(Error::Fatal(_))));
 }

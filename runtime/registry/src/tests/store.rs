@@ -5,6 +5,7 @@ use lockgate_connector::{Config, Error};
 use super::flaky_log::{Fault, FlakyLog};
 use super::{empty_record, open, register};
 use crate::Registry;
+use crate::wire::SchemaId;
 
 #[tokio::test]
 async fn a_failed_write_spends_its_id_and_counts_if_it_landed() {
@@ -21,7 +22,7 @@ async fn a_failed_write_spends_its_id_and_counts_if_it_landed() {
         assert_eq!(register(&registry, "a", "A").await, Ok(id));
 
         let reopened = open(&log, &[]).await;
-        assert_eq!(*reopened.schema(id).await.unwrap(), empty_record("A"));
+        assert_eq!(*reopened.schema_of_record(SchemaId::Number(id)).await.unwrap(), empty_record("A"));
         assert_eq!(reopened.history("a").await.unwrap().len(), 1);
     }
 }

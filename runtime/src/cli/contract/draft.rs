@@ -9,8 +9,8 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 
 use super::report::{Origin, report};
-use crate::cli::apply::{documents_in, is_connector, is_json_or_yaml};
 use crate::cli::client::{Client, send};
+use crate::cli::files::{documents_in, is_connector, is_json_or_yaml};
 use crate::config::{Plugins, config_from_json, problem_lines};
 use crate::draft::{Draft, Request, draft, file_name, schema_text};
 

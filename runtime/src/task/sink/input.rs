@@ -75,8 +75,8 @@ impl<'a> Input<'a> {
             reader: None,
             reopened_ms: None,
             discovered_at: None,
-            keys: assignment.configured.key_converter.decoder(),
-            values: assignment.configured.value_converter.decoder(),
+            keys: assignment.configured.key_converter.decoder(connector),
+            values: assignment.configured.value_converter.decoder(connector),
         })
     }
 
@@ -137,9 +137,9 @@ impl<'a> Input<'a> {
     }
 
     async fn decode(&mut self, original: &Record) -> Result<SinkRecord, (&'static str, Error)> {
-        async fn datum(decoder: &mut Decoder, bytes: &Option<Bytes>) -> Result<Option<Datum>> {
+        async fn datum(decoder: &mut Decoder, record: &Record, bytes: &Option<Bytes>) -> Result<Option<Datum>> {
             match bytes {
-                Some(bytes) => decoder.decode(bytes).await.map(Some),
+                Some(bytes) => decoder.decode(record, bytes).await.map(Some),
                 None => Ok(None),
             }
         }
@@ -148,8 +148,10 @@ impl<'a> Input<'a> {
             partition: original.partition,
             offset: original.offset,
             timestamp_ms: original.timestamp_ms,
-            key: datum(&mut self.keys, &original.key).await.map_err(|error| ("KEY_CONVERTER", error))?,
-            value: datum(&mut self.values, &original.value).await.map_err(|error| ("VALUE_CONVERTER", error))?,
+            key: datum(&mut self.keys, original, &original.key).await.map_err(|error| ("KEY_CONVERTER", error))?,
+            value: datum(&mut self.values, original, &original.value)
+                .await
+                .map_err(|error| ("VALUE_CONVERTER", error))?,
             headers: original.headers.clone(),
         })
     }

@@ -69,7 +69,7 @@ async fn records_are_offered_again_in_the_order_of_their_outcomes() {
         config: config(&[("connector.class", "Reordering"), ("errors.tolerance", "all"), ("topics", "a,b")]),
         initial_state: TargetState::Running,
     };
-    worker.control().await.apply(Proposal { connectors: vec![sink], contracts: Vec::new() }).await.unwrap();
+    worker.control().await.apply(Proposal { connectors: vec![sink], ..Proposal::default() }).await.unwrap();
     let expected = ["a0 a1 a2 b0 b1 b2 | a=3 b=3", "b1 | b=2", "a0 a1 | a=2", "a1 | a=2", "b2 a2 | a=3 b=3"];
     let finished = async {
         while WRITES.lock().unwrap().len() < expected.len() {

@@ -12,8 +12,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use self::fault::Reader;
+use self::fault::{Fault, Reader};
 use super::AvroSchema;
+
+/// These bound the work and the report for a whole history.
+const MAX_STEPS: usize = 20_000_000;
+const MAX_REASONS: usize = 2_000;
 
 /// Backward: the new schema reads old data. Forward: old schemas read new data. Full: both.
 /// A transitive level checks against every earlier version, the others against the latest.
@@ -62,12 +66,17 @@ impl Compatibility {
             Self::FullTransitive => (&[Reader::New, Reader::Old], usize::MAX),
         };
         let mut reported = HashSet::new();
-        let mut found = Vec::new();
+        let (mut found, mut steps) = (Vec::new(), 0);
         for old in history_oldest_first.iter().rev().take(depth) {
             for &reader in readers {
+                if steps > MAX_STEPS || found.len() > MAX_REASONS {
+                    let rest = Incompatibility { path: String::new(), message: Fault::TooIntricate.explain(reader) };
+                    found.extend(Some(rest).filter(|rest| !reported.contains(rest)));
+                    return found;
+                }
                 let faults = match reader {
-                    Reader::New => resolve::faults(new, old),
-                    Reader::Old => resolve::faults(old, new),
+                    Reader::New => resolve::faults(new, old, &mut steps),
+                    Reader::Old => resolve::faults(old, new, &mut steps),
                 };
                 let explained =
                     faults.into_iter().map(|(path, fault)| Incompatibility { path, message: fault.explain(reader) });

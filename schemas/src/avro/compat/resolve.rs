@@ -8,14 +8,18 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem::discriminant;
 
 use super::fault::{Fault, LISTED_SYMBOLS};
-use crate::avro::{AvroField, AvroSchema, Logical, Name, Node, NodeId, Shape};
+use crate::avro::{AvroField, AvroSchema, Logical, Node, NodeId, Shape};
 
 /// Types that share names can pair up quadratically. These bound one comparison's work and report.
 const MAX_STEPS: usize = 5_000_000;
 const MAX_FAULTS: usize = 2_000;
 
-/// Each place where `reader` fails on, or misreads, data that `writer` allows.
-pub(super) fn faults<'a>(reader: &'a AvroSchema, writer: &'a AvroSchema) -> Vec<(String, Fault<'a>)> {
+/// Each place where `reader` fails on, or misreads, data that `writer` allows. It adds its work to `steps`.
+pub(super) fn faults<'a>(
+    reader: &'a AvroSchema,
+    writer: &'a AvroSchema,
+    steps: &mut usize,
+) -> Vec<(String, Fault<'a>)> {
     let mut walk = Walk {
         reader,
         writer,
@@ -33,6 +37,7 @@ pub(super) fn faults<'a>(reader: &'a AvroSchema, writer: &'a AvroSchema) -> Vec<
         }
         walk.choose_branches(read, written, at);
     }
+    *steps += walk.steps;
     walk.faults
 }
 
@@ -76,7 +81,7 @@ impl<'a> Walk<'a> {
 
     fn mismatch(&mut self, read_id: NodeId, written_id: NodeId, at: Path) {
         let (read, written) = (self.reader.node(read_id), self.writer.node(written_id));
-        match (name_of(read), name_of(written)) {
+        match (read.shape.name(), written.shape.name()) {
             (Some(new_name), Some(name)) if same_kind(read, written) => {
                 self.report(at, Fault::Renamed { read: &new_name.full, written: &name.full });
                 self.compare(read_id, written_id, at);
@@ -189,7 +194,7 @@ fn rank(read: &Node, written: &Node) -> Option<u8> {
         );
         return promotes.then_some(3);
     }
-    match name_of(read).zip(name_of(written)) {
+    match read.shape.name().zip(written.shape.name()) {
         None => Some(0),
         Some((read, written)) if read.full == written.full => Some(0),
         Some((read, written)) if read.aliases.contains(&written.full) => Some(1),
@@ -199,13 +204,6 @@ fn rank(read: &Node, written: &Node) -> Option<u8> {
 
 fn same_kind(one: &Node, other: &Node) -> bool {
     discriminant(&one.shape) == discriminant(&other.shape)
-}
-
-fn name_of(node: &Node) -> Option<&Name> {
-    match &node.shape {
-        Shape::Record { name, .. } | Shape::Enum { name, .. } | Shape::Fixed { name, .. } => Some(name),
-        _ => None,
-    }
 }
 
 /// Java's checker ignores logical types, and so lets 1.50 be read as 15.0.

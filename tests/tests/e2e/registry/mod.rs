@@ -1,9 +1,14 @@
 //! The schema registry, built in or outside, and the converters.
 
+mod apply;
+mod clients;
 mod confluent;
 mod converters;
+mod histories;
+mod lifecycle;
 mod outside;
 mod routes;
+mod versions;
 
 use lockgate_tests::{Database, Reply, Rest};
 use serde_json::{Value, json};
@@ -14,6 +19,16 @@ fn record(fields: Value) -> Value {
 
 fn submission(schema: &Value) -> Value {
     json!({"schema": schema.to_string()})
+}
+
+fn money(cents: &str) -> Value {
+    json!({"type": "record", "name": "Money", "namespace": "shop", "fields": [{"name": "cents", "type": cents}]})
+}
+
+/// Submits a schema that takes [`money`] from a version of the subject `money`.
+fn order(version: i32) -> Value {
+    let schema = record(json!([{"name": "id", "type": "int"}, {"name": "total", "type": "shop.Money"}]));
+    json!({"schema": schema.to_string(), "references": [{"name": "shop.Money", "subject": "money", "version": version}]})
 }
 
 async fn register(registry: &Rest, subject: &str, schema: &Value) -> Reply {

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::{contract, register, shop};
 
-async fn worker_that_uses(registry: &Worker) -> Worker {
+pub async fn worker_that_uses(registry: &Worker) -> Worker {
     let properties = &[("schema.registry.url", registry.url()), ("basic.auth.user.info", "me:hunter2")];
     Worker::start_with(LogKind::Embedded, WorkerOptions { properties, ..Default::default() }).await
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use lockgate_tests::{LogKind, Reply, Worker, on_both_logs};
+use lockgate_tests::{LogKind, Reply, Worker, amend, on_both_logs};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -21,8 +21,10 @@ fn with_note(default: &str) -> Value {
 async fn schemas_are_found_by_subject_version_id_and_content() {
     let worker = Worker::start(LogKind::Embedded).await;
     let (first, second) = (first(), with_note(""));
-    assert_eq!(register(&worker, "a-value", &first).await.expect(200), json!({"id": 1}));
-    assert_eq!(register(&worker, "a-value", &second).await.expect(200), json!({"id": 2}));
+    assert_eq!(register(&worker, "a-value", &first).await.expect(200)["id"], 1);
+    let latest = register(&worker, "a-value", &second).await.expect(200);
+    let by_id = json!({"id": 2, "guid": latest["guid"], "schemaType": "AVRO", "schema": second.to_string()});
+    assert_eq!(latest, amend(by_id.clone(), json!({"subject": "a-value", "version": 2})));
     let reworded =
         json!({"schema": r#" { "name": "Item", "fields": [ {"type": "int", "name": "id"} ], "type": "record" }"#});
     for subject in ["a-value", "b%2Fc"] {
@@ -30,7 +32,6 @@ async fn schemas_are_found_by_subject_version_id_and_content() {
     }
     assert_eq!(register(&worker, "b%2Fc", &with_note("another default")).await.expect(200)["id"], 3);
 
-    let latest = json!({"subject": "a-value", "version": 2, "id": 2, "schema": second.to_string()});
     assert_eq!(worker.post("/subjects/a-value?normalize=False", submission(&second)).await.expect(200), latest);
     for (path, expected) in [
         ("/subjects", json!(["a-value", "b/c"])),
@@ -41,7 +42,7 @@ async fn schemas_are_found_by_subject_version_id_and_content() {
         ("/subjects/a-value/versions/latest", latest.clone()),
         ("/subjects/a-value/versions/-1", latest),
         ("/subjects/a-value/versions/1/schema", first.clone()),
-        ("/schemas/ids/1", submission(&first)),
+        ("/schemas/ids/2", by_id),
         ("/schemas/ids/2/schema", second),
         ("/schemas/ids/1/subjects", json!(["a-value", "b/c"])),
         ("/schemas/ids/3/versions", json!([{"subject": "b/c", "version": 2}])),
@@ -59,7 +60,7 @@ async fn errors_have_confluents_codes() {
     register(&worker, "a", &first()).await.expect(200);
     let int = |member: &str, value: Value| json!({"schema": "\"int\"", member: value});
     let nested = json!({"schema": format!("{}\"int\"{}", "[".repeat(50_000), "]".repeat(50_000))});
-    let reference = json!([{"name": "Item", "subject": "a", "version": 1}]);
+    let reference = json!([{"name": "Item", "subject": "a", "version": 2}]);
     for (method, path, body, code) in [
         (Method::GET, "/subjects/b/versions", Value::Null, 40401),
         (Method::GET, "/subjects/a/versions/2", Value::Null, 40402),
@@ -76,12 +77,14 @@ async fn errors_have_confluents_codes() {
         (Method::POST, "/subjects/b/versions", int("schemaType", json!("PROTOBUF")), 42201),
         (Method::POST, "/subjects/b/versions", int("references", reference), 42201),
         (Method::POST, "/subjects/b/versions", int("id", json!(7)), 42205),
-        (Method::POST, "/subjects/b/versions?normalize=true", submission(&first()), 422),
+        (Method::POST, "/subjects/b/versions", int("ruleSet", json!({"domainRules": [1]})), 422),
         (Method::POST, "/subjects/b%00/versions", submission(&first()), 42208),
         (Method::POST, "/subjects/b/versions", json!([]), 400),
         (Method::PUT, "/config", json!({"compatibility": "SIDEWAYS"}), 42203),
-        (Method::PUT, "/config/a", json!({"alias": "b"}), 422),
-        (Method::DELETE, "/subjects/a", Value::Null, 405),
+        (Method::PUT, "/config/a", json!({"compatibilityGroup": "b"}), 422),
+        (Method::POST, "/subjects/:.other:b/versions", submission(&first()), 42208),
+        (Method::DELETE, "/subjects/b", Value::Null, 40401),
+        (Method::DELETE, "/schemas/ids/1", Value::Null, 405),
     ] {
         let status = code.to_string()[..3].parse().unwrap();
         assert_eq!(worker.send(method, path, body).await.expect(status)["error_code"], code, "{path}");

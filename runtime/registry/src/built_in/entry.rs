@@ -1,0 +1,69 @@
+//! A schema with all that the registry derives from it.
+
+use std::sync::Arc;
+
+use lockgate_schemas::avro::AvroSchema;
+use md5::{Digest, Md5};
+use serde_json::{Value as Json, json};
+use uuid::Uuid;
+
+use crate::references::{Gathering, Reference, Source};
+
+pub(crate) struct Entry {
+    pub source: Source,
+    /// With the types of its references spelled out.
+    pub schema: Arc<AvroSchema>,
+    pub guid: Uuid,
+    /// Equal for schemas that differ only in spelling.
+    pub identity: Arc<str>,
+}
+
+/// Which text of a schema is kept.
+#[derive(Clone, Copy)]
+pub(crate) enum Spelling {
+    /// Byte for byte, so that its GUID stays.
+    Given,
+    Compact,
+    Normalized,
+}
+
+impl Entry {
+    pub fn of(schema: &AvroSchema) -> Self {
+        Self::new(Source::of(schema), schema.clone(), &schema.normalized())
+    }
+
+    pub fn read(mut source: Source, references: Gathering, spelling: Spelling) -> Result<Self, String> {
+        let linked = references.link(&source)?;
+        match spelling {
+            Spelling::Given => {}
+            Spelling::Compact => {
+                source.schema = AvroSchema::read_json(&source.schema).map_err(|error| error.to_string())?.to_string();
+            }
+            Spelling::Normalized => source.schema = linked.normalized.to_string(),
+        }
+        Ok(Self::new(source, linked.schema, &linked.normalized))
+    }
+
+    fn new(source: Source, schema: AvroSchema, normalized: &Json) -> Self {
+        let mut references = source.references.clone();
+        references.sort_unstable();
+        // Of two references with one name the first counts, so the outcome is part of the identity.
+        let outcome = (!references.is_empty()).then(|| schema.normalized());
+        let identity = format!("{normalized}{}", json!([references, outcome])).into();
+        Self { guid: guid(&source), source, schema: Arc::new(schema), identity }
+    }
+
+    /// What is kept of a schema that was deleted for good, to know it again.
+    pub fn fingerprint(&self) -> String {
+        Uuid::from_bytes(Md5::digest(self.identity.as_bytes()).into()).simple().to_string()
+    }
+}
+
+/// Confluent's: records that name their schema by it stay readable after a move.
+fn guid(source: &Source) -> Uuid {
+    let mut hash = Md5::new_with_prefix(&source.schema);
+    for Reference { name, subject, version } in &source.references {
+        [name.as_bytes(), subject.as_bytes(), &version.to_be_bytes()].into_iter().for_each(|part| hash.update(part));
+    }
+    Uuid::from_bytes(hash.finalize().into())
+}

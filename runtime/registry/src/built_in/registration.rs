@@ -1,0 +1,150 @@
+//! Adds versions.
+
+use std::sync::{Arc, Weak};
+
+use super::{BuiltIn, Catalog, Change, Code, Entry, Mode, Refusal, Scope, Turn, Version, check, check_subject};
+use crate::references::Reference;
+
+/// Clients take ids and versions for signed 32-bit numbers.
+const MAX_NUMBER: u32 = i32::MAX as u32;
+
+/// While it is held, its id is not deleted for good.
+pub(crate) type Lease = Arc<()>;
+
+pub(crate) struct Registration {
+    pub subject: String,
+    pub entry: Arc<Entry>,
+    /// The id that each of the entry's references had when it was read.
+    pub referenced: Vec<(Reference, u32)>,
+    pub id: Option<u32>,
+    pub number: Option<u32>,
+}
+
+impl Registration {
+    pub fn new(subject: String, entry: Entry) -> Self {
+        Self { subject, entry: Arc::new(entry), referenced: Vec::new(), id: None, number: None }
+    }
+
+    /// The live version that is all that this asks for.
+    fn fulfilled(&self, catalog: &Catalog) -> Option<Version> {
+        if (self.id, self.number) == (None, None) {
+            return catalog.look_up(&self.subject, &self.entry, Scope::Live).ok();
+        }
+        let fits = |version: &&Version| {
+            version.entry.identity == self.entry.identity
+                && self.id.is_none_or(|id| id == version.id)
+                && self.number.is_none_or(|number| number == version.number)
+        };
+        catalog.versions(&self.subject, Scope::Live).find(fits).cloned()
+    }
+
+    fn check_references(&self, catalog: &Catalog) -> Result<(), Refusal> {
+        // An import brings the past along, in which the version was still there.
+        let scope = if self.id.is_some() { Scope::All } else { Scope::Live };
+        for (reference, id) in &self.referenced {
+            let found = catalog.version(&reference.subject, Some(reference.version.unsigned_abs()), scope);
+            if !found.is_ok_and(|version| version.id == *id) {
+                return Err(Refusal::missing_reference(reference));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_import(&self, id: u32, number: u32, catalog: &Catalog) -> Result<(), Refusal> {
+        let subject = &self.subject;
+        if catalog.is_taken(id, &self.entry) {
+            return Err(Code::NotPermitted.because(format!(
+                "id {id} was given to another schema, and an id never changes its meaning; import into a new log"
+            )));
+        }
+        let rival = match self.number {
+            Some(_) => catalog.version(subject, Some(number), Scope::All).ok(),
+            None => catalog.look_up(subject, &self.entry, Scope::Live).ok(),
+        };
+        match rival.filter(|rival| rival.id != id) {
+            None => Ok(()),
+            Some(Version { number, id: other, entry, .. }) if entry.identity == self.entry.identity => {
+                Err(Code::IdMismatch
+                    .because(format!("version {number} of subject {subject} has this schema under id {other}")))
+            }
+            Some(_) => {
+                Err(Code::NotPermitted.because(format!("version {number} of subject {subject} is another schema")))
+            }
+        }
+    }
+}
+
+impl BuiltIn {
+    /// Adds the schema as a version of the subject, unless the subject already has it.
+    pub async fn register(self: &Arc<Self>, registration: Registration) -> Result<Version, Refusal> {
+        let known = registration.fulfilled(&self.catalog());
+        match known {
+            Some(known) => Ok(known),
+            None => self.in_turn(|mut turn| async move { turn.register(registration).await }).await,
+        }
+    }
+
+    /// The id to write the schema under. Unless it `may_add`, the subject must already have it.
+    pub async fn lease(
+        self: &Arc<Self>,
+        registration: Registration,
+        may_add: bool,
+    ) -> Result<Option<(u32, Lease)>, Refusal> {
+        self.in_turn(move |mut turn| async move {
+            if !may_add && registration.fulfilled(&turn.catalog()).is_none() {
+                return Ok(None);
+            }
+            let id = turn.register(registration).await?.id;
+            let held = turn.ledger.leases.entry(id).or_default();
+            let lease = Weak::upgrade(held).unwrap_or_default();
+            *held = Arc::downgrade(&lease);
+            Ok(Some((id, lease)))
+        })
+        .await
+    }
+}
+
+impl Turn {
+    async fn register(&mut self, registration: Registration) -> Result<Version, Refusal> {
+        let subject = &*registration.subject;
+        check_subject(subject)?;
+        if let Some(known) = registration.fulfilled(&self.catalog()) {
+            return Ok(known);
+        }
+        let mode = if registration.id.is_some() { Mode::Import } else { Mode::ReadWrite };
+        self.catalog().require_mode(subject, &[mode])?;
+        registration.check_references(&self.catalog())?;
+        let next = self.catalog().versions(subject, Scope::All).next_back().map_or(1, |last| last.number + 1);
+        let number = within_range(registration.number.unwrap_or(next), "version")?;
+        let id = match registration.id {
+            Some(id) => registration.check_import(id, number, &self.catalog()).map(|()| id)?,
+            None if number != next => {
+                return Err(Code::InvalidSchema.because(format!("the next version of subject {subject} is {next}")));
+            }
+            None => self.admit(subject, &registration.entry).await?,
+        };
+        self.ledger.highest_spent_id = self.ledger.highest_spent_id.max(id);
+        let entry = self.catalog().entry(id).unwrap_or(registration.entry);
+        let version = Version { subject: subject.into(), number, id, entry, deleted: false };
+        self.store(Change::Put(version.clone())).await?;
+        tracing::info!(subject, version = number, id, "registered a schema");
+        Ok(version)
+    }
+
+    /// The id for a schema that may follow the subject's history.
+    async fn admit(&self, subject: &str, entry: &Entry) -> Result<u32, Refusal> {
+        let level = self.catalog().level(subject);
+        let history = self.catalog().history(subject);
+        let reasons = check(level, entry.schema.clone(), history).await?;
+        if !reasons.is_empty() {
+            return Err(Refusal::incompatible(subject, level, &reasons));
+        }
+        let catalog = self.catalog();
+        within_range(catalog.id_of(entry).unwrap_or(self.ledger.highest_spent_id.max(catalog.highest_id()) + 1), "id")
+    }
+}
+
+fn within_range(number: u32, what: &str) -> Result<u32, Refusal> {
+    let spent = || Code::NotPermitted.because(format!("no {what} is left: the highest is {MAX_NUMBER}"));
+    Some(number).filter(|number| *number <= MAX_NUMBER).ok_or_else(spent)
+}

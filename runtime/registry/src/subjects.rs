@@ -1,0 +1,176 @@
+//! The subjects of one registry, built in or outside.
+
+use std::sync::Arc;
+
+use lockgate_connector::{Config, Error, Options, Result};
+use lockgate_schemas::avro::{AvroSchema, Compatibility, Incompatibility};
+
+use crate::built_in::{self, BuiltIn, Catalog, Entry, Lease, Mode, Refusal, Registration, Scope, Settings};
+use crate::outside::{Address, Outside, address_options};
+use crate::wire::SchemaId;
+
+#[derive(Clone)]
+pub struct Subjects(pub(crate) Backend);
+
+#[derive(Clone)]
+pub(crate) enum Backend {
+    BuiltIn(Arc<BuiltIn>),
+    Outside(Arc<Outside>),
+}
+
+/// What registering a schema would do.
+#[derive(Debug)]
+pub enum Verdict {
+    /// The subject has it already, though maybe not as its latest version.
+    Known {
+        is_latest: bool,
+    },
+    /// It would be the subject's first version.
+    First,
+    /// It would be the subject's next version.
+    Compatible,
+    Incompatible {
+        level: Compatibility,
+        reasons: Vec<Incompatibility>,
+    },
+    /// The subject's name or mode forbids it, for this reason.
+    Forbidden(String),
+}
+
+pub(crate) struct PastVersion {
+    pub id: u32,
+    pub schema: Result<Arc<AvroSchema>, String>,
+    pub deleted: bool,
+}
+
+impl Subjects {
+    /// Those of the registry that `schema.registry.url` and `basic.auth.user.info` name, without a worker.
+    pub fn outside(config: &Config) -> Result<Self> {
+        let specs = address_options!("");
+        let options = Options::new(&specs, config);
+        let outside = Outside::new(Address::read(&options, ""));
+        match (outside, options.into_problems().first()) {
+            (_, Some(problem)) => Err(Error::Fatal(format!("{}: {}", problem.option, problem.message))),
+            (None, None) => Err(Error::Fatal("the registry's address is empty".to_owned())),
+            (Some(outside), None) => Ok(Self(Backend::Outside(outside))),
+        }
+    }
+
+    /// A subject's schemas, oldest first; none if there is no such subject.
+    pub async fn history(&self, subject: &str) -> Result<Vec<Arc<AvroSchema>>> {
+        let schemas = self.versions(subject, false).await?.into_iter().map(|version| version.schema);
+        schemas.collect::<Result<_, _>>().map_err(|cause| about(subject)(Error::Fatal(cause)))
+    }
+
+    /// Changes nothing.
+    pub async fn check(&self, subject: &str, schema: &AvroSchema) -> Result<Verdict> {
+        let (known, level, mode) = match &self.0 {
+            Backend::BuiltIn(registry) => {
+                let (entry, catalog) = (Entry::of(schema), registry.catalog());
+                let subject = catalog.resolve(subject);
+                if let Err(refusal) = built_in::check_subject(&subject) {
+                    return Ok(Verdict::Forbidden(refusal.message));
+                }
+                let known = catalog.look_up(&subject, &entry, Scope::Live).ok().map(|version| version.id);
+                (known, catalog.level(&subject), Some(catalog.mode(&subject)))
+            }
+            Backend::Outside(outside) => {
+                let ask = async {
+                    let known = outside.look_up(subject, schema).await?;
+                    Ok((known, outside.level(subject).await?, outside.mode(subject).await?))
+                };
+                ask.await.map_err(about(subject))?
+            }
+        };
+        if let Some(id) = known {
+            let is_latest = self.versions(subject, false).await?.last().is_none_or(|latest| latest.id == id);
+            return Ok(Verdict::Known { is_latest });
+        }
+        if let Some(mode) = mode.filter(|mode| *mode != Mode::ReadWrite) {
+            return Ok(Verdict::Forbidden(Refusal::wrong_mode(subject, mode, Mode::ReadWrite).message));
+        }
+        let history = self.history(subject).await?;
+        if history.is_empty() {
+            return Ok(Verdict::First);
+        }
+        let reasons = built_in::check(level, Arc::new(schema.clone()), history).await?;
+        Ok(if reasons.is_empty() { Verdict::Compatible } else { Verdict::Incompatible { level, reasons } })
+    }
+
+    /// Adds `schema` to `subject`, unless it is there already.
+    pub async fn register(&self, subject: &str, schema: &AvroSchema) -> Result<()> {
+        self.lease(subject, schema, true).await.map(drop)
+    }
+
+    pub async fn set_compatibility(&self, subject: &str, level: Compatibility) -> Result<()> {
+        match &self.0 {
+            Backend::Outside(outside) => outside.set_level(subject, level).await.map_err(about(subject)),
+            Backend::BuiltIn(registry) => {
+                let set = move |_: &Catalog, settings: &mut Settings| {
+                    settings.config.compatibility = Some(level);
+                    Ok(())
+                };
+                let subject = registry.catalog().resolve(subject);
+                Ok(registry.change_settings(Some(subject), set).await.map(drop)?)
+            }
+        }
+    }
+
+    /// The id to write `schema` under; `None` if the subject lacks it, unless it `may_add`.
+    pub(crate) async fn lease(
+        &self,
+        subject: &str,
+        schema: &AvroSchema,
+        may_add: bool,
+    ) -> Result<Option<(u32, Lease)>> {
+        match &self.0 {
+            Backend::BuiltIn(registry) => {
+                let subject = registry.catalog().resolve(subject);
+                Ok(registry.lease(Registration::new(subject, Entry::of(schema)), may_add).await?)
+            }
+            Backend::Outside(outside) => {
+                let id = match may_add {
+                    true => outside.register(subject, schema).await.map(Some),
+                    false => outside.look_up(subject, schema).await,
+                };
+                Ok(id.map_err(about(subject))?.map(|id| (id, Lease::default())))
+            }
+        }
+    }
+
+    pub(crate) async fn schema(&self, id: SchemaId) -> Result<Option<Arc<AvroSchema>>> {
+        match &self.0 {
+            Backend::Outside(outside) => outside.schema(id).await,
+            Backend::BuiltIn(registry) => {
+                let catalog = registry.catalog();
+                let number = match id {
+                    SchemaId::Number(number) => Some(number),
+                    SchemaId::Guid(guid) => catalog.id_of_guid(guid),
+                };
+                Ok(number.and_then(|number| catalog.entry(number)).map(|entry| entry.schema.clone()))
+            }
+        }
+    }
+
+    /// Oldest first.
+    pub(crate) async fn versions(&self, subject: &str, with_deleted: bool) -> Result<Vec<PastVersion>> {
+        match &self.0 {
+            Backend::Outside(outside) => outside.versions(subject, with_deleted).await.map_err(about(subject)),
+            Backend::BuiltIn(registry) => {
+                let catalog = registry.catalog();
+                let all =
+                    catalog.versions(&catalog.resolve(subject), if with_deleted { Scope::All } else { Scope::Live });
+                let past = |version: &built_in::Version| PastVersion {
+                    id: version.id,
+                    schema: Ok(version.entry.schema.clone()),
+                    deleted: version.deleted,
+                };
+                Ok(all.map(past).collect())
+            }
+        }
+    }
+}
+
+fn about(subject: &str) -> impl FnOnce(Error) -> Error {
+    move |error| error.context(format_args!("subject {subject}"))
+}
