@@ -157,18 +157,25 @@ impl Cursor {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Stride {
     documents: usize,
+    most: usize,
     bytes: usize,
 }
 
 impl Stride {
-    pub const SINGLE: Self = Self { documents: 1, bytes: 0 };
+    pub const SINGLE: Self = Self { documents: 1, most: 1, bytes: 0 };
     const FIRST: usize = 16;
     const MOST: usize = 4096;
     /// A few small documents say little about the rest.
     const MOST_GROWTH: usize = 16;
 
     pub fn new(bytes: usize) -> Self {
-        Self { documents: Self::FIRST, bytes }
+        Self { documents: Self::FIRST, most: Self::MOST, bytes }
+    }
+
+    /// It never grows past this, so that a run of small documents does not end in a full reply of large ones.
+    pub fn for_mean_size(bytes: usize, size: usize) -> Self {
+        let documents = (bytes / size.max(1)).clamp(1, Self::MOST);
+        Self { documents, most: documents, bytes }
     }
 
     /// By a collection's first documents, for a cursor that cannot be opened anew midway.
@@ -188,7 +195,7 @@ impl Stride {
 
     /// A better stride, if a reply of that size shows this one to be off by a factor of two.
     pub fn after(self, documents: usize, bytes: usize) -> Option<Self> {
-        let fitting = (self.bytes.saturating_mul(documents) / bytes.max(1)).clamp(1, Self::MOST);
+        let fitting = (self.bytes.saturating_mul(documents) / bytes.max(1)).clamp(1, self.most);
         let is_too_long = bytes > 2 * self.bytes && fitting < self.documents;
         let is_too_short = documents >= self.documents && fitting >= 2 * self.documents;
         let documents = fitting.min(self.documents * Self::MOST_GROWTH);

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use mongodb::bson::{Document, RawDocumentBuf, rawdoc};
 use tokio::sync::mpsc::Sender;
 use tokio::task::JoinSet;
 
-use crate::source::cursor::{Freshness, Result, Stride, id_of};
+use crate::source::cursor::{Freshness, Result, Stride, eight_bytes, field, id_of};
 use crate::source::offset::{Bound, Range};
 use crate::source::scan::{Page, Scan};
 use crate::source::scope::Name;
@@ -74,14 +75,16 @@ impl Readers {
                 let is_text_search = stage.get_document("$match").is_ok_and(|filter| filter.contains_key("$text"));
                 !is_text_search && stage.keys().all(|name| STAGES_BY_DOCUMENT.contains(&name.as_str()))
             };
+            let sample = self.sample(&name, count).await?;
             let ranges = match stages.iter().all(by_document) {
-                true if unread == Range::whole() => self.split(&name, count).await?,
+                true if unread == Range::whole() => split(&sample)?,
                 true => unread,
                 false => Range::whole(),
             };
-            let stride = match stages.is_empty() {
-                true => Stride::new(page_bytes),
-                false => Stride::measure(&self.server, &name, page_bytes).await?,
+            let stride = match mean_size(&sample)? {
+                Some(size) => Stride::for_mean_size(page_bytes, size),
+                None if stages.is_empty() => Stride::new(page_bytes),
+                None => Stride::measure(&self.server, &name, page_bytes).await?,
             };
             let stages: Arc<[_]> =
                 stages.iter().map(RawDocumentBuf::try_from).collect::<std::result::Result<_, _>>()?;
@@ -98,31 +101,44 @@ impl Readers {
         Ok(())
     }
 
-    /// The server sorts the sample, since only it knows the order of all types and collations.
-    async fn split(&self, name: &Name, most: usize) -> Result<Vec<Range>> {
-        let count = most.min((self.server.count(name).await? / LEAST_RANGE_DOCUMENTS) as usize);
-        if count < 2 {
-            return Ok(Range::whole());
+    /// The `_id`s and sizes of enough documents for up to `most` ranges; none of a small collection.
+    /// The server sorts them, since only it knows the order of all types and collations.
+    async fn sample(&self, name: &Name, most: usize) -> Result<Vec<Bytes>> {
+        let ranges = (self.server.count(name).await? / LEAST_RANGE_DOCUMENTS) as usize;
+        if ranges < 2 {
+            return Ok(Vec::new());
         }
-        let samples = count * SAMPLES_A_RANGE;
+        let count = ranges.min(most) * SAMPLES_A_RANGE;
         let stages = [
-            rawdoc! { "$sample": { "size": samples as i32 } },
-            rawdoc! { "$group": { "_id": "$_id" } },
+            rawdoc! { "$sample": { "size": count as i32 } },
+            rawdoc! { "$group": { "_id": "$_id", "size": { "$max": { "$toLong": { "$bsonSize": "$$ROOT" } } } } },
             rawdoc! { "$sort": { "_id": 1 } },
         ];
-        let sample = async { self.server.aggregate(name, &stages, self.freshness, samples + 1).await?.next().await };
+        let sample = async { self.server.aggregate(name, &stages, self.freshness, count + 1).await?.next().await };
         // `$sample` gives up on a collection that has far fewer documents than its metadata says.
         let sample = sample.await.inspect_err(|fault| tracing::warn!("{name} is copied as one range: {}", fault.error));
-        let mut ranges = Range::whole();
-        for document in sample.unwrap_or_default().documents.iter().step_by(SAMPLES_A_RANGE).skip(1) {
-            let bound = id_of(document)?.map(|id| Bound::new(&id)).filter(Bound::can_be_stored);
-            if let (Some(last), Some(_)) = (ranges.last_mut(), &bound) {
-                last.to.clone_from(&bound);
-                ranges.push(Range { from: bound, to: None });
-            }
-        }
-        Ok(ranges)
+        Ok(sample.unwrap_or_default().documents)
     }
+}
+
+fn split(sample: &[Bytes]) -> Result<Vec<Range>> {
+    let mut ranges = Range::whole();
+    for document in sample.iter().step_by(SAMPLES_A_RANGE).skip(1) {
+        let bound = id_of(document)?.map(|id| Bound::new(&id)).filter(Bound::can_be_stored);
+        if let (Some(last), Some(_)) = (ranges.last_mut(), &bound) {
+            last.to.clone_from(&bound);
+            ranges.push(Range { from: bound, to: None });
+        }
+    }
+    Ok(ranges)
+}
+
+fn mean_size(sample: &[Bytes]) -> Result<Option<usize>> {
+    let mut total = 0;
+    for document in sample {
+        total += field(document, "size")?.and_then(|(_, size)| eight_bytes(size)).unwrap_or(0) as usize;
+    }
+    Ok(total.checked_div(sample.len()))
 }
 
 async fn read(mut scan: Scan, job: usize, range: usize, pieces: Sender<Result<Piece>>) {
