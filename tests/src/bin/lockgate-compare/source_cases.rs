@@ -64,8 +64,8 @@ fn debezium() -> Vec<(&'static str, Value)> {
 fn mongo_kafka() -> Vec<(&'static str, Value)> {
     let formatter = |name: &str| format!("com.mongodb.kafka.connect.source.json.formatter.{name}");
     let everyday = r#"[{"$match": {"ns.coll": {"$in": ["items", "plain", "given", "marks"]}}}]"#;
-    // The original fails on an empty name and on decimals that are not finite; Lockgate on the two extreme dates.
-    let inferable = json!({"$nin": ["names", "decimal", "date"]});
+    // The original fails on an empty name and on decimals that are not finite.
+    let inferable = json!({"$nin": ["names", "decimal"]});
     let inferable =
         json!([{"$match": {"fullDocument._id": inferable, "fullDocument.values._id": inferable}}]).to_string();
     let optional = |name: &str, kind: Value| json!({"name": name, "type": [kind, "null"]});
