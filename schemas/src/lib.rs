@@ -12,6 +12,7 @@ pub mod java;
 pub mod json;
 mod nearest;
 mod schema;
+pub mod utf8;
 mod value;
 
 pub use self::bson::Bson;

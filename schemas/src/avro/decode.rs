@@ -1,11 +1,10 @@
 use bytes::Bytes;
-use bytestring::ByteString;
 
 use super::binary::Input;
 use super::plan::{Fillers, Plan, Step};
 use super::{AvroSchema, NodeId, plain};
 use crate::error::{Fault, Located, fault, whole_or_nothing};
-use crate::{TimeUnit, Value, ValueError, exact};
+use crate::{TimeUnit, Value, ValueError, exact, utf8};
 
 /// Reads Avro's binary encoding into values of the schema's [`AvroSchema::to_connect`].
 #[derive(Debug, Clone)]
@@ -168,5 +167,5 @@ fn read_scalar(step: &Step, input: &mut Input<'_>) -> Result<Value, Fault> {
 
 #[inline]
 fn read_text(input: &mut Input<'_>) -> Result<Value, Fault> {
-    ByteString::try_from(input.shared(None)?).map(Value::Text).map_err(|_| fault("a string is not valid UTF-8"))
+    utf8::shared(input.shared(None)?).map(Value::Text).map_err(|_| fault("a string is not valid UTF-8"))
 }

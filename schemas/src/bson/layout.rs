@@ -79,7 +79,7 @@ impl<'a> Iterator for Fields<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         Some(match self.next_raw()? {
-            Ok((name, kind, value)) => str::from_utf8(name).map(|name| (name, kind, value)).map_err(|_| {
+            Ok((name, kind, value)) => crate::utf8::borrowed(name).map(|name| (name, kind, value)).map_err(|_| {
                 self.rest = Some(&[]);
                 *in_field(not_utf8(), name)
             }),

@@ -42,7 +42,7 @@ impl Bson {
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        simdutf8::basic::from_utf8(layout::string(self.of(ElementType::String)?)?.0).ok()
+        crate::utf8::borrowed(layout::string(self.of(ElementType::String)?)?.0).ok()
     }
 
     /// An int or a long.

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::read_typed::Reader;
 use super::{read_untyped, schema};
 use crate::error::{Fault, clip_to, fault};
-use crate::{Datum, Schema, Value, ValueError};
+use crate::{Datum, Schema, Value, ValueError, utf8};
 
 /// Reads what Kafka's `JsonConverter` does, except that a null never becomes a default and a number
 /// is never rounded to fit. Text without escapes shares the message's buffer.
@@ -48,7 +48,7 @@ impl Decoder {
     }
 
     pub fn decode(&mut self, bytes: &Bytes) -> Result<Datum, ValueError> {
-        let message = ByteString::try_from(bytes.clone())
+        let message = utf8::shared(bytes.clone())
             .map_err(|_| ValueError::new("the message is not UTF-8, so not JSON; check which converter wrote it"))?;
         let datum = if self.schemas { self.enveloped(&message) } else { schemaless(&message, &message) };
         datum.map_err(|fault| *fault)

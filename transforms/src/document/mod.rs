@@ -10,7 +10,7 @@ mod place;
 use std::borrow::Cow;
 
 use lockgate_schemas::bson::{self, ElementType, JsonMode, JsonStyle};
-use lockgate_schemas::{Bson, ByteString, Bytes, Value};
+use lockgate_schemas::{Bson, Bytes, Value, utf8};
 
 pub use names::Names;
 pub use place::{join_path, locate};
@@ -64,7 +64,7 @@ pub fn unreadable(raw: &Bson) -> Fault {
 /// Shares the document's buffer.
 fn text(raw: &Bson) -> Option<Value> {
     let content = raw.bytes().get(size_of::<i32>()..)?.strip_suffix(&[0])?;
-    ByteString::try_from(raw.bytes().slice_ref(content)).ok().map(Value::Text)
+    utf8::shared(raw.bytes().slice_ref(content)).ok().map(Value::Text)
 }
 
 pub fn uuid(raw: &Bson) -> Option<Bytes> {

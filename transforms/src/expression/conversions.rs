@@ -2,7 +2,7 @@
 
 use bigdecimal::ToPrimitive;
 use chrono::{DateTime, NaiveDate};
-use lockgate_schemas::{ByteString, Decimal, Schema, TimeUnit, Type, Value, json};
+use lockgate_schemas::{Decimal, Schema, TimeUnit, Type, Value, json, utf8};
 
 use super::numbers::{finite, to_decimal, to_double};
 use crate::document::{self, MILLIS_PER_DAY};
@@ -49,7 +49,7 @@ pub fn decimal(value: &Value) -> Option<Value> {
 pub fn string(value: &Value) -> Option<Value> {
     Some(match value {
         Value::Text(_) => value.clone(),
-        Value::Bytes(bytes) => Value::Text(ByteString::try_from(bytes.clone()).ok()?),
+        Value::Bytes(bytes) => Value::Text(utf8::shared(bytes.clone()).ok()?),
         Value::Bool(truth) => Value::text(truth.to_string()),
         Value::Int(number) => Value::text(number.to_string()),
         Value::Float(number) => Value::text(number.to_string()),

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use bytes::{BufMut, BytesMut};
 use lockgate_schemas::calendar::civil_from_days;
-use lockgate_schemas::{ByteString, Decimal, TimeUnit, Value};
+use lockgate_schemas::{ByteString, Decimal, TimeUnit, Value, utf8};
 
 use super::form::Refusal;
 use crate::types::{MICROS_PER_DAY, clock, utc_offset};
@@ -114,7 +114,7 @@ impl Strings {
             self.0.reserve(Self::BLOCK_BYTES);
         }
         write(&mut self.0);
-        Value::Text(ByteString::try_from(self.0.split().freeze()).expect("only text is written"))
+        Value::Text(utf8::shared(self.0.split().freeze()).expect("only text is written"))
     }
 
     pub fn display(&mut self, value: &impl fmt::Display) -> Value {

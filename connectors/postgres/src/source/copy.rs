@@ -5,7 +5,7 @@ use std::pin::Pin;
 
 use futures_util::TryStreamExt;
 use lockgate_connector::{Error, Result};
-use lockgate_schemas::{ByteString, Value};
+use lockgate_schemas::{ByteString, Value, utf8};
 use tokio_postgres::{Client, CopyOutStream};
 
 use super::catalog::classify_read;
@@ -37,7 +37,7 @@ impl Copy {
             text.extend_from_slice(&row);
             count += 1;
         }
-        Ok(Rows { text: ByteString::try_from(text).map_err(|_| not_utf8())?, at: 0, count })
+        Ok(Rows { text: utf8::shared(text.into()).map_err(|_| not_utf8())?, at: 0, count })
     }
 }
 

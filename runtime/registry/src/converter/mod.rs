@@ -11,7 +11,7 @@ use bytes::Bytes;
 use lockgate_connector::{Config, Error, Options, Result};
 use lockgate_log::Record;
 use lockgate_schemas::avro::AvroSchema;
-use lockgate_schemas::{ByteString, Datum, Schema, Type, Value, ValueError, json};
+use lockgate_schemas::{Datum, Schema, Type, Value, ValueError, json, utf8};
 
 use self::settings::Format;
 pub(crate) use self::settings::worker_problems;
@@ -155,7 +155,7 @@ impl Decoder {
         match &mut self.0 {
             Reads::Avro(decoder) => decoder.decode(record, bytes).await,
             Reads::Json(decoder) => decoder.decode(bytes).map_err(|error| Error::Record(error.to_string())),
-            Reads::String(schema) => match ByteString::try_from(bytes.clone()) {
+            Reads::String(schema) => match utf8::shared(bytes.clone()) {
                 Ok(text) => Ok(Datum { schema: Some(schema.clone()), value: Value::Text(text) }),
                 Err(error) => {
                     Err(Error::Record(format!("not UTF-8 text ({error}); ByteArrayConverter takes any bytes")))

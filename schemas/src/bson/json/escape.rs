@@ -8,6 +8,7 @@ use regex_syntax::hir::{Class, HirKind};
 use super::scan;
 use crate::bson::layout::not_utf8;
 use crate::error::Fault;
+use crate::utf8;
 
 /// A bit for each character up to U+FFFF.
 static ESCAPED: LazyLock<Box<[u64; 1024]>> = LazyLock::new(|| {
@@ -45,7 +46,7 @@ pub(super) fn unquoted(mut text: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> 
 }
 
 fn beyond_ascii(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
-    let text = simdutf8::basic::from_utf8(bytes).map_err(|_| not_utf8())?;
+    let text = utf8::borrowed(bytes).map_err(|_| not_utf8())?;
     let escaped = &**ESCAPED;
     let (mut written, mut at) = (0, 0);
     while let Some(character) = text[at..].chars().next() {
@@ -55,7 +56,7 @@ fn beyond_ascii(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Fault> {
             escape(character, out);
             written = next;
         }
-        at = if character.is_ascii() { next + scan::printable(&bytes[next..], b'"') } else { next };
+        at = if character <= scan::LAST_LATIN { next + scan::latin(&bytes[next..]) } else { next };
     }
     out.extend_from_slice(&bytes[written..]);
     Ok(())
@@ -83,4 +84,23 @@ fn escape(character: char, out: &mut Vec<u8>) {
 #[inline(always)]
 pub(super) fn hex_digits(byte: u8) -> [u8; 2] {
     [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_is_spelt_alike_wherever_it_stands() {
+        let spelt = |text: &str| {
+            let mut out = Vec::new();
+            unquoted(text.as_bytes(), &mut out).map(|()| String::from_utf8(out).unwrap()).ok().unwrap()
+        };
+        for character in ('\0'..='\u{2100}').chain(['\u{ffff}', '😀']) {
+            let alone = spelt(&character.to_string());
+            for before in ["é", "éa", "ébcdéfghi", "ɿ"] {
+                assert_eq!(spelt(&format!("{before}{character}z")), format!("{before}{alone}z"));
+            }
+        }
+    }
 }

@@ -28,6 +28,17 @@ pub(super) fn printable(bytes: &[u8], quote: u8) -> usize {
     run(bytes, |word| syntax(word, quote) | word | word.wrapping_add(ONES))
 }
 
+/// The last character whose first byte is 0xC9.
+pub(super) const LAST_LATIN: char = '\u{27f}';
+
+/// Like [`printable`], but in valid UTF-8 it passes the letters from U+00C0 to [`LAST_LATIN`] too.
+#[inline(always)]
+pub(super) fn latin(bytes: &[u8]) -> usize {
+    let equal = |word, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let from_0xca = |word: u64| word & ((word & !TOPS) + ONES * (0x100 - 0xca));
+    run(bytes, |word| syntax(word, b'"') | equal(word, 0x7f) | equal(word, 0xc2) | from_0xca(word))
+}
+
 #[inline(always)]
 fn run(bytes: &[u8], stops: impl Fn(u64) -> u64) -> usize {
     let first_stop = |word| (stops(word) & TOPS).trailing_zeros() as usize / 8;

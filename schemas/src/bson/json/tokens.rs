@@ -205,7 +205,7 @@ impl<'a> Tokens<'a> {
 }
 
 fn utf8(text: &[u8]) -> Result<&[u8], Fault> {
-    simdutf8::basic::from_utf8(text).map(str::as_bytes).map_err(|_| not_utf8())
+    crate::utf8::borrowed(text).map(str::as_bytes).map_err(|_| not_utf8())
 }
 
 #[inline]
@@ -221,7 +221,7 @@ pub(super) fn integer(numeral: &[u8]) -> Option<i64> {
 
 /// Also NaN and the infinities, by name.
 pub(super) fn double(numeral: &[u8]) -> Result<f64, Fault> {
-    match str::from_utf8(numeral).ok().and_then(|text| text.parse::<f64>().ok()) {
+    match crate::utf8::borrowed(numeral).ok().and_then(|text| text.parse::<f64>().ok()) {
         Some(number) if number.is_finite() || !numeral.iter().any(u8::is_ascii_digit) => Ok(number),
         Some(_) => Err(fault("the number is too large for a double; write it as {\"$numberDecimal\": \"…\"}")),
         None => Err(fault("invalid JSON: expected a number")),

@@ -9,7 +9,7 @@ use lockgate_connector::{Error, RawOutput, RawView, Result};
 use lockgate_debezium::envelope::{constant, fields as parts, now_us, source, stamp_source};
 use lockgate_debezium::options::EnvelopeOptions;
 use lockgate_schemas::bson::{ElementType, JsonMode, JsonStyle, write_json};
-use lockgate_schemas::{Bson, ByteString, Change, Op, Schema, Table, Value, ValueError};
+use lockgate_schemas::{Bson, Change, Op, Schema, Table, Value, ValueError, utf8};
 
 use super::envelope;
 use super::event::{Event, Update};
@@ -98,9 +98,7 @@ impl View {
     /// Fills the key and the envelope. They hold parts of `text` until [`Self::release`].
     fn fill(&mut self, change: &Change, event: &Event, pieces: Pieces, text: &Bytes) {
         let piece = |range: Option<Range<usize>>| {
-            range.map_or(Value::Null, |range| {
-                Value::Text(ByteString::try_from(text.slice(range)).expect("JSON is text"))
-            })
+            range.map_or(Value::Null, |range| Value::Text(utf8::shared(text.slice(range)).expect("JSON is text")))
         };
         let number = |number: Option<i64>| number.map_or(Value::Null, Value::Int);
         *parts(&mut self.key) = [piece(pieces.id)];

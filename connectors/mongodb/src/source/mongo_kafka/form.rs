@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lockgate_connector::Options;
 use lockgate_schemas::bson::{ElementType, JsonMode, JsonStyle};
-use lockgate_schemas::{Bson, ByteString, Schema, Type, Value, ValueError};
+use lockgate_schemas::{Bson, ByteString, Schema, Type, Value, ValueError, utf8};
 
 use super::schema::{self, Conversion};
 
@@ -92,6 +92,6 @@ impl Scratch {
         &mut self,
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), ValueError>,
     ) -> Result<ByteString, ValueError> {
-        ByteString::try_from(self.fill(write)?.1).map_err(|error| ValueError::new(error.to_string()))
+        utf8::shared(self.fill(write)?.1).map_err(|error| ValueError::new(error.to_string()))
     }
 }

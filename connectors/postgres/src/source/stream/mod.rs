@@ -13,7 +13,7 @@ mod relations;
 
 use bytes::Bytes;
 use lockgate_connector::{Error, Event, Result};
-use lockgate_schemas::{ByteString, Change, Op, Position, Row, SnapshotMark, Value};
+use lockgate_schemas::{ByteString, Change, Op, Position, Row, SnapshotMark, Value, utf8};
 
 use super::catalog::{Catalog, SESSION_SETUP};
 use super::copy::not_utf8;
@@ -307,9 +307,7 @@ fn decode_row(
                 let parse = |text: &[u8]| column.ty.parse(str::from_utf8(text).ok()?);
                 match (!column.ty.keeps_text()).then(|| parse(&payload[range.clone()])).flatten() {
                     Some(value) => value,
-                    None => {
-                        column.ty.decode(ByteString::try_from(payload.slice(range.clone())).map_err(|_| not_utf8())?)
-                    }
+                    None => column.ty.decode(utf8::shared(payload.slice(range.clone())).map_err(|_| not_utf8())?),
                 }
             }
             Some(Cell::Null) => Value::Null,
@@ -324,7 +322,7 @@ fn decode_row(
 
 fn row_key(shape: &Shape, payload: &Bytes, cells: &[Cell]) -> Option<Vec<ByteString>> {
     let text = |index: &usize| match &cells[shape.columns[*index].cell?] {
-        Cell::Text(range) => ByteString::try_from(payload.slice(range.clone())).ok(),
+        Cell::Text(range) => utf8::shared(payload.slice(range.clone())).ok(),
         _ => None,
     };
     shape.row_key.iter().map(text).collect::<Option<Vec<_>>>().filter(|key| !key.is_empty())

@@ -2,7 +2,7 @@
 //! arrives exactly or not at all.
 
 use lockgate_schemas::bson::{ElementType, JsonStyle, type_name};
-use lockgate_schemas::{Bson, ByteString, Decimal, Field, Located, Schema, Type, Value, ValueError};
+use lockgate_schemas::{Bson, ByteString, Decimal, Field, Located, Schema, Type, Value, ValueError, utf8};
 
 type Result<T> = std::result::Result<T, ValueError>;
 
@@ -48,14 +48,14 @@ impl Conversion {
     fn text(self, value: &Bson) -> Result<ByteString> {
         let malformed = |_| ValueError::new("malformed BSON: text that is not UTF-8");
         if let (ElementType::String, Some(text)) = (value.kind(), value.as_str()) {
-            return ByteString::try_from(value.bytes().slice_ref(text.as_bytes())).map_err(malformed);
+            return utf8::shared(value.bytes().slice_ref(text.as_bytes())).map_err(malformed);
         }
         let mut json = Vec::with_capacity(value.bytes().len() * 2);
         value.write_json(self.style, &mut json)?;
         // What the style writes as a JSON string, such as a simplified ObjectId, goes without its quotes.
         match json.starts_with(b"\"").then(|| serde_json::from_slice::<String>(&json)) {
             Some(Ok(text)) => Ok(text.into()),
-            _ => ByteString::try_from(bytes::Bytes::from(json)).map_err(malformed),
+            _ => utf8::shared(bytes::Bytes::from(json)).map_err(malformed),
         }
     }
 
