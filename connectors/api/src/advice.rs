@@ -2,10 +2,21 @@
 
 use std::collections::HashSet;
 
-use crate::{Error, Result};
+use crate::{Error, Needs, Result};
 
 pub const RESET_ADVICE: &str = "stop the connector, call DELETE /connectors/{name}/offsets and resume it";
 pub const MAX_LISTED_FAULTS: usize = 50;
+
+/// Sentences to follow the news that a position is lost; none for a source without contracts.
+pub fn backfill_advice(needs: &Needs) -> &'static str {
+    match needs.tables.is_empty() {
+        true => "",
+        false => {
+            " To go on from the present and fill every version again, run `lockgate contract backfill NAME@N` for one \
+             of them."
+        }
+    }
+}
 
 /// Fails with all of these missing prerequisites, if there are any.
 pub fn refuse<'a>(faults: impl IntoIterator<Item = &'a String>) -> Result<()> {

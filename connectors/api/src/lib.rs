@@ -7,6 +7,7 @@ pub mod advice;
 mod error;
 mod options;
 mod plugin;
+mod reread;
 mod sink;
 mod source;
 
@@ -16,8 +17,9 @@ pub use lockgate_schemas as schemas;
 pub use lockgate_schemas::nearest;
 pub use options::{Config, Kind, OptionSpec, Options, Problem, Support};
 pub use plugin::{Connector, Plugin, Role};
+pub use reread::{Reread, RereadChunk, Selection, Signal, Throttle};
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{
-    Event, Header, Message, Needs, RawOutput, RawView, Receipt, Reread, RereadChunk, Source, SourceBatch,
-    SourceConnector, SourceContext, TableNeeds,
+    Event, Header, Message, Needs, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector, SourceContext,
+    TableNeeds,
 };

@@ -7,7 +7,7 @@ use futures_util::stream::BoxStream;
 use lockgate_schemas::{Bson, Change, Position, Schema, Table, Value};
 use serde_json::Value as Json;
 
-use crate::{Error, Outcome, Result};
+use crate::{Error, Outcome, Reread, RereadChunk, Result, Signal};
 
 /// A configured source. Only `open` is needed by a queue; the rest serves databases.
 #[async_trait]
@@ -60,6 +60,8 @@ pub struct SourceContext {
     pub needs: Needs,
     /// How many bytes the source may hold between its upstream and `poll`.
     pub buffer_bytes: usize,
+    /// If the offset's position is lost, go on from the present with [`Event::Recovered`], and do not fail.
+    pub recover: bool,
 }
 
 /// What the outputs use, so that a source reads no more than that.
@@ -146,12 +148,27 @@ pub enum Event {
     RawRow(Change),
     Message(Message),
     Reread(RereadChunk),
+    /// A raw re-read has ended early, and its id is free again.
+    RereadFailed {
+        id: u64,
+        cause: String,
+    },
+    /// It comes before the change that carries it.
+    Signal(Signal),
     /// Changes to this table were missed, so its contracts must be filled anew. It comes before the
     /// changes of the first batch whose offset no longer tells of the loss.
     Gap {
         /// The table's [`Table::topic`].
         topic: String,
     },
+    /// A [`Self::Gap`] in these columns alone: their values changed without any change being sent.
+    Rewritten {
+        topic: String,
+        columns: BTreeSet<String>,
+    },
+    /// A [`Self::Gap`] in every table: the position was lost, for this cause. The source itself reads
+    /// again into raw topics. It comes no later than the first offset.
+    Recovered(String),
     /// All that is amiss while the source goes on, for the task's status. Replaces the last list.
     Warnings(Vec<String>),
     /// A full read of every used table begins, and stands in for all history before it: the first
@@ -168,24 +185,6 @@ pub struct Message {
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
     pub headers: Vec<(String, Option<Bytes>)>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Reread {
-    pub id: u64,
-    /// The table's [`Table::topic`].
-    pub topic: String,
-    /// A [`RereadChunk::cursor`] to go on from.
-    pub cursor: Option<Json>,
-}
-
-/// Rows that are current at this point of the stream: none is older than a change before it.
-#[derive(Debug)]
-pub struct RereadChunk {
-    pub id: u64,
-    pub rows: Vec<Change>,
-    /// Goes on after these rows; `None` when the table is finished.
-    pub cursor: Option<Json>,
 }
 
 /// The raw form of one table's changes, such as Debezium's envelope.

@@ -5,6 +5,7 @@ pub mod names;
 pub mod options;
 pub mod patterns;
 pub mod placeholder;
+pub mod signals;
 mod skipping;
 
 pub use skipping::skipping;

@@ -3,7 +3,7 @@
 use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_schemas::{Op, avro};
 
-use crate::names;
+use crate::{names, signals};
 
 const SKIPPED: &str = "skipped.operations";
 const TOMBSTONES: &str = "tombstones.on.delete";
@@ -13,7 +13,6 @@ const REFUSED: &[&str] = &[
     "converters",
     "notification.enabled.channels",
     "post.processors",
-    "signal.data.collection",
     "signal.kafka.topic",
     "snapshot.mode.configuration.based.*",
     "snapshot.mode.custom.name",
@@ -76,7 +75,14 @@ const TUNING: &[&str] = &[
 /// All but `topic.prefix`, whose help and aliases are each connector's own, and [`EnvelopeOptions::SPECS`].
 pub fn specs() -> Vec<OptionSpec> {
     let skipped = "Operations to leave out of raw topics: c, u, d, t, or none.";
-    let mut specs = vec![OptionSpec::new(SKIPPED, Kind::List, skipped).default("none")];
+    let mut specs = vec![
+        OptionSpec::new(SKIPPED, Kind::List, skipped).default("none"),
+        OptionSpec::new(
+            signals::OPTION,
+            Kind::Text,
+            "The table or collection whose rows ask for incremental snapshots.",
+        ),
+    ];
     specs.extend(unhonoured(REFUSED, ONLY_THE_DEFAULT, TUNING));
     specs
 }

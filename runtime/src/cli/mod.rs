@@ -4,6 +4,7 @@ mod apply;
 mod client;
 mod contract;
 mod files;
+mod reread;
 mod run;
 mod status;
 mod tail;
@@ -28,6 +29,8 @@ enum Command {
     Status(status::Arguments),
     /// Print a topic's records as JSON lines
     Tail(tail::Arguments),
+    /// Read a table or collection into its raw topic again, beside the stream
+    Reread(reread::Arguments),
     /// Work with contracts
     #[command(subcommand)]
     Contract(contract::Command),
@@ -43,6 +46,7 @@ pub fn main(plugins: Vec<Plugin>) -> ExitCode {
                 Command::Apply(arguments) => apply::run(arguments).await,
                 Command::Status(arguments) => status::run(arguments).await,
                 Command::Tail(arguments) => tail::run(arguments).await,
+                Command::Reread(arguments) => reread::run(arguments).await,
                 Command::Contract(command) => contract::run(command, plugins).await,
             }
         });

@@ -160,7 +160,7 @@ async fn take_census(source: &dyn SourceConnector, topic: &str, limit: usize) ->
 }
 
 /// By its whole topic, or by an end of it that no other table has.
-fn find<'a>(tables: &'a [Arc<Table>], wanted: &str) -> Result<&'a Arc<Table>, Refusal> {
+pub fn find<'a>(tables: &'a [Arc<Table>], wanted: &str) -> Result<&'a Arc<Table>, Refusal> {
     if let Some(table) = tables.iter().find(|table| table.topic == wanted) {
         return Ok(table);
     }

@@ -47,9 +47,13 @@ async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract) -> Re
     let publisher = catalog.publisher_of(contract).and_then(|publisher| Some((&publisher.name, publisher.source()?)));
     let Some((name, job)) = publisher else { return Ok(status) };
     status["publisher"] = json!(name);
+    let stored = StoredOffset::load(&*api.worker.services.log, &offset_key(name, job)).await?;
+    if let Some(backfill) = stored.backfill_of(contract)? {
+        status["backfill"] = backfill;
+    }
     let state = match catalog.connector(name)?.monitor.report().condition.trace {
         Some(cause) => VersionState::Failed(cause),
-        None => StoredOffset::load(&*api.worker.services.log, &offset_key(name, job)).await?.state_of(contract)?,
+        None => stored.state_of(contract)?,
     };
     status["state"] = json!(match state {
         VersionState::Backfilling => "backfilling",

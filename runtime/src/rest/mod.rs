@@ -1,6 +1,7 @@
 //! The one port: Kafka Connect's API, contracts, the schema registry and `tail`.
 
 mod access;
+mod backfills;
 mod connectors;
 mod contracts;
 mod draft;
@@ -44,6 +45,7 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<Str
         .merge(connectors::routes())
         .merge(plugins::routes())
         .merge(contracts::routes())
+        .merge(backfills::routes())
         .merge(draft::routes())
         .merge(tail::routes())
         .with_state(api)

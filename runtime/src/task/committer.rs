@@ -37,6 +37,7 @@ pub struct Parcel {
     /// The parts of the stored offset that move with these records.
     pub source_offset: Option<Json>,
     pub contract_progress: Option<String>,
+    pub rereads: Option<String>,
     pub on_durable: Option<Box<dyn FnOnce() + Send>>,
     /// Another parcel follows at once.
     pub more: bool,
@@ -222,7 +223,7 @@ impl CommitThread {
         }
         open.bytes += parcel.records.data.len();
         open.records += parcel.records.len() as u64;
-        open.moves_offset |= self.offset.advance(parcel.source_offset, parcel.contract_progress);
+        open.moves_offset |= self.offset.advance(parcel.source_offset, parcel.contract_progress, parcel.rereads);
         open.expects_more = parcel.more;
         open.on_durable.extend(parcel.on_durable);
         if open.bytes >= self.transaction_bytes || open.began.elapsed() >= TRANSACTION_TIME {

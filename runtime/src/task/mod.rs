@@ -24,7 +24,7 @@ use tracing::Instrument;
 
 pub use committer::writer_name;
 pub use sink::{group_of, topic_patterns};
-pub use source::{StoredOffset, VersionState, needs_of, offset_key, topic_spec, version_id};
+pub use source::{Action, Order, StoredOffset, Subject, VersionState, needs_of, offset_key, topic_spec, version_id};
 
 use crate::config::{Configured, Job};
 
@@ -80,6 +80,9 @@ pub struct Condition {
     /// What is amiss while the task goes on: what its source reports, and why contract versions failed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
+    /// They are reported among the others.
+    #[serde(skip)]
+    reread_warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -95,6 +98,7 @@ pub struct Report {
 impl Monitor {
     pub fn report(&self) -> Report {
         let mut condition = self.condition().clone();
+        condition.warnings.append(&mut condition.reread_warnings);
         if let Some(stall) = condition.writing_since.map(|since| since.elapsed()).filter(|stall| *stall >= LOG_STALL) {
             condition.waiting = Some(format!("the log has not answered for {} seconds", stall.as_secs()));
         }

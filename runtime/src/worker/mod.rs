@@ -5,6 +5,7 @@
 
 mod catalog;
 mod error;
+mod orders;
 mod proposal;
 mod review;
 mod revision;

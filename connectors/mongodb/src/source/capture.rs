@@ -83,6 +83,8 @@ pub(super) struct Capture {
 #[derive(Default)]
 pub(super) struct Notices {
     pub copy_started: bool,
+    /// Why the stored position was given up.
+    pub loss: Option<String>,
     /// The topics of collections whose documents changed without events.
     pub gaps: BTreeSet<String>,
     /// The collections or the warnings have changed.
@@ -93,7 +95,7 @@ pub(super) struct Notices {
 
 impl Notices {
     pub fn is_empty(&self) -> bool {
-        !self.copy_started && self.gaps.is_empty() && !self.is_stale
+        !self.copy_started && self.loss.is_none() && self.gaps.is_empty() && !self.is_stale
     }
 
     /// It stays in the task's status until later ones push it out.
@@ -252,8 +254,9 @@ impl Capture {
     }
 
     pub fn take_notices(&mut self) -> Vec<Event> {
-        let Notices { copy_started, gaps, is_stale, recent, told } = &mut self.notices;
+        let Notices { copy_started, loss, gaps, is_stale, recent, told } = &mut self.notices;
         let mut events = Vec::from_iter(std::mem::take(copy_started).then_some(Event::SnapshotStarted));
+        events.extend(loss.take().map(Event::Recovered));
         events.extend(std::mem::take(gaps).into_iter().map(|topic| Event::Gap { topic }));
         if std::mem::take(is_stale) {
             let unfed = self.server.scope.needs.tables.keys().filter(|topic| !self.holders.contains_key(*topic));

@@ -17,6 +17,7 @@ mod scope;
 mod server;
 pub mod settings;
 mod setup;
+mod signals;
 mod stream;
 mod task;
 mod token;
@@ -117,7 +118,9 @@ impl SourceConnector for MongoSource {
         let stored = context.offset.map(offset::Offset::parse).transpose()?;
         self.stored_time.store(stored.as_ref().map_or(0, |stored| stored.position.commit), Ordering::Relaxed);
         let server = Arc::new(self.server(context.needs).await?);
-        let task = task::Task::open(server.clone(), stored, context.buffer_bytes, self.stored_time.clone()).await;
+        let task =
+            task::Task::open(server.clone(), stored, context.buffer_bytes, context.recover, self.stored_time.clone())
+                .await;
         Ok(Box::new(task.map_err(|fault| server.explain(fault))?))
     }
 }

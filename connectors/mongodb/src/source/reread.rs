@@ -12,16 +12,19 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
-use lockgate_connector::{Error, Event, Reread, RereadChunk};
+use lockgate_connector::{Error, Event, Reread, RereadChunk, Selection, Throttle};
 use lockgate_debezium::envelope::now_us;
 use lockgate_schemas::SnapshotMark;
+use lockgate_schemas::bson::{ElementType, read_option_json};
+use mongodb::bson::RawDocumentBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::task::JoinSet;
 
 use super::capture::{Capture, Collection};
-use super::cursor::{Freshness, Result, Stride};
+use super::cursor::{Fault, Freshness, Result, Stride};
 use super::offset::Range;
 use super::scan::{Page, Scan};
 use super::scope::Name;
@@ -30,6 +33,8 @@ const CURSOR_VERSION: u64 = 1;
 /// InvalidOptions (a capped collection before MongoDB 8.0), SnapshotTooOld, SnapshotUnavailable,
 /// StaleChunkHistory and MigrationConflict.
 const NO_SNAPSHOT: [i32; 5] = [72, 239, 246, 250, 272];
+/// The stream waits for each chunk, so a filter is tried on no more documents than this at a time.
+const FILTER_SPAN: i32 = 50_000;
 
 #[derive(Serialize, Deserialize)]
 struct Cursor {
@@ -45,6 +50,7 @@ enum Purpose {
         stored: Range,
         /// The empty first chunk is still to come.
         needs_marker: bool,
+        raw: Option<Selection>,
     },
     /// A collection whose raw topic lacks its existing documents.
     Late(Name),
@@ -56,6 +62,7 @@ struct Job {
     /// It waits for the stream to reach this cluster time; `None` until the server has told it.
     not_before: Option<u64>,
     stride: Option<Stride>,
+    throttle: Throttle,
 }
 
 type Read = (Arc<Collection>, Page, Stride);
@@ -68,7 +75,7 @@ pub(super) struct Rereads {
 }
 
 impl Rereads {
-    pub fn request(&mut self, Reread { id, topic, cursor }: Reread) -> lockgate_connector::Result<()> {
+    pub fn request(&mut self, Reread { id, topic, cursor, rate, raw }: Reread) -> lockgate_connector::Result<()> {
         let needs_marker = cursor.is_none();
         let cursor = cursor.unwrap_or_else(|| json!({ "version": CURSOR_VERSION }));
         if cursor["version"] != CURSOR_VERSION {
@@ -76,8 +83,8 @@ impl Rereads {
         }
         let damaged = |error| Error::Fatal(format!("the stored backfill cursor of {topic} is damaged: {error}"));
         let Cursor { unread, .. } = serde_json::from_value(cursor).map_err(damaged)?;
-        let purpose = Purpose::Backfill { id, topic, stored: unread.clone(), needs_marker };
-        self.waiting.push_back(Job { purpose, unread, not_before: None, stride: None });
+        let purpose = Purpose::Backfill { id, topic, stored: unread.clone(), needs_marker, raw };
+        self.waiting.push_back(Job { purpose, unread, not_before: None, stride: None, throttle: Throttle::new(rate) });
         Ok(())
     }
 
@@ -88,7 +95,13 @@ impl Rereads {
     /// Reads `unread` into the collection's raw topic, in place of an earlier such read.
     pub fn add_late(&mut self, name: Name, unread: Range) {
         self.remove(|purpose| matches!(purpose, Purpose::Late(own) if *own == name));
-        self.waiting.push_back(Job { purpose: Purpose::Late(name), unread, not_before: Some(0), stride: None });
+        self.waiting.push_back(Job {
+            purpose: Purpose::Late(name),
+            unread,
+            not_before: Some(0),
+            stride: None,
+            throttle: Throttle::new(None),
+        });
     }
 
     fn remove(&mut self, is_it: impl Fn(&Purpose) -> bool) {
@@ -105,14 +118,27 @@ impl Rereads {
         Ok(())
     }
 
+    /// When the next job's rate lets it go on; `None` if there is no job.
+    pub fn due(&self) -> Option<Instant> {
+        self.waiting.iter().map(|job| job.throttle.rests_until().unwrap_or_else(Instant::now)).min()
+    }
+
     /// Starts the next job's read, if one is ready. Until [`Self::finish`], the stream must not move.
     pub fn start(&mut self, capture: &Capture) -> bool {
         let (server, passed) = (capture.server.clone(), capture.offset.position.commit);
-        let is_ready = |job: &Job| job.not_before.is_some_and(|time| time <= passed || !server.scope.streams());
+        let is_ready = |job: &Job| {
+            job.throttle.rests_until().is_none()
+                && job.not_before.is_some_and(|time| time <= passed || !server.scope.streams())
+        };
         let Some(job) = self.waiting.iter().position(is_ready).and_then(|place| self.waiting.remove(place)) else {
             return false;
         };
+        let mut selection = None;
         let collection = match &job.purpose {
+            Purpose::Backfill { raw: Some(raw), needs_marker, .. } => {
+                selection = Some(raw.clone());
+                capture.get(&Name::parse(&raw.table)).filter(|_| !needs_marker)
+            }
             Purpose::Backfill { topic, needs_marker, .. } => capture.of_topic(topic).filter(|_| !needs_marker),
             Purpose::Late(name) => {
                 capture.get(name).filter(|_| !capture.offset.ledger.unread(&name.to_string()).is_empty())
@@ -126,13 +152,21 @@ impl Rereads {
                 false => Freshness::After(job.not_before.unwrap_or(0)),
             };
             let (unread, stride) = (job.unread.clone(), job.stride.unwrap_or(Stride::new(capture.batch_bytes)));
+            let most = job.throttle.chunk_rows();
             read.spawn(async move {
-                let scan = |at| Scan::new(server.clone(), Name::of(&collection.table), unread.clone(), at, stride);
+                let name = Name::of(&collection.table);
+                if selection.is_some() {
+                    server.scope.settings.dialect.admits_rereads(&name.database, &name.collection)?;
+                }
+                let filter = selection.and_then(|selection| selection.filter).map(|text| query(&text)).transpose()?;
+                let scan = |at| {
+                    Scan::new(server.clone(), name.clone(), unread.clone(), at, stride).limited(filter.clone(), most)
+                };
                 let mut used = scan(first);
-                let mut page = used.page().await;
+                let mut page = next_page(&mut used, filter.is_some()).await;
                 if page.as_ref().is_err_and(|fault| fault.code.is_some_and(|code| NO_SNAPSHOT.contains(&code))) {
                     used = scan(Freshness::After(time));
-                    page = used.page().await;
+                    page = next_page(&mut used, filter.is_some()).await;
                 }
                 Ok((collection, page?, used.stride))
             });
@@ -145,7 +179,15 @@ impl Rereads {
     pub async fn finish(&mut self, capture: &mut Capture) -> Result<Option<Vec<Event>>> {
         let Some((mut job, mut read)) = self.turn.take() else { return Ok(None) };
         let (mut rows, mut next) = (Vec::new(), None);
-        if let Some((collection, page, stride)) = read.join_next().await.transpose()?.transpose()? {
+        let read = match (read.join_next().await.transpose()?.transpose(), &job.purpose) {
+            (Err(fault @ Fault { error: Error::Fatal(_), .. }), Purpose::Backfill { id, raw: Some(_), .. }) => {
+                let cause = capture.server.explain(fault).to_string();
+                return Ok(Some(vec![Event::RereadFailed { id: *id, cause }]));
+            }
+            (read, _) => read?,
+        };
+        if let Some((collection, page, stride)) = read {
+            job.throttle.count(page.documents.len());
             let (position, now_us) = (capture.offset.position, now_us());
             let row = |document| collection.existing(document, position, now_us, SnapshotMark::Incremental);
             rows = page.documents.into_iter().map(row).collect::<Result<_>>()?;
@@ -173,4 +215,22 @@ impl Rereads {
         }
         Ok(Some(events))
     }
+}
+
+/// It becomes the body of one `$match`, which can only read.
+fn query(text: &str) -> Result<RawDocumentBuf> {
+    let refusal =
+        |cause: String| Error::Fatal(format!(r#"the filter must be a query, as in {{"status": "open"}}{cause}"#));
+    match read_option_json(text).map_err(|error| refusal(format!(": {error}")))? {
+        query if query.kind() == ElementType::EmbeddedDocument => {
+            Ok(RawDocumentBuf::from_bytes(query.bytes().to_vec())?)
+        }
+        _ => Err(refusal(String::new()).into()),
+    }
+}
+
+async fn next_page(scan: &mut Scan, is_filtered: bool) -> Result<Page> {
+    let end = if is_filtered { scan.cut_after(FILTER_SPAN).await? } else { None };
+    let page = scan.page().await?;
+    Ok(Page { is_last: page.is_last && end.is_none(), next: page.next.or(end), documents: page.documents })
 }

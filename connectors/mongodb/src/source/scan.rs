@@ -29,6 +29,8 @@ pub(super) struct Scan {
     name: Name,
     range: Range,
     stages: Arc<[RawDocumentBuf]>,
+    filter: Option<RawDocumentBuf>,
+    most: usize,
     freshness: Freshness,
     pub stride: Stride,
     /// With the document that was kept back.
@@ -37,14 +39,44 @@ pub(super) struct Scan {
 
 impl Scan {
     pub fn new(server: Arc<Server>, name: Name, range: Range, freshness: Freshness, stride: Stride) -> Self {
-        Self { server, name, range, stages: Arc::new([]), freshness, stride, cursor: None }
+        Self {
+            server,
+            name,
+            range,
+            stages: Arc::new([]),
+            filter: None,
+            most: usize::MAX,
+            freshness,
+            stride,
+            cursor: None,
+        }
     }
 
     pub fn through(self, stages: Arc<[RawDocumentBuf]>) -> Self {
         Self { stages, ..self }
     }
 
-    fn pipeline(&self) -> Result<Vec<RawDocumentBuf>> {
+    /// Only the documents that match, and at most `count` of them on a page.
+    pub fn limited(self, filter: Option<RawDocumentBuf>, count: usize) -> Self {
+        Self { filter, most: count, ..self }
+    }
+
+    /// Ends the range after `count` documents, matching or not. Gives that end, unless the range is shorter.
+    pub async fn cut_after(&mut self, count: i32) -> Result<Option<Bound>> {
+        let mut stages = self.bounds()?;
+        stages.extend([
+            rawdoc! { "$sort": { "_id": 1 } },
+            rawdoc! { "$project": { "_id": 1 } },
+            rawdoc! { "$skip": count },
+            rawdoc! { "$limit": 1 },
+        ]);
+        let reply = self.server.aggregate(&self.name, &stages, self.freshness, 2).await?.next().await?;
+        let end = reply.documents.first().map(id_of).transpose()?.flatten().map(|id| Bound::new(&id));
+        self.range.to = end.clone().or(self.range.to.take());
+        Ok(end)
+    }
+
+    fn bounds(&self) -> Result<Vec<RawDocumentBuf>> {
         let mut stages = Vec::new();
         for (operator, bound) in [("$gte", &self.range.from), ("$lt", &self.range.to)] {
             if let Some(Bound(id)) = bound {
@@ -53,6 +85,12 @@ impl Scan {
                 stages.push(rawdoc! { "$match": { "$expr": comparison } });
             }
         }
+        Ok(stages)
+    }
+
+    fn pipeline(&self) -> Result<Vec<RawDocumentBuf>> {
+        let mut stages = self.bounds()?;
+        stages.extend(self.filter.iter().map(|filter| rawdoc! { "$match": filter.clone() }));
         match self.stages.is_empty() {
             true => stages.push(rawdoc! { "$sort": { "_id": 1 } }),
             false => stages.extend_from_slice(&self.stages),
@@ -70,7 +108,7 @@ impl Scan {
             Some(open) => open,
             None => {
                 // One more, for the document that is kept back.
-                let (pipeline, count) = (self.pipeline()?, self.stride.documents() + 1);
+                let (pipeline, count) = (self.pipeline()?, self.stride.documents().min(self.most) + 1);
                 (self.server.aggregate(&self.name, &pipeline, self.freshness, count).await?, None)
             }
         };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_connector::{RawView, Result};
+use lockgate_debezium::signals::SignalTable;
 use lockgate_schemas::Table;
 use mongodb::bson::{Document, Timestamp};
 use serde_json::Value as Json;
@@ -108,6 +109,15 @@ pub trait Dialect: Send + Sync {
     /// Refuses a collection whose documents may not be read whole, as contracts and samples read them.
     fn admits_contracts(&self, _database: &str, _collection: &str) -> Result<()> {
         Ok(())
+    }
+
+    /// Refuses to read a collection into its raw topic on request, which passes no stages.
+    fn admits_rereads(&self, _database: &str, _collection: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn signals(&self) -> Option<&SignalTable> {
+        None
     }
 
     /// The view gets each [`lockgate_schemas::Change`] with these parts:

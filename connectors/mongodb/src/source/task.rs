@@ -19,8 +19,8 @@ use super::offset::Offset;
 use super::reread::Rereads;
 use super::scope::Name;
 use super::server::Server;
-use super::setup;
 use super::stream::{self, Stream, is_history_lost};
+use super::{setup, signals};
 
 /// How often a position that moved without any change of ours is stored.
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
@@ -51,11 +51,12 @@ impl Task {
         server: Arc<Server>,
         stored: Option<Offset>,
         buffer_bytes: usize,
+        recover: bool,
         durable_time: Arc<AtomicU64>,
     ) -> Result<Self> {
         // A reply is being read, one or two wait, and one is being encoded.
         let batch_bytes = (buffer_bytes / 4).clamp(64 << 10, 4 << 20);
-        Self::new(setup::start(server, stored, batch_bytes).await?, durable_time).await
+        Self::new(setup::start(server, stored, batch_bytes, recover).await?, durable_time).await
     }
 
     async fn new(mut capture: Capture, durable_time: Arc<AtomicU64>) -> Result<Self> {
@@ -158,14 +159,19 @@ impl Task {
             if self.start_reread() {
                 continue;
             }
-            let Some(stream) = &mut self.stream else { return Ok(None) };
-            let events = match stream.take(&mut self.capture).await {
+            let Some(stream) = &mut self.stream else {
+                let Some(due) = self.rereads.due() else { return Ok(None) };
+                tokio::time::sleep_until(due.into()).await;
+                continue;
+            };
+            let mut events = match stream.take(&mut self.capture).await {
                 Err(fault) if is_history_lost(&fault) => {
                     self.recover().await?;
                     continue;
                 }
                 events => events?,
             };
+            signals::hear(&self.capture, &mut events)?;
             self.stream_turns += 1;
             let (position, stored_at) = self.stored;
             let is_due = position != self.capture.offset.position && stored_at.elapsed() >= IDLE_INTERVAL;
@@ -177,9 +183,7 @@ impl Task {
 
     async fn recover(&mut self) -> Result<()> {
         let Capture { server, offset, batch_bytes, .. } = &self.capture;
-        let loss = "the oplog no longer reaches back to it. The oplog must outlast every stop, backlog and copy, so \
-                    enlarge it with replSetResizeOplog";
-        let capture = setup::recover(server.clone(), offset.position, loss, *batch_bytes).await?;
+        let capture = setup::recover(server.clone(), offset.position, setup::OPLOG_LOSS, *batch_bytes).await?;
         *self = Self::new(capture, self.durable_time.clone()).await?;
         Ok(())
     }

@@ -44,7 +44,7 @@ pub(super) struct TableInfo {
     pub logged: bool,
     pub identity: Identity,
     /// Changes when the table is rewritten.
-    file: u32,
+    pub file: u32,
     pub owned: bool,
     /// We may use its schema.
     pub reachable: bool,
@@ -64,6 +64,8 @@ pub(super) struct ColumnInfo {
     pub name: String,
     pub type_oid: u32,
     pub typmod: i32,
+    /// The transaction that last changed its definition.
+    pub defined_in: u32,
     pub not_null: bool,
     pub generated: bool,
     pub stored: bool,
@@ -97,7 +99,7 @@ pub(super) struct Leaf {
     pub name: String,
     pub identity: Identity,
     pub logged: bool,
-    file: u32,
+    pub file: u32,
 }
 
 impl TableInfo {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_debezium::options::{self as common, skipped_operations, topic_part};
 use lockgate_debezium::patterns::Filter;
+use lockgate_debezium::signals::SignalTable;
 use lockgate_schemas::Op;
 
 use crate::connection::{Settings, SslMode, TlsSettings};
@@ -156,6 +157,7 @@ pub(super) struct Config {
     pub tables: Filter,
     pub columns: Filter,
     pub skipped: Vec<Op>,
+    pub signals: Option<SignalTable>,
     pub snapshot_mode: SnapshotMode,
     pub snapshot_threads: usize,
     pub range_bytes: u64,
@@ -196,6 +198,7 @@ impl Config {
             tables: Filter::read(options, "table.include.list", "table.exclude.list"),
             columns: Filter::read(options, "column.include.list", "column.exclude.list"),
             skipped: skipped_operations(options),
+            signals: SignalTable::read(options, "schema.table"),
             snapshot_mode: match options.text("snapshot.mode") {
                 "no_data" | "never" => SnapshotMode::NoData,
                 "when_needed" => SnapshotMode::WhenNeeded,

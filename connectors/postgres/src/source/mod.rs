@@ -9,9 +9,11 @@ mod copy;
 mod keyset;
 mod offset;
 mod reread;
+mod rewrites;
 mod scope;
 mod setup;
 mod shape;
+mod signals;
 mod snapshot;
 mod stream;
 mod task;
@@ -83,6 +85,6 @@ impl SourceConnector for PostgresSource {
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {
         let catalog = self.catalog(context.needs).await?;
-        Ok(Box::new(task::Task::open(catalog, context.offset, context.buffer_bytes).await?))
+        Ok(Box::new(task::Task::open(catalog, context.offset, context.buffer_bytes, context.recover).await?))
     }
 }

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::keyset::Cursor;
+use super::rewrites::Layout;
 use super::visibility::Seen;
 
 const VERSION: u64 = 1;
@@ -34,6 +35,9 @@ pub(super) struct Entry {
     /// A keyless table was read under this snapshot, so the stream skips what that saw.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<Seen>,
+    /// Of a contract's table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
 }
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]

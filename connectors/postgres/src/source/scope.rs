@@ -21,9 +21,13 @@ impl Scope {
     }
 
     pub fn captures(&self, namespace: &str, table: &str) -> bool {
-        table != SINK_OFFSETS_TABLE
-            && self.config.schemas.admits(namespace)
-            && self.config.tables.admits(&format!("{namespace}.{table}"))
+        let is_listed =
+            self.config.schemas.admits(namespace) && self.config.tables.admits(&format!("{namespace}.{table}"));
+        table != SINK_OFFSETS_TABLE && (is_listed || self.holds_signals(namespace, table))
+    }
+
+    pub fn holds_signals(&self, namespace: &str, table: &str) -> bool {
+        self.config.signals.as_ref().is_some_and(|signals| signals.is(namespace, table))
     }
 
     pub fn uses(&self, namespace: &str, table: &str) -> bool {
@@ -31,7 +35,7 @@ impl Scope {
     }
 
     pub fn shows(&self, namespace: &str, table: &str, column: &str) -> bool {
-        self.config.columns.admits(&format!("{namespace}.{table}.{column}"))
+        self.holds_signals(namespace, table) || self.config.columns.admits(&format!("{namespace}.{table}.{column}"))
     }
 }
 

@@ -295,7 +295,7 @@ mod tests {
     fn info(number: i16, name: &str, generated: bool) -> ColumnInfo {
         serde_json::from_value(serde_json::json!({
             "number": number, "name": name, "type_oid": 25, "typmod": -1, "not_null": true, "generated": generated,
-            "stored": true, "readable": true, "domain": false, "base_type": "text", "operator_schema": "pg_catalog",
+            "defined_in": 1, "stored": true, "readable": true, "domain": false, "base_type": "text", "operator_schema": "pg_catalog",
         }))
         .unwrap()
     }

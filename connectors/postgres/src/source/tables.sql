@@ -19,6 +19,7 @@ SELECT json_build_object(
             'name', a.attname,
             'type_oid', a.atttypid::int8,
             'typmod', a.atttypmod,
+            'defined_in', a.xmin::text::int8,
             'not_null', a.attnotnull,
             'generated', a.attgenerated <> '',
             'stored', a.attgenerated <> 'v',

@@ -21,6 +21,7 @@ use super::offset::Offset;
 use super::reread::Rereads;
 use super::setup::{self, Notices, Origin, Reconciler, Start, Survey};
 use super::shape::Shapes;
+use super::signals;
 use super::snapshot::Snapshot;
 use super::stream::Stream;
 
@@ -69,9 +70,9 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub async fn open(catalog: Catalog, stored: Option<Json>, buffer_bytes: usize) -> Result<Self> {
+    pub async fn open(catalog: Catalog, stored: Option<Json>, buffer_bytes: usize, recover: bool) -> Result<Self> {
         let Start { offset, discovery, origin } =
-            setup::start(&catalog, stored.map(Offset::parse).transpose()?).await?;
+            setup::start(&catalog, stored.map(Offset::parse).transpose()?, recover).await?;
         let (sender, surveys) = mpsc::channel(1);
         let mut background = JoinSet::new();
         if catalog.config().streams() {
@@ -100,6 +101,11 @@ impl Task {
         let (exported, fresh) = match origin {
             Origin::Fresh(exported) => (exported, true),
             Origin::Resumed(survey) => {
+                task.apply(&survey)?;
+                (None, false)
+            }
+            Origin::Recovered(survey, cause) => {
+                task.capture.notices.loss = Some(cause);
                 task.apply(&survey)?;
                 (None, false)
             }
@@ -218,10 +224,11 @@ impl Task {
         let passed = self.capture.offset.position.commit;
         let nudge =
             self.rereads.awaited_point().map(|point| if point <= passed { Instant::now() } else { self.nudge_at });
-        let alarm = self.store_at().into_iter().chain(nudge).min();
+        let alarm = self.store_at().into_iter().chain(nudge).chain(self.rereads.wake_at()).min();
         let Some(stream) = &mut self.stream else {
-            if alarm.is_none() {
-                self.rereads.arrival().await;
+            match alarm {
+                Some(alarm) => sleep_until(alarm).await,
+                None => self.rereads.arrival().await,
             }
             return Ok(());
         };
@@ -265,7 +272,8 @@ impl Source for Task {
                 self.wait().await?;
             }
             if let Some(stream) = self.stream.as_mut().filter(|stream| stream.is_busy()) {
-                let events = stream.take(&mut self.capture, self.rereads.window()).await?;
+                let mut events = stream.take(&mut self.capture, self.rereads.window()).await?;
+                signals::hear(&self.capture.catalog, &mut events).await?;
                 // The next survey lines these up again, from where the ledger now has them.
                 self.rereads.cancel_late(&self.capture.notices.gaps);
                 if !events.is_empty() {

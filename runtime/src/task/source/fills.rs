@@ -15,7 +15,7 @@ use lockgate_schemas::{Change, Position};
 use lockgate_transforms::{Contract, KeyHistory};
 use serde_json::Value as Json;
 
-use super::offset::{Fill, Sweep, VersionProgress, progress_text};
+use super::offset::{Fill, Pace, Sweep, VersionProgress, progress_text};
 use super::output::POSITION_HEADER;
 use super::versions::{Version, Versions};
 use crate::task::LogResult;
@@ -29,8 +29,11 @@ impl Version {
     }
 
     fn request_backfill(&self, index: usize, source: &mut dyn Source) -> Result<()> {
-        let Fill::Backfill { cursor, .. } = &self.progress.fill else { return Ok(()) };
-        source.reread(Reread { id: index as u64, topic: self.contract.from().to_owned(), cursor: cursor.clone() })
+        let Fill::Backfill { cursor, pace: Pace { paused: false, rate }, .. } = &self.progress.fill else {
+            return Ok(());
+        };
+        let topic = self.contract.from().to_owned();
+        source.reread(Reread { id: index as u64, topic, cursor: cursor.clone(), rate: *rate, raw: None })
     }
 
     fn owe_sweep(&mut self, mark: Vec<i64>, position: Position) {
@@ -56,10 +59,10 @@ impl Versions<'_> {
         self.versions.iter().enumerate().try_for_each(|(index, version)| version.request_backfill(index, source))
     }
 
-    /// The source has missed changes to the table of `topic`.
-    pub fn fill_anew(&mut self, topic: &str, source: &mut dyn Source) -> Result<()> {
+    /// The source has missed changes that these versions need.
+    pub fn fill_anew(&mut self, is_affected: impl Fn(&Contract) -> bool, source: &mut dyn Source) -> Result<()> {
         for (index, version) in self.versions.iter_mut().enumerate() {
-            if version.contract.from() == topic && !matches!(version.progress.fill, Fill::Failed(_)) {
+            if is_affected(&version.contract) && !matches!(version.progress.fill, Fill::Failed(_)) {
                 source.cancel_reread(index as u64);
                 version.progress.fill = version.progress.fill.anew();
                 version.request_backfill(index, source)?;
@@ -82,10 +85,10 @@ impl Versions<'_> {
     }
 
     /// Notes that a chunk was written; `None` ends the backfill.
-    pub fn advance_backfill(&mut self, version: usize, next: Option<Json>, position: Position) {
+    pub fn advance_backfill(&mut self, version: usize, read: usize, next: Option<Json>, position: Position) {
         let version = &mut self.versions[version];
         match (&mut version.progress.fill, next) {
-            (Fill::Backfill { cursor, .. }, Some(next)) => *cursor = Some(next),
+            (Fill::Backfill { cursor, rows, .. }, Some(next)) => (*cursor, *rows) = (Some(next), *rows + read as u64),
             (Fill::Backfill { .. }, None) => version.finish_fill(position),
             _ => return,
         }

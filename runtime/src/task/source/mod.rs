@@ -2,8 +2,10 @@
 
 mod fills;
 mod offset;
+mod orders;
 mod output;
 mod publisher;
+mod raw_reads;
 mod versions;
 
 use std::sync::Arc;
@@ -13,12 +15,14 @@ use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
 pub use offset::{StoredOffset, VersionState, offset_key, version_id};
+pub use orders::{Action, Order, Subject};
 pub use versions::topic_spec;
 
 use super::Assignment;
 use super::committer::Committer;
 use crate::config::SourceJob;
 use publisher::Publisher;
+use raw_reads::RawReads;
 use versions::Versions;
 
 pub fn needs_of(job: &SourceJob, contracts: &[Arc<Contract>]) -> Needs {
@@ -40,15 +44,18 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
     let mut source = None;
     let pump = async {
         let mut versions = Versions::resume(assignment, &committer, stored.progress()?).await?;
+        let rereads = stored.rereads()?;
         let context = SourceContext {
             offset: stored.source.clone(),
             needs: needs_of(job, &assignment.contracts),
             buffer_bytes: assignment.services.buffer_bytes / 4,
+            recover: rereads.recover,
         };
         let source = source.insert(job.connector.open(context).await?);
         assignment.monitor.set_waiting(None);
         versions.request_backfills(&mut **source)?;
-        let mut publisher = Publisher::new(assignment, job, &committer, versions);
+        let raw_reads = RawReads::resume(rereads, job.raw, &assignment.monitor, &mut **source)?;
+        let mut publisher = Publisher::new(assignment, job, &committer, versions, raw_reads);
         publisher.sweep().await?;
         // That a deleted topic is to be filled must be stored before even an aborted record is in it.
         committer.flush().await?;

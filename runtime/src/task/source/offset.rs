@@ -1,7 +1,8 @@
 //! What a source task stores with each transaction: the source's own offset, and how far each
-//! contract version has been filled. Both are one flat JSON object, as Connect's offsets are.
+//! contract version has been filled and each table read again. All are one flat JSON object, as Connect's offsets are.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use lockgate_connector::{Error, Result};
 use lockgate_log::Log;
@@ -9,11 +10,13 @@ use lockgate_transforms::{Contract, KeyHistory};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
+use super::raw_reads::Rereads;
 use crate::config::SourceJob;
 use crate::task::LogResult;
 use crate::worker::store;
 
 const PROGRESS_FIELD: &str = "lockgate_contracts";
+const REREADS_FIELD: &str = "lockgate_rereads";
 
 pub fn offset_key(connector: &str, job: &SourceJob) -> String {
     json!([connector, job.connector.partition()]).to_string()
@@ -24,6 +27,8 @@ pub struct StoredOffset {
     pub source: Option<Json>,
     /// A [`Progress`] as text.
     progress: Option<String>,
+    /// [`Rereads`] as text.
+    rereads: Option<String>,
 }
 
 /// By `name@version`.
@@ -56,20 +61,38 @@ pub enum Fill {
         cursor: Option<Json>,
         /// The version was already following the stream, so readers rely on it.
         revision: bool,
+        /// How many have been read.
+        #[serde(default)]
+        rows: u64,
+        #[serde(default)]
+        pace: Pace,
     },
     Done,
     /// It has missed changes since, so it must be filled anew.
     Failed(String),
 }
 
+/// What an operator has asked of one backfill.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Pace {
+    pub paused: bool,
+    /// The most rows a second.
+    pub rate: Option<NonZeroU32>,
+}
+
 impl Fill {
     pub fn backfill(revision: bool) -> Self {
-        Self::Backfill { mark: Vec::new(), cursor: None, revision }
+        Self::Backfill { mark: Vec::new(), cursor: None, revision, rows: 0, pace: Pace::default() }
     }
 
     /// The backfill that starts this fill over.
     pub fn anew(&self) -> Self {
-        Self::backfill(!matches!(self, Self::Failed(_) | Self::Backfill { revision: false, .. }))
+        match *self {
+            Self::Backfill { revision, pace, .. } => {
+                Self::Backfill { mark: Vec::new(), cursor: None, revision, rows: 0, pace }
+            }
+            _ => Self::backfill(!matches!(self, Self::Failed(_))),
+        }
     }
 }
 
@@ -99,29 +122,37 @@ impl StoredOffset {
         let Some(text) = log.source_offset(key).await.for_task()? else { return Ok(Self::default()) };
         let mut fields: Map<String, Json> = serde_json::from_str(&text)
             .map_err(|error| Error::Fatal(format!("the offset stored under {key} is no JSON object: {error}")))?;
-        let progress = fields.shift_remove(PROGRESS_FIELD).and_then(|text| text.as_str().map(str::to_owned));
-        Ok(Self { source: (!fields.is_empty()).then_some(Json::Object(fields)), progress })
+        let [progress, rereads] = [PROGRESS_FIELD, REREADS_FIELD]
+            .map(|field| fields.shift_remove(field).and_then(|text| text.as_str().map(str::to_owned)));
+        Ok(Self { source: (!fields.is_empty()).then_some(Json::Object(fields)), progress, rereads })
     }
 
     /// Takes the parts that are given, and says whether anything changed.
-    pub fn advance(&mut self, source: Option<Json>, progress: Option<String>) -> bool {
+    pub fn advance(&mut self, source: Option<Json>, progress: Option<String>, rereads: Option<String>) -> bool {
         let source = source.filter(|source| Some(source) != self.source.as_ref());
         let progress = progress.filter(|progress| Some(progress) != self.progress.as_ref());
-        let changed = source.is_some() || progress.is_some();
+        let changed = source.is_some() || progress.is_some() || rereads.is_some();
         self.source = source.or(self.source.take());
         self.progress = progress.or(self.progress.take());
+        self.rereads = rereads.or(self.rereads.take());
         changed
     }
 
     pub fn to_text(&self) -> String {
         let mut fields = self.source.as_ref().and_then(Json::as_object).cloned().unwrap_or_default();
         fields.extend(self.progress.clone().map(|progress| (PROGRESS_FIELD.to_owned(), progress.into())));
+        fields.extend(self.rereads.clone().map(|rereads| (REREADS_FIELD.to_owned(), rereads.into())));
         Json::Object(fields).to_string()
     }
 
     pub fn progress(&self) -> Result<Progress> {
         let Some(text) = &self.progress else { return Ok(Progress::new()) };
         store::from_text("the contracts' progress in the stored offset", text)
+    }
+
+    pub fn rereads(&self) -> Result<Rereads> {
+        let Some(text) = &self.rereads else { return Ok(Rereads::default()) };
+        store::from_text("the re-reads in the stored offset", text)
     }
 
     pub fn state_of(&self, contract: &Contract) -> Result<VersionState> {

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use lockgate_connector::{Error, Event, Message, Outcome, RereadChunk, Result, Source, SourceBatch};
 use lockgate_log::RecordBuffer;
 use lockgate_schemas::{Change, Op, Table};
+use lockgate_transforms::Contract;
 
 use super::output::{Destination, POSITION_HEADER, RawTopic};
+use super::raw_reads::RawReads;
 use super::versions::{Route, Versions};
 use crate::config::SourceJob;
 use crate::task::Assignment;
@@ -31,6 +33,7 @@ pub struct Publisher<'a> {
     job: &'a SourceJob,
     committer: &'a Committer,
     versions: Versions<'a>,
+    raw_reads: RawReads<'a>,
     dead_letters: DeadLetters<'a>,
     /// In the order of their tables' addresses.
     outputs: Vec<Outputs>,
@@ -46,12 +49,14 @@ impl<'a> Publisher<'a> {
         job: &'a SourceJob,
         committer: &'a Committer,
         versions: Versions<'a>,
+        raw_reads: RawReads<'a>,
     ) -> Self {
         Self {
             assignment,
             job,
             committer,
             versions,
+            raw_reads,
             dead_letters: DeadLetters::new(assignment),
             outputs: Vec::new(),
             destinations: BTreeMap::new(),
@@ -66,6 +71,7 @@ impl<'a> Publisher<'a> {
 
     pub async fn publish(&mut self, batch: SourceBatch, source: &mut dyn Source) -> Result<()> {
         let SourceBatch { mut events, offset, receipt, more } = batch;
+        self.raw_reads.unpack(&mut events, source)?;
         let expected_bytes = (events.len() * self.bytes_per_event).min(self.assignment.services.buffer_bytes / 4);
         self.records = RecordBuffer::with_capacity(expected_bytes + expected_bytes / 8, events.len());
         let mut refused = Vec::new();
@@ -88,6 +94,7 @@ impl<'a> Publisher<'a> {
             records: std::mem::take(&mut self.records),
             source_offset: offset,
             contract_progress: self.versions.take_progress(),
+            rereads: self.raw_reads.take_state(),
             on_durable: receipt.map(|receipt| Box::new(move || receipt(&refused)) as Box<dyn FnOnce() + Send>),
             more,
         };
@@ -103,6 +110,7 @@ impl<'a> Publisher<'a> {
             records: std::mem::take(&mut self.records),
             source_offset: Some(offset),
             contract_progress: self.versions.take_progress(),
+            rereads: self.raw_reads.take_state(),
             ..Parcel::default()
         };
         self.committer.send(parcel).await
@@ -125,13 +133,27 @@ impl<'a> Publisher<'a> {
                 self.write_raw(outputs, row).await
             }
             Event::Reread(chunk) => self.write_chunk(chunk, source).await,
-            Event::Gap { topic } => self.versions.fill_anew(topic, source),
+            Event::RereadFailed { id, cause } => self.raw_reads.end(*id, Some(std::mem::take(cause)), source),
+            Event::Signal(signal) => self.raw_reads.follow(signal.clone(), source),
+            Event::Gap { topic } => self.versions.fill_anew(|contract| contract.from() == topic, source),
+            Event::Rewritten { topic, columns } => {
+                let uses_one =
+                    |contract: &Contract| contract.columns_used().is_none_or(|used| !used.is_disjoint(columns));
+                self.versions.fill_anew(|contract| contract.from() == topic && uses_one(contract), source)
+            }
+            Event::Recovered(cause) => {
+                self.raw_reads.note_loss(cause, source)?;
+                self.versions.fill_anew(|_| true, source)
+            }
             Event::Warnings(warnings) => {
                 self.versions.warn(std::mem::take(warnings));
                 Ok(())
             }
             Event::Message(message) => self.write_message(message).await,
-            Event::SnapshotStarted => self.versions.start_snapshot(source).await,
+            Event::SnapshotStarted => {
+                self.raw_reads.request_again(source)?;
+                self.versions.start_snapshot(source).await
+            }
             Event::SnapshotFinished => {
                 self.versions.finish_snapshot(source.position());
                 Ok(())
@@ -166,7 +188,7 @@ impl<'a> Publisher<'a> {
                 self.versions.write(route, row, &row.position.to_text(), &mut self.records, source)?;
             }
         }
-        self.versions.advance_backfill(version, chunk.cursor.take(), source.position());
+        self.versions.advance_backfill(version, chunk.rows.len(), chunk.cursor.take(), source.position());
         Ok(())
     }
 

@@ -3,5 +3,6 @@
 mod backfill;
 mod misfits;
 mod publishing;
+mod reread;
 mod revisions;
 pub mod shop;

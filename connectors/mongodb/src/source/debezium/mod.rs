@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use lockgate_connector::{Error, Plugin, RawView, Result, Role};
 use lockgate_debezium::patterns::Patterns;
+use lockgate_debezium::signals::SignalTable;
 use lockgate_debezium::{names, skipping};
 use lockgate_schemas::{Op, Table};
 use mongodb::bson::{Document, doc};
@@ -48,6 +49,7 @@ struct Debezium {
     copy_filters: BTreeMap<String, Document>,
     fields: FieldLists,
     skipped: Vec<Op>,
+    signals: Option<SignalTable>,
     form: Form,
 }
 
@@ -71,11 +73,18 @@ impl Dialect for Debezium {
             self.has_pipeline
         } else {
             self.namespaces.admits(database, collection)
+                || self.signals().is_some_and(|signals| signals.is(database, collection))
         }
     }
 
     fn server_filter(&self) -> Option<Document> {
-        self.namespaces.server_filter().filter(|_| self.filters_first)
+        let listed = self.namespaces.server_filter().filter(|_| self.filters_first)?;
+        let Some(SignalTable { namespace, name }) = &self.signals else { return Some(listed) };
+        Some(doc! { "$or": [listed, { "ns.db": namespace, "ns.coll": name }] })
+    }
+
+    fn signals(&self) -> Option<&SignalTable> {
+        self.signals.as_ref()
     }
 
     fn topic(&self, database: &str, collection: &str) -> String {

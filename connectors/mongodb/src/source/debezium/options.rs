@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_debezium::options::{self as common, EnvelopeOptions, skipped_operations, topic_part};
 use lockgate_debezium::patterns::Patterns;
+use lockgate_debezium::signals::{self, SignalTable};
 use lockgate_schemas::bson::{JsonMode, JsonStyle};
 use mongodb::bson::{Bson, Document, Timestamp, doc};
 
@@ -14,6 +15,7 @@ use super::namespaces::Namespaces;
 use super::view::Form;
 use crate::connection::Connection;
 use crate::source::option_values;
+use crate::source::scope::is_internal_database;
 use crate::source::settings::{CopyMode, FullDocument, PreImages, Settings, Watch};
 
 pub(super) const PIPELINE: &str = "cursor.pipeline";
@@ -178,6 +180,7 @@ pub(super) fn read(options: &Options) -> Settings {
     if has_pipeline {
         pipeline.insert(0, doc! { "$match": { "operationType": { "$ne": "dropDatabase" } } });
     }
+    let watch = watch(options);
     let dialect = Debezium {
         topic_prefix: topic_part(options, "topic.prefix"),
         topic_delimiter: topic_part(options, "topic.delimiter"),
@@ -188,6 +191,7 @@ pub(super) fn read(options: &Options) -> Settings {
         copy_filters: copy_filters(options),
         fields: FieldLists::read(options),
         skipped: skipped_operations(options),
+        signals: signal_collection(options, &watch),
         form: form(options, full_document, pre_images),
     };
     // The server's filter lets more through than the lists do, which only an event's own `ns` puts right.
@@ -199,7 +203,7 @@ pub(super) fn read(options: &Options) -> Settings {
         connection: Connection::read(options, URI)
             .with_login(options.get("mongodb.user"), options.get("mongodb.password"), options.get("mongodb.authsource"))
             .with_tls(options.flag("mongodb.ssl.enabled")),
-        watch: watch(options),
+        watch,
         pipeline,
         full_document,
         pre_images,
@@ -245,6 +249,19 @@ fn watch(options: &Options) -> Watch {
     };
     options.reject(TARGET, fault);
     Watch::Deployment
+}
+
+fn signal_collection(options: &Options, watch: &Watch) -> Option<SignalTable> {
+    let table = SignalTable::read(options, "database.collection")?;
+    let is_watched = match watch {
+        Watch::Deployment => !is_internal_database(&table.namespace),
+        Watch::Database(database) => *database == table.namespace,
+        Watch::Collection(database, collection) => table.is(database, collection),
+    };
+    if !is_watched {
+        options.reject(signals::OPTION, "is outside what is watched; choose a collection within capture.scope");
+    }
+    Some(table)
 }
 
 fn start_at(options: &Options, copy: CopyMode) -> Option<Timestamp> {

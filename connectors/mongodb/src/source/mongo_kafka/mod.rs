@@ -120,6 +120,16 @@ impl Dialect for MongoKafka {
         self.copy.pipeline(database, collection)
     }
 
+    fn admits_rereads(&self, database: &str, collection: &str) -> Result<()> {
+        if self.copy.pipeline(database, collection).is_some_and(|stages| stages.is_empty()) {
+            return Ok(());
+        }
+        Err(Error::Fatal(format!(
+            "a re-read would publish all of {database}.{collection}, past pipeline and the options under \
+             startup.mode.copy.existing; copy it with another connector"
+        )))
+    }
+
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
         if table.database.is_empty() && !matches!(self.watch, Watch::Collection(..)) {
             return Err(Error::Fatal("pipeline removes `ns`, which names an event's topic; keep that field".into()));

@@ -43,6 +43,18 @@ pub(super) async fn loss(server: &Server, offset: &Offset, listing: &Listing, no
     Ok(Some(format!("{cause}, so this is another deployment, or one restored from a backup")))
 }
 
+pub(in crate::source) const OPLOG_LOSS: &str = "the oplog no longer reaches back to it. The oplog must outlast every stop, backlog and copy, so enlarge it with \
+     replSetResizeOplog";
+
+/// Asks now what the stream would find out when it starts.
+pub(super) async fn has_left_oplog(server: &Server, offset: &Offset) -> Result<bool> {
+    let query = Query::unfiltered(&server.scope, rawdoc! { "$project": { "_id": 1 } });
+    match Feed::new(query, Token::after(offset.position.commit), REPLY_BYTES).one_by_one().next(server).await {
+        Err(fault) if is_history_lost(&fault) => Ok(true),
+        events => events.map(|_| false),
+    }
+}
+
 /// What the oplog no longer holds proves nothing.
 fn or_forgotten(evidence: Result<bool>) -> Result<bool> {
     evidence.or_else(|fault| if is_history_lost(&fault) { Ok(true) } else { Err(fault) })

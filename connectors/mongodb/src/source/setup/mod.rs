@@ -11,7 +11,7 @@ mod prerequisites;
 use std::sync::Arc;
 
 use lockgate_connector::Error;
-use lockgate_connector::advice::{RESET_ADVICE, refuse};
+use lockgate_connector::advice::{RESET_ADVICE, backfill_advice, refuse};
 use lockgate_schemas::Position;
 
 use super::capture::Capture;
@@ -20,16 +20,33 @@ use super::offset::{Offset, Range};
 use super::server::{Listed, Listing, Server};
 use super::settings::CopyMode;
 use super::token::cluster_time;
-pub(super) use history::oplog_left;
+pub(super) use history::{OPLOG_LOSS, oplog_left};
 pub(super) use prerequisites::check;
 
-pub(super) async fn start(server: Arc<Server>, stored: Option<Offset>, batch_bytes: usize) -> Result<Capture> {
+/// With `may_skip`, a lost position is replaced by the present, and collections are read beside the stream.
+pub(super) async fn start(
+    server: Arc<Server>,
+    stored: Option<Offset>,
+    batch_bytes: usize,
+    may_skip: bool,
+) -> Result<Capture> {
     refuse(&prerequisites::of_settings(&server.scope))?;
-    let Some(mut offset) = stored else { return start_anew(server, None, batch_bytes).await };
+    let copies = server.scope.settings.copy != CopyMode::Never;
+    let Some(mut offset) = stored else { return start_anew(server, None, copies, batch_bytes).await };
     let listing = server.list().await?;
     let now = server.now().await?;
-    if let Some(loss) = history::loss(&server, &offset, &listing, now).await? {
-        return recover(server, offset.position, &loss, batch_bytes).await;
+    let mut loss = history::loss(&server, &offset, &listing, now).await?;
+    if may_skip && loss.is_none() && server.scope.streams() && history::has_left_oplog(&server, &offset).await? {
+        loss = Some(OPLOG_LOSS.to_owned());
+    }
+    match loss {
+        Some(loss) if may_skip => {
+            let mut capture = start_anew(server, Some(offset.position), false, batch_bytes).await?;
+            capture.notices.loss = Some(loss);
+            return Ok(capture);
+        }
+        Some(loss) => return recover(server, offset.position, &loss, batch_bytes).await,
+        None => {}
     }
     let copies_again = server.scope.settings.copy == CopyMode::Always && !offset.in_copy;
     if copies_again {
@@ -52,23 +69,25 @@ pub(super) async fn recover(
 ) -> Result<Capture> {
     let settings = &server.scope.settings;
     if !matches!(settings.copy, CopyMode::WhenNeeded | CopyMode::Always) {
-        let advice = settings.dialect.wording().copy_when_needed;
+        let (advice, backfill) = (settings.dialect.wording().copy_when_needed, backfill_advice(&server.scope.needs));
         return Err(Error::Fatal(format!(
-            "the stored position is lost: {loss}. To copy the collections again, {advice}; or, to start as a new \
+            "the stored position is lost: {loss}.{backfill} To copy the collections again, {advice}; or, to start as a new \
              connector would, {RESET_ADVICE}"
         ))
         .into());
     }
-    let mut capture = start_anew(server, Some(position), batch_bytes).await?;
+    let mut capture = start_anew(server, Some(position), true, batch_bytes).await?;
     capture.notices.warn(format!("the collections are copied again, since the stored position was lost: {loss}"));
     Ok(capture)
 }
 
-async fn start_anew(server: Arc<Server>, lost: Option<Position>, batch_bytes: usize) -> Result<Capture> {
+async fn start_anew(server: Arc<Server>, lost: Option<Position>, copies: bool, batch_bytes: usize) -> Result<Capture> {
     let (settings, now) = (&server.scope.settings, server.now().await?);
     server.settle(now).await?;
-    let copies = settings.copy != CopyMode::Never;
-    let time = settings.start_at.filter(|_| !copies).map_or(now, |first| cluster_time(first).saturating_sub(1).max(1));
+    let time = settings
+        .start_at
+        .filter(|_| !copies && lost.is_none())
+        .map_or(now, |first| cluster_time(first).saturating_sub(1).max(1));
     if time > now {
         return Err(Error::Transient("the server's clock has not reached the time to start at".to_owned()).into());
     }

@@ -35,6 +35,7 @@ pub(super) fn collisions<'a>(scope: &Scope, collections: impl Iterator<Item = &'
 pub(in crate::source) async fn check(server: &Server) -> Result<()> {
     let (scope, settings) = (&server.scope, &server.scope.settings);
     let mut faults = of_settings(scope);
+    faults.extend(settings.dialect.signals().and_then(|signals| signals.fault(&scope.needs)));
     let mut note = |fault| match server.explain(fault) {
         Error::Transient(outage) => Err(Error::Transient(outage)),
         fault => {

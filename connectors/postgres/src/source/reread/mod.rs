@@ -12,17 +12,18 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use lockgate_connector::{Error, Event, Reread, RereadChunk, Result};
+use lockgate_connector::{Error, Event, Reread, RereadChunk, Result, Selection, Throttle};
 use lockgate_schemas::{Change, SnapshotMark};
 use serde_json::json;
 use tokio::task::{JoinError, JoinSet};
+use tokio::time::Instant;
 
 use super::copy::Stride;
 use super::keyset::Cursor;
 use super::offset::Unread;
 use super::shape::Shape;
 use super::task::Capture;
-use reader::{Chunk, Reader};
+use reader::{Chunk, Reader, Wanted};
 pub(super) use window::Window;
 
 const CURSOR_VERSION: u64 = 1;
@@ -36,6 +37,14 @@ struct Job {
     needs_marker: bool,
     /// Its table was missing, so it waits for the next survey.
     parked: bool,
+    throttle: Throttle,
+    selection: Option<Selection>,
+}
+
+impl Job {
+    fn is_for_raw_topic(&self) -> bool {
+        self.id.is_none() || self.selection.is_some()
+    }
 }
 
 /// What the background read brings back.
@@ -67,10 +76,14 @@ pub(super) struct Rereads {
     /// A read that has ended, and that [`Self::advance`] has not seen yet.
     arrived: Option<Result<Result<Read>, JoinError>>,
     reader: Option<(Reader, Stride)>,
+    /// When the first job that rests for its rate may go on, while none has the turn.
+    wake_at: Option<Instant>,
+    /// A raw re-read that has failed, and why, until the runtime is told.
+    failed: VecDeque<(u64, String)>,
 }
 
 impl Rereads {
-    pub fn request(&mut self, Reread { id, topic, cursor }: Reread) -> Result<()> {
+    pub fn request(&mut self, Reread { id, topic, cursor, rate, raw }: Reread) -> Result<()> {
         let needs_marker = cursor.is_none();
         let mut stored = cursor.unwrap_or_else(|| json!({ "version": CURSOR_VERSION }));
         if stored["version"] != CURSOR_VERSION {
@@ -78,12 +91,21 @@ impl Rereads {
         }
         let unreadable = |error| Error::Fatal(format!("the stored backfill cursor of {topic} is damaged: {error}"));
         let cursor = serde_json::from_value(stored["cursor"].take()).map_err(unreadable)?;
-        self.waiting.push_back(Job { id: Some(id), topic, cursor, needs_marker, parked: false });
+        self.waiting.push_back(Job {
+            id: Some(id),
+            topic,
+            cursor,
+            needs_marker,
+            parked: false,
+            throttle: Throttle::new(rate),
+            selection: raw,
+        });
         Ok(())
     }
 
     pub fn cancel(&mut self, id: u64) {
         self.retain(|job| job.id != Some(id));
+        self.failed.retain(|(failed, _)| *failed != id);
     }
 
     pub fn cancel_late(&mut self, topics: &BTreeSet<String>) {
@@ -109,12 +131,25 @@ impl Rereads {
                 late.remove(&job.topic);
             }
         }
-        let job = |(topic, cursor)| Job { id: None, topic, cursor, needs_marker: false, parked: false };
+        let job = |(topic, cursor)| Job {
+            id: None,
+            topic,
+            cursor,
+            needs_marker: false,
+            parked: false,
+            throttle: Throttle::new(None),
+            selection: None,
+        };
         self.waiting.extend(late.into_iter().map(job));
     }
 
     pub fn is_idle(&self) -> bool {
-        self.turn.is_none()
+        self.turn.is_none() && self.wake_at().is_none()
+    }
+
+    /// When there is something to do, although no read is under way.
+    pub fn wake_at(&self) -> Option<Instant> {
+        if self.failed.is_empty() { self.wake_at } else { Some(Instant::now()) }
     }
 
     pub fn window(&mut self) -> Option<&mut Window> {
@@ -153,6 +188,9 @@ impl Rereads {
                 }
                 // A late table must not stop the others. The next survey brings it up again.
                 Err(error) if turn.job.id.is_none() => tracing::warn!("{error}"),
+                Err(Error::Fatal(cause)) if turn.job.selection.is_some() => {
+                    self.failed.extend(turn.job.id.map(|id| (id, cause)));
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -165,31 +203,38 @@ impl Rereads {
     fn start_turn(&mut self, capture: &Capture) {
         // A table enters the ledger only once the stream carries all changes to it.
         let oid_of = |job: &Job| Some(capture.offset.ledger.entries().get(&job.topic)?.oid).filter(|oid| *oid != 0);
-        let ready = self.waiting.iter().enumerate().filter(|(_, job)| !job.parked);
-        let Some((place, oid)) = ready.filter_map(|(place, job)| Some((place, oid_of(job)?))).next() else {
-            self.reader = None;
+        let possible = self.waiting.iter().enumerate().filter(|(_, job)| !job.parked);
+        let possible = possible.filter_map(|(place, job)| Some((job.throttle.rests_until(), place, oid_of(job)?)));
+        let first = possible.min();
+        self.wake_at = first.and_then(|(rests_until, ..)| rests_until).map(Instant::from_std);
+        let Some((None, place, oid)) = first else {
+            self.reader.take_if(|_| first.is_none());
             return;
         };
         let Some(job) = self.waiting.remove(place) else { return };
         let (idle, scope, max_bytes) = (self.reader.take(), capture.catalog.scope.clone(), capture.read_bytes());
         let (topic, cursor, needs_marker) = (job.topic.clone(), job.cursor.clone(), job.needs_marker);
+        let wanted =
+            Wanted { topic, oid, cursor, max_rows: job.throttle.chunk_rows(), selection: job.selection.clone() };
         self.reading.spawn(async move {
             let (mut reader, mut stride) = match idle {
                 Some(idle) => idle,
                 None => (Reader::connect(scope.clone()).await?, Stride::new(scope.config.chunk_rows, max_bytes)),
             };
             let before = reader.seen().await?;
-            let chunk =
-                if needs_marker { None } else { reader.chunk(&topic, oid, cursor.as_ref(), &mut stride).await? };
+            let chunk = if needs_marker { None } else { reader.chunk(&wanted, &mut stride).await? };
             let point = if scope.config.streams() { reader.point(before).await? } else { 0 };
             Ok(Read { reader, stride, chunk, point })
         });
-        self.turn = Some(Turn { window: Window::new(oid, job.id.is_none()), job, held: None });
+        self.turn = Some(Turn { window: Window::new(oid, job.is_for_raw_topic()), job, held: None });
     }
 
     /// Ends the turn once the stream has passed its point. There are no events if the chunk must be
     /// read again.
     pub async fn release(&mut self, capture: &mut Capture) -> Result<Option<Vec<Event>>> {
+        if let Some((id, cause)) = self.failed.pop_front() {
+            return Ok(Some(vec![Event::RereadFailed { id, cause }]));
+        }
         let passed = capture.offset.position.commit;
         let is_due = |turn: &mut Turn| turn.held.as_ref().is_some_and(|held| held.point <= passed);
         let Some(Turn { mut job, window, held }) = self.turn.take_if(is_due) else { return Ok(None) };
@@ -200,6 +245,7 @@ impl Rereads {
                 return Ok(None);
             }
             Some((chunk, shape)) => {
+                job.throttle.count(chunk.keys.len());
                 // DDL sends no rows, so nothing would evict those that it has made stale.
                 let is_current = capture.catalog.table(window.oid).await?.as_ref() == Some(&chunk.table);
                 let Some(untouched) = window.untouched().filter(|_| is_current) else {

@@ -3,15 +3,32 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lockgate_connector::{Error, Result};
+use lockgate_connector::{Error, Result, Selection};
 
 use super::window::joined;
+use crate::connection::{classify, quote_identifier};
 use crate::source::catalog::{Catalog, TableInfo};
 use crate::source::copy::{Rows, Stride};
 use crate::source::keyset::{Cursor, Keyset, select_list};
 use crate::source::scope::Scope;
 use crate::source::task::now_us;
 use crate::source::visibility::Seen;
+
+/// The rows of one chunk.
+pub(super) struct Wanted {
+    pub topic: String,
+    pub oid: u32,
+    /// They come after this.
+    pub cursor: Option<Cursor>,
+    pub max_rows: usize,
+    pub selection: Option<Selection>,
+}
+
+impl Wanted {
+    fn filter(&self) -> Option<&str> {
+        self.selection.as_ref()?.filter.as_deref()
+    }
+}
 
 pub(super) struct Chunk {
     pub table: TableInfo,
@@ -40,15 +57,9 @@ impl Reader {
         Seen::current(&self.catalog).await
     }
 
-    /// The rows after `cursor`; `None` if the table no longer goes by that topic.
-    pub async fn chunk(
-        &self,
-        topic: &str,
-        oid: u32,
-        cursor: Option<&Cursor>,
-        stride: &mut Stride,
-    ) -> Result<Option<Chunk>> {
-        let catalog = &self.catalog;
+    /// `None` if the table no longer goes by that topic.
+    pub async fn chunk(&self, wanted: &Wanted, stride: &mut Stride) -> Result<Option<Chunk>> {
+        let (catalog, oid, topic) = (&self.catalog, wanted.oid, wanted.topic.as_str());
         loop {
             let Some(table) = catalog.table(oid).await?.filter(|table| table.topic == topic) else { return Ok(None) };
             // The read takes its snapshot after the lock, so no rewrite can hide rows from it.
@@ -58,29 +69,37 @@ impl Reader {
             }
             if catalog.table(oid).await?.as_ref() == Some(&table) {
                 locked?;
-                let chunk = self.read(table, cursor, stride).await?;
-                catalog.execute("COMMIT").await?;
-                return Ok(Some(chunk));
+                let chunk = self.read(table, wanted, stride).await;
+                // This also undoes any setting that a filter has changed.
+                catalog.execute("ROLLBACK").await?;
+                // The connection holds and the table was locked, so it is the filter that is at fault.
+                let blame = |error: Error| match wanted.filter() {
+                    Some(_) => Error::Fatal(error.to_string()),
+                    None => error,
+                };
+                return chunk.map(Some).map_err(blame);
             }
             catalog.execute("ROLLBACK").await?;
         }
     }
 
-    async fn read(&self, table: TableInfo, cursor: Option<&Cursor>, stride: &mut Stride) -> Result<Chunk> {
+    async fn read(&self, table: TableInfo, wanted: &Wanted, stride: &mut Stride) -> Result<Chunk> {
         let keyless = || Error::Fatal(format!("{table} has no key to page by; add a primary key"));
         let key = Keyset::of(&table).ok_or_else(keyless)?;
-        let (limit, key_width) = (stride.rows, key.columns.len());
+        if wanted.selection.is_some() && table.is_keyless(&self.catalog.scope) {
+            return Err(Error::Fatal(format!("{table} has no primary key, so its rows would count twice; add one")));
+        }
+        let condition = self.prepare(&table, &key, wanted.filter()).await?;
+        let (limit, key_width) = (stride.rows.min(wanted.max_rows), key.columns.len());
         let order: Vec<String> = (1..=key_width).map(|place| place.to_string()).collect();
         let select = format!(
-            "SELECT {}, {} FROM {} WHERE {} ORDER BY {} LIMIT {limit}",
+            "SELECT {}, {} FROM {} WHERE {}{condition} ORDER BY {} LIMIT {limit}",
             key.list(),
             select_list(&table),
             table.rows(),
-            key.range(cursor.filter(|cursor| key.fits(cursor)), None),
+            key.range(wanted.cursor.as_ref().filter(|cursor| key.fits(cursor)), None),
             order.join(", "),
         );
-        // On a table without statistics the planner may sort all the rest of it for each chunk.
-        self.catalog.execute(&format!("{}; SET LOCAL enable_sort = off", key.search_path_statement())).await?;
         let (rows, all) = stride.read(&self.catalog.session, &select, limit).await?;
         let (mut walk, mut last) = (rows.clone(), Vec::new());
         let mut keys = Vec::with_capacity(rows.count);
@@ -91,6 +110,22 @@ impl Reader {
         }
         let next = (!all || rows.count == limit).then(|| key.cursor(last));
         Ok(Chunk { table, rows, key_width, keys, next, timestamp_us: now_us() })
+    }
+
+    /// Sets up the transaction, which is read-only, and gives what `filter` adds to a `WHERE`.
+    async fn prepare(&self, table: &TableInfo, key: &Keyset<'_>, filter: Option<&str>) -> Result<String> {
+        let search_path = key.search_path_statement();
+        let Some(filter) = filter else {
+            // On a table without statistics the planner may sort all the rest of it for each chunk.
+            self.catalog.execute(&format!("{search_path}; SET LOCAL enable_sort = off")).await?;
+            return Ok(String::new());
+        };
+        self.catalog.execute(&format!("{search_path}, {}, public", quote_identifier(&table.namespace))).await?;
+        // The server prepares only single statements. Text that parses without brackets round it
+        // cannot close them, and so cannot reach the COPY outside, whose target could be a file.
+        let bare = self.catalog.session.prepare(&format!("SELECT FROM {} WHERE {filter}\n", table.rows())).await;
+        bare.map_err(|error| classify(error).context("the filter must be one SQL condition"))?;
+        Ok(format!(" AND ({filter}\n)"))
     }
 
     /// A WAL position that is past every commit visible now, and that the stream will soon reach.

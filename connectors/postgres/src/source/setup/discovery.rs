@@ -14,6 +14,7 @@ use tokio::sync::mpsc::Sender;
 use super::survey::Survey;
 use crate::source::catalog::Catalog;
 use crate::source::offset::{Entry, Ledger, Offset, Unread};
+use crate::source::rewrites::Layout;
 
 const INTERVAL: Duration = Duration::from_secs(3);
 pub(super) const SETTLING_INTERVAL: Duration = Duration::from_millis(250);
@@ -109,17 +110,23 @@ pub(super) async fn writers_of(catalog: &Catalog, tables: &[u32], among: Option<
 pub(in crate::source) struct Notices {
     /// The topics of tables whose changes were missed.
     pub gaps: BTreeSet<String>,
+    /// By topic, the columns whose values DDL has changed.
+    rewritten: BTreeMap<String, BTreeSet<String>>,
+    /// Why the stored position was given up.
+    pub loss: Option<String>,
     warnings: Option<Vec<String>>,
 }
 
 impl Notices {
     pub fn is_empty(&self) -> bool {
-        self.gaps.is_empty() && self.warnings.is_none()
+        self.gaps.is_empty() && self.rewritten.is_empty() && self.loss.is_none() && self.warnings.is_none()
     }
 
     pub fn take(&mut self) -> impl Iterator<Item = Event> + use<> {
-        let Self { gaps, warnings } = std::mem::take(self);
-        gaps.into_iter().map(|topic| Event::Gap { topic }).chain(warnings.map(Event::Warnings))
+        let Self { gaps, rewritten, loss, warnings } = std::mem::take(self);
+        let gaps = gaps.into_iter().map(|topic| Event::Gap { topic });
+        let rewritten = rewritten.into_iter().map(|(topic, columns)| Event::Rewritten { topic, columns });
+        loss.map(Event::Recovered).into_iter().chain(gaps).chain(rewritten).chain(warnings.map(Event::Warnings))
     }
 }
 
@@ -152,7 +159,7 @@ impl Reconciler {
                 None if needs.tables.contains_key(topic) => faults.extend(found.faults().cloned()),
                 None => warnings.extend(found.faults().map(|fault| format!("a table is not captured yet: {fault}"))),
             }
-            let entry = match found.listing.filter(|_| found.is_sound() && found.settled) {
+            let mut entry = match found.listing.filter(|_| found.is_sound() && found.settled) {
                 Some(listing) if known.is_none_or(|known| known.listing != listing) => {
                     if known.is_some() {
                         tracing::warn!("{topic} was out of the publication and is read again");
@@ -161,11 +168,20 @@ impl Reconciler {
                     notices.gaps.extend(earlier.map(|_| topic.clone()));
                     let begun = earlier.is_some_and(|earlier| earlier.oid != 0);
                     let unread = needs.raw.then_some(Unread { begun, cursor: None });
-                    Some(Entry { oid, listing, unread, seen: None })
+                    Some(Entry { oid, listing, unread, seen: None, layout: None })
                 }
                 _ if known.is_some() => known.cloned(),
                 _ => earlier.map(|_| Entry::default()),
             };
+            if let Some(entry) = entry.as_mut().filter(|entry| entry.oid == oid) {
+                let before = std::mem::replace(&mut entry.layout, Layout::of(&found.table, needs));
+                let both = entry.layout.as_ref().zip(before);
+                let columns = both.map(|(now, before)| now.rewritten_since(&before, &found.table)).unwrap_or_default();
+                if !columns.is_empty() {
+                    tracing::info!("DDL has changed the values of {columns:?} in {topic}");
+                    notices.rewritten.entry(topic.clone()).or_default().extend(columns);
+                }
+            }
             entries.extend(entry.map(|entry| (topic.clone(), entry)));
         }
         refuse(&faults)?;

@@ -18,6 +18,7 @@ use lockgate_schemas::Position;
 use super::catalog::Catalog;
 use super::config::SnapshotMode;
 use super::offset::{Entry, Offset, Unread};
+use super::rewrites::Layout;
 use crate::connection::quote_identifier;
 use crate::replication::Connection;
 pub(super) use discovery::{Discovery, Notices, Reconciler};
@@ -68,10 +69,13 @@ pub(super) struct Start {
 pub(super) enum Origin {
     /// The stored offset holds; this is how the tables stand now.
     Resumed(Survey),
+    /// The stored position was lost, for this cause, and the stream starts at the present.
+    Recovered(Survey, String),
     Fresh(Option<Exported>),
 }
 
-pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>) -> Result<Start> {
+/// With `recover`, a lost position is replaced by the present, and tables are read beside the stream.
+pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>, recover: bool) -> Result<Start> {
     let (config, mut server) = (catalog.config(), Server::load(catalog).await?);
     let faults = server.faults(config);
     if !faults.is_empty() && stored.is_none() {
@@ -88,6 +92,7 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>) -> Result<S
         system = cell(&identity, 0)?.parse().map_err(|_| strange_answer())?;
     }
     let when_needed = config.snapshot_mode == SnapshotMode::WhenNeeded;
+    let mut loss = None;
     if let Some(offset) = &stored {
         let gap = match offset.position.system {
             _ if !config.streams() => None,
@@ -98,8 +103,9 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>) -> Result<S
             _ => server.gap(config, offset.position),
         };
         match gap {
+            Some(cause) if recover => loss = Some(cause),
             Some(cause) if when_needed => tracing::warn!("taking a new snapshot, since {cause}"),
-            Some(cause) => return Err(gap_error(&cause)),
+            Some(cause) => return Err(gap_error(&cause, &catalog.scope.needs)),
             None => {
                 let mut discovery = Discovery::new(catalog, &offset.ledger).await?;
                 let origin = Origin::Resumed(discovery.survey().await?);
@@ -108,7 +114,7 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>) -> Result<S
         }
     }
     if config.streams() && server.slot.take_if(|slot| slot.lost).is_some() {
-        if !when_needed {
+        if !when_needed && loss.is_none() {
             return Err(Error::Fatal(lost_slot(config)));
         }
         catalog.execute(&drop_slot_statement(config)).await?;
@@ -123,7 +129,7 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>) -> Result<S
     };
     let mut offset = Offset {
         position: Position { system, commit, change: 0, index: 0 },
-        in_snapshot: config.snapshot_mode != SnapshotMode::NoData,
+        in_snapshot: config.snapshot_mode != SnapshotMode::NoData && loss.is_none(),
         raw: catalog.scope.needs.raw,
         ..Offset::default()
     };
@@ -132,11 +138,16 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>) -> Result<S
     for found in survey.tables {
         let Some(listing) = found.listing else { continue };
         let begun = stored.as_ref().is_some_and(|stored| stored.ledger.entries().contains_key(&found.table.topic));
-        let unread = offset.in_snapshot.then_some(Unread { begun, cursor: None });
-        entries.insert(found.table.topic, Entry { oid: found.table.oid, listing, unread, seen: None });
+        let unread = (offset.in_snapshot || (loss.is_some() && offset.raw)).then_some(Unread { begun, cursor: None });
+        let layout = Layout::of(&found.table, &catalog.scope.needs);
+        entries.insert(found.table.topic, Entry { oid: found.table.oid, listing, unread, seen: None, layout });
     }
-    let discovery = Discovery::new(catalog, &offset.ledger).await?;
-    Ok(Start { offset, discovery, origin: Origin::Fresh(exported) })
+    let mut discovery = Discovery::new(catalog, &offset.ledger).await?;
+    let origin = match loss {
+        Some(cause) => Origin::Recovered(discovery.survey().await?, cause),
+        None => Origin::Fresh(exported),
+    };
+    Ok(Start { offset, discovery, origin })
 }
 
 /// Makes the publication carry every used table, or fails with all that is missing.

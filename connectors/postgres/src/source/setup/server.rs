@@ -1,7 +1,7 @@
 //! What the server and the role must allow, and the state of the slot.
 
-use lockgate_connector::advice::RESET_ADVICE;
-use lockgate_connector::{Error, Result};
+use lockgate_connector::advice::{RESET_ADVICE, backfill_advice};
+use lockgate_connector::{Error, Needs, Result};
 use lockgate_schemas::Position;
 use serde::Deserialize;
 
@@ -153,9 +153,10 @@ pub(super) fn lost_slot(config: &Config) -> String {
     )
 }
 
-pub(super) fn gap_error(cause: &str) -> Error {
+pub(super) fn gap_error(cause: &str, needs: &Needs) -> Error {
     Error::Fatal(format!(
-        "{cause}. Changes may have been missed. To take a new snapshot, set snapshot.mode=when_needed, or {RESET_ADVICE}"
+        "{cause}. Changes may have been missed.{} To take a new snapshot, set snapshot.mode=when_needed, or {RESET_ADVICE}",
+        backfill_advice(needs)
     ))
 }
 

@@ -8,7 +8,7 @@ use lockgate_connector::advice::RESET_ADVICE;
 use super::publication::{self, Publication};
 use super::server::drop_slot_statement;
 use crate::connection::quote_identifier;
-use crate::source::catalog::{Catalog, ColumnInfo, Identity, TableInfo};
+use crate::source::catalog::{Catalog, ColumnInfo, Identity, TableInfo, sql_name};
 use crate::source::keyset::join;
 use crate::source::offset::MAX_TABLES;
 use crate::source::shape::full_identity_statement;
@@ -71,6 +71,17 @@ impl Survey {
                 "table.include.list matches no table of database \"{}\"; each pattern must match a whole schema.table",
                 config.connection.dbname
             ));
+        }
+        if let Some(signals) = &config.signals {
+            let table = used.tables.iter().find(|table| signals.is(&table.namespace, &table.name));
+            let missing = table.is_none_or(|table| table.columns.len() < 3).then(|| {
+                format!(
+                    "signal.data.collection names no table with the columns id, type and data; run CREATE TABLE {} (id \
+                     text PRIMARY KEY, type text NOT NULL, data text)",
+                    sql_name(&signals.namespace, &signals.name)
+                )
+            });
+            survey.mistakes.extend(signals.fault(&catalog.scope.needs).or(missing));
         }
         if used.tables.len() > MAX_TABLES {
             survey.faults.push(format!(

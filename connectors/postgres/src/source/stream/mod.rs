@@ -224,7 +224,7 @@ impl Stream {
         if !described.name_checked {
             described.check_name(capture, begin);
         }
-        if !described.used || (!described.has_contracts && capture.catalog.config().skipped.contains(&op)) {
+        if !described.used || (!described.needs_every_change && capture.catalog.config().skipped.contains(&op)) {
             return Ok(false);
         }
         if described.stale {

@@ -24,7 +24,8 @@ pub(super) struct Described {
     pub relation: Relation,
     topic: String,
     pub used: bool,
-    pub has_contracts: bool,
+    /// Its changes serve more than its raw topic, so none may be skipped.
+    pub needs_every_change: bool,
     pub name_checked: bool,
     pub shape: Option<Arc<Shape>>,
     /// The catalog has not been asked since the message came.
@@ -110,7 +111,8 @@ impl Relations {
         let topic = catalog.scope.topic(&relation.namespace, &relation.name);
         let described = Described {
             used: catalog.scope.uses(&relation.namespace, &relation.name),
-            has_contracts: catalog.scope.needs.tables.contains_key(&topic),
+            needs_every_change: catalog.scope.needs.tables.contains_key(&topic)
+                || catalog.scope.holds_signals(&relation.namespace, &relation.name),
             name_checked: false,
             topic,
             shape: earlier.and_then(|earlier| earlier.shape),

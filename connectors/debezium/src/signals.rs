@@ -1,0 +1,140 @@
+//! Debezium's signals: the rows of `signal.data.collection`, which steer incremental snapshots.
+
+use lockgate_connector::{Needs, Options, Selection, Signal};
+use regex::Regex;
+use serde_json::Value as Json;
+
+use crate::patterns::{Case, whole_name};
+
+pub const OPTION: &str = "signal.data.collection";
+const MAX_DATA_BYTES: usize = 256 << 10;
+/// Each is compiled, while the stream waits.
+const MAX_PATTERNS: usize = 1000;
+
+/// The table or collection that holds signals. It is captured whatever the lists say.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SignalTable {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl SignalTable {
+    /// `form` says how the option is written, as in "schema.table".
+    pub fn read(options: &Options, form: &str) -> Option<Self> {
+        let text = options.get(OPTION)?.replace('"', "");
+        let parts = text.split_once('.').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+        let Some((namespace, name)) = parts.filter(|_| !text.contains(',')) else {
+            options.reject(OPTION, format!("must be one name, written as {form}"));
+            return None;
+        };
+        Some(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+    }
+
+    pub fn is(&self, namespace: &str, name: &str) -> bool {
+        self.name == name && self.namespace == namespace
+    }
+
+    /// Why signals would do nothing for these outputs, if so.
+    pub fn fault(&self, needs: &Needs) -> Option<String> {
+        (!needs.raw).then(|| {
+            format!(
+                "{OPTION} asks for rows in raw topics, and this source writes none; set contracts.raw=true, or remove \
+                 it and use `lockgate contract backfill`"
+            )
+        })
+    }
+}
+
+/// What a signal of this `kind` asks. `tables` are the captured ones, each as `namespace.name` with its topic.
+pub fn interpret(kind: &str, data: &str, tables: &[(String, String)]) -> Option<Signal> {
+    let signal = match kind.trim() {
+        "execute-snapshot" => parse(data).and_then(|data| execute(&data, tables)),
+        "stop-snapshot" => parse(data).and_then(|data| {
+            let patterns = collections(&data)?;
+            let names = matching(&patterns, tables).map(|(name, _)| name.clone());
+            Ok(Signal::Cancel((!patterns.is_empty()).then(|| names.collect())))
+        }),
+        "pause-snapshot" => Ok(Signal::Pause),
+        "resume-snapshot" => Ok(Signal::Resume),
+        // A Debezium connector that shares the table writes these.
+        "snapshot-window-open" | "snapshot-window-close" => return None,
+        "log" => match parse(data).ok().as_ref().and_then(|data| data["message"].as_str()) {
+            Some(message) => {
+                tracing::info!("a signal says {message:?}");
+                return None;
+            }
+            None => Err("its data has no \"message\"".to_owned()),
+        },
+        _ => Err("the types are execute-snapshot, stop-snapshot, pause-snapshot, resume-snapshot and log".to_owned()),
+    };
+    Some(
+        signal.unwrap_or_else(|cause| {
+            Signal::Refused(format!("a signal of type \"{kind:.60}\" was ignored: {cause:.500}"))
+        }),
+    )
+}
+
+fn parse(data: &str) -> Result<Json, String> {
+    if data.len() > MAX_DATA_BYTES {
+        return Err(format!("its data has more than {MAX_DATA_BYTES} bytes"));
+    }
+    match serde_json::from_str(if data.trim().is_empty() { "{}" } else { data }) {
+        Ok(object @ Json::Object(_)) => Ok(object),
+        Ok(_) => Err("its data is no JSON object".to_owned()),
+        Err(error) => Err(format!("its data is not JSON: {error}")),
+    }
+}
+
+fn list<'a>(data: &'a Json, field: &str) -> Result<&'a [Json], String> {
+    match &data[field] {
+        Json::Null => Ok(&[]),
+        Json::Array(items) if items.len() <= MAX_PATTERNS => Ok(items),
+        _ => Err(format!("\"{field}\" must be an array of at most {MAX_PATTERNS} items")),
+    }
+}
+
+fn pattern(text: &Json) -> Result<Regex, String> {
+    let text = text.as_str().ok_or("a data collection must be a string")?.trim();
+    // Quotes make a name literal.
+    let literal = text.contains('"').then(|| regex::escape(&text.replace('"', "")));
+    whole_name(literal.as_deref().unwrap_or(text), Case::Any)
+}
+
+fn collections(data: &Json) -> Result<Vec<Regex>, String> {
+    list(data, "data-collections")?.iter().map(pattern).collect()
+}
+
+fn matching<'a>(patterns: &[Regex], tables: &'a [(String, String)]) -> impl Iterator<Item = &'a (String, String)> {
+    tables.iter().filter(|(name, _)| patterns.iter().any(|pattern| pattern.is_match(name)))
+}
+
+/// MongoDB's users also write the query as a document.
+fn filter(condition: &Json) -> Result<Option<String>, String> {
+    match condition {
+        Json::String(text) => Ok(Some(text.clone()).filter(|text| !text.trim().is_empty())),
+        Json::Object(_) => Ok(Some(condition.to_string())),
+        _ => Err("a condition's filter must be a string".to_owned()),
+    }
+}
+
+fn execute(data: &Json, tables: &[(String, String)]) -> Result<Signal, String> {
+    if !data["type"].is_null() && !data["type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("incremental")) {
+        return Err("only \"type\": \"incremental\" is supported".to_owned());
+    }
+    let condition = |item: &Json| Ok::<_, String>((pattern(&item["data-collection"])?, filter(&item["filter"])?));
+    let conditions = list(data, "additional-conditions")?.iter().map(condition).collect::<Result<Vec<_>, _>>()?;
+    // Debezium 2 had one filter for all.
+    let for_all = data.get("additional-condition").map(filter).transpose()?.flatten();
+    let select = |(table, topic): &(String, String)| {
+        let own = conditions.iter().find(|(pattern, _)| pattern.is_match(table));
+        let filter = own.map_or(&for_all, |(_, filter)| filter).clone();
+        (topic.clone(), Selection { table: table.clone(), filter })
+    };
+    let selected: Vec<_> = matching(&collections(data)?, tables).map(select).collect();
+    if selected.is_empty() {
+        return Err("\"data-collections\" matches nothing that is captured; each pattern must match a whole name, \
+                    with its schema or database"
+            .to_owned());
+    }
+    Ok(Signal::Start(selected))
+}

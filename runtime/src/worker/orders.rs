@@ -1,0 +1,33 @@
+//! Carries out an order for a source's re-reads.
+
+use lockgate_log::WriterOptions;
+
+use super::{Control, Refusal};
+use crate::config::Configured;
+use crate::task::{self, Order, StoredOffset};
+
+impl Control<'_> {
+    /// Restarts the source's task, also one that has failed.
+    pub async fn order(&mut self, source: &Configured, order: &Order) -> Result<(), Refusal> {
+        let name = &source.name;
+        let job = source.source().ok_or_else(|| Refusal::Invalid(format!("{name} is a sink; name a source")))?;
+        let key = task::offset_key(name, job);
+        // An order that is refused does not disturb the task.
+        order.apply(&mut StoredOffset::load(&*self.worker.services.log, &key).await?)?;
+        self.stop_task(name).await;
+        let stored = self.store_order(source, key, order).await;
+        self.restart(name).await?;
+        stored
+    }
+
+    async fn store_order(&self, source: &Configured, key: String, order: &Order) -> Result<(), Refusal> {
+        let services = &self.worker.services;
+        let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: source.producer.clone() };
+        // This fences the task, so the offset that is read next is its last.
+        let mut writer = services.log.writer(&task::writer_name(&source.name), options).await?;
+        let mut offset = StoredOffset::load(&*services.log, &key).await?;
+        order.apply(&mut offset)?;
+        let written = tokio::task::spawn_blocking(move || writer.commit(Some((&key, Some(&offset.to_text()))))).await;
+        Ok(written.map_err(|error| Refusal::Failed(error.to_string()))??)
+    }
+}
