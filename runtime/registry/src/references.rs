@@ -5,7 +5,7 @@ use std::collections::{HashSet, VecDeque};
 use lockgate_schemas::avro::{AvroSchema, Library, Linked};
 use serde::{Deserialize, Serialize};
 
-/// How many schemas one may refer to, directly or not. Their texts count towards its size.
+/// How many schemas one may refer to, directly or not. They count towards its size.
 const MAX_REFERENCES: usize = 1_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,40 +29,69 @@ pub(crate) struct Gathering {
     pending: VecDeque<Reference>,
     /// A name is resolved once, by the reference that is nearest to the schema. That ends cycles too.
     names: HashSet<String>,
+    /// A version is fetched once, under however many names.
+    versions: HashSet<(String, i32)>,
     texts: Vec<(String, String)>,
+    /// Of the texts, and of all references.
     bytes: usize,
 }
 
 impl Gathering {
-    pub fn new(source: &Source) -> Self {
-        let pending = source.references.iter().cloned().collect();
-        Self { pending, names: HashSet::new(), texts: Vec::new(), bytes: source.schema.len() }
+    pub fn new(source: &Source) -> Result<Self, String> {
+        let (pending, names, versions, texts, bytes) = Default::default();
+        let mut gathering = Self { pending, names, versions, texts, bytes };
+        gathering.want(&source.references)?;
+        Ok(gathering)
     }
 
     pub fn wanted(&mut self) -> Option<Reference> {
-        std::iter::from_fn(|| self.pending.pop_front()).find(|reference| self.names.insert(reference.name.clone()))
+        self.pending.pop_front()
     }
 
     pub fn add(&mut self, reference: &Reference, source: &Source) -> Result<(), String> {
         self.bytes += source.schema.len();
-        if self.texts.len() == MAX_REFERENCES || self.bytes > AvroSchema::MAX_TEXT_BYTES {
-            return Err(format!(
-                "a schema may refer to {MAX_REFERENCES} others, with {} bytes in all",
-                AvroSchema::MAX_TEXT_BYTES
-            ));
-        }
-        self.pending.extend(source.references.iter().cloned());
+        self.want(&source.references)?;
         self.texts.push((reference.to_string(), source.schema.clone()));
         Ok(())
     }
 
-    pub fn link(self, source: &Source) -> Result<Linked, String> {
+    fn want(&mut self, references: &[Reference]) -> Result<(), String> {
+        check_count(references.len())?;
+        self.bytes += references.iter().map(|to| to.name.len() + to.subject.len()).sum::<usize>();
+        check_size(self.bytes)?;
+        for to in references {
+            if self.names.insert(to.name.clone()) && self.versions.insert((to.subject.clone(), to.version)) {
+                self.pending.push_back(to.clone());
+            }
+        }
+        check_count(self.versions.len())
+    }
+
+    pub fn link(&self, source: &Source) -> Result<Linked, String> {
+        check_size(self.bytes + source.schema.len())?;
         let read = |text: &str| AvroSchema::read_json(text).map_err(|error| error.to_string());
         let documents = self.texts.iter().map(|(_, text)| read(text)).collect::<Result<Vec<_>, _>>()?;
         let mut library = Library::default();
         self.texts.iter().zip(&documents).for_each(|((origin, _), document)| library.add(origin, document));
         AvroSchema::link(read(&source.schema)?, &library).map_err(|error| error.to_string())
     }
+}
+
+pub(crate) fn check_count(references: usize) -> Result<(), String> {
+    if references > MAX_REFERENCES {
+        return Err(format!("a schema may have {MAX_REFERENCES} references, direct or not; list only those it needs"));
+    }
+    Ok(())
+}
+
+fn check_size(bytes: usize) -> Result<(), String> {
+    if bytes > AvroSchema::MAX_TEXT_BYTES {
+        return Err(format!(
+            "as it is stored, and with all that it refers to, the schema has over {} bytes; make it smaller",
+            AvroSchema::MAX_TEXT_BYTES
+        ));
+    }
+    Ok(())
 }
 
 impl Source {

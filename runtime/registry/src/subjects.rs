@@ -33,11 +33,12 @@ pub enum Verdict {
         level: Compatibility,
         reasons: Vec<Incompatibility>,
     },
-    /// The subject's name or mode forbids it, for this reason.
+    /// The subject's name or mode, or the schema's size, forbids it, for this reason.
     Forbidden(String),
 }
 
 pub(crate) struct PastVersion {
+    pub number: u32,
     pub id: u32,
     pub schema: Result<Arc<AvroSchema>, String>,
     pub deleted: bool,
@@ -68,9 +69,10 @@ impl Subjects {
             Backend::BuiltIn(registry) => {
                 let (entry, catalog) = (Entry::of(schema), registry.catalog());
                 let subject = catalog.resolve(subject);
-                if let Err(refusal) = built_in::check_subject(&subject) {
-                    return Ok(Verdict::Forbidden(refusal.message));
-                }
+                let entry = match built_in::check_subject(&subject).and(entry) {
+                    Ok(entry) => entry,
+                    Err(refusal) => return Ok(Verdict::Forbidden(refusal.message)),
+                };
                 let known = catalog.look_up(&subject, &entry, Scope::Live).ok().map(|version| version.id);
                 (known, catalog.level(&subject), Some(catalog.mode(&subject)))
             }
@@ -126,7 +128,7 @@ impl Subjects {
         match &self.0 {
             Backend::BuiltIn(registry) => {
                 let subject = registry.catalog().resolve(subject);
-                Ok(registry.lease(Registration::new(subject, Entry::of(schema)), may_add).await?)
+                Ok(registry.lease(Registration::new(subject, Entry::of(schema)?), may_add).await?)
             }
             Backend::Outside(outside) => {
                 let id = match may_add {
@@ -161,6 +163,7 @@ impl Subjects {
                 let all =
                     catalog.versions(&catalog.resolve(subject), if with_deleted { Scope::All } else { Scope::Live });
                 let past = |version: &built_in::Version| PastVersion {
+                    number: version.number,
                     id: version.id,
                     schema: Ok(version.entry.schema.clone()),
                     deleted: version.deleted,

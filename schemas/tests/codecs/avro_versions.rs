@@ -56,10 +56,14 @@ fn a_long_history_of_intricate_schemas_is_given_up_on() {
 
 /// What a reader of all `versions` makes of a value of the one at `written`.
 fn read(versions: &[Json], names_as_of: usize, written: usize, value: Vec<Value>) -> Result<String, SchemaError> {
-    let versions: Vec<_> = versions.iter().map(|json| Arc::new(AvroSchema::from_json(json.clone()).unwrap())).collect();
+    let versions: Vec<_> = versions.iter().map(|json| AvroSchema::from_json(json.clone()).unwrap()).collect();
+    let mut lineage = Lineage::default();
+    for (index, version) in versions.iter().enumerate() {
+        lineage.push(version, index.checked_sub(1), index <= names_as_of);
+    }
     let (mut bytes, mut out) = (Vec::new(), Vec::new());
     Encoder::new(&versions[written]).encode(&Value::Record(value), &mut bytes).unwrap();
-    let (decoder, schema) = Lineage::new(versions.clone(), names_as_of).reader(written, Some(versions.len() - 1))?;
+    let (decoder, schema) = lineage.reader((written, &versions[written]), versions.iter().enumerate().next_back())?;
     write_plain(Some(&schema), &decoder.decode(&bytes.into()).unwrap(), &mut out).unwrap();
     Ok(String::from_utf8(out).unwrap().replace('"', ""))
 }
@@ -97,4 +101,18 @@ fn records_are_resolved_at_any_depth_and_only_against_their_own_kind() {
     assert_eq!(read(&[first.clone(), list(renamed.clone())], 1, 0, lines()).unwrap(), "{held:[{held:1},null]}");
     renamed["aliases"] = json!(["Line"]);
     assert_eq!(read(&[first, list(renamed)], 1, 0, lines()).unwrap(), "{held:[{n:1,price:1.00},null]}");
+}
+
+#[test]
+fn a_type_and_a_field_are_known_by_their_former_names() {
+    let field = |name: &str, aliases: &[&str]| json!([{"name": name, "aliases": aliases, "type": "int", "default": 0}]);
+    let mut renamed = named("Other", field("b", &["a"]));
+    renamed["aliases"] = json!(["R"]);
+    for (third, expected) in [(named("R", field("c", &["a"])), "{c:1}"), (named("new.R", field("a", &[])), "{a:1}")] {
+        let versions = [named("R", field("a", &[])), renamed.clone(), third];
+        for written in 0..3 {
+            assert_eq!(read(&versions, 2, written, vec![Value::Int(1)]).unwrap(), expected);
+            assert_eq!(read(&versions, 1, written, vec![Value::Int(1)]).unwrap(), "{b:1}");
+        }
+    }
 }

@@ -166,12 +166,12 @@ impl Catalog {
     }
 
     pub fn gather(&self, source: &Source) -> Result<Gathering, Refusal> {
-        let mut gathering = Gathering::new(source);
+        let mut gathering = Gathering::new(source).map_err(Refusal::invalid_schema)?;
         while let Some(reference) = gathering.wanted() {
             let number = u32::try_from(reference.version).unwrap_or(0);
             let found = self.version(&reference.subject, Some(number), Scope::All);
             let found = found.map_err(|_| Refusal::missing_reference(&reference))?;
-            gathering.add(&reference, &found.entry.source).map_err(|cause| Code::InvalidSchema.because(cause))?;
+            gathering.add(&reference, &found.entry.source).map_err(Refusal::invalid_schema)?;
         }
         Ok(gathering)
     }
@@ -201,6 +201,12 @@ impl Catalog {
     pub fn require_mode(&self, subject: &str, allowed: &[Mode]) -> Result<(), Refusal> {
         let mode = self.mode(subject);
         if allowed.contains(&mode) { Ok(()) } else { Err(Refusal::wrong_mode(subject, mode, allowed[0])) }
+    }
+
+    /// The subject's own name, and those that stand for it.
+    pub fn names_of(&self, subject: &str) -> Vec<String> {
+        let aliases = self.settings.iter().filter(|(_, settings)| settings.config.alias.as_deref() == Some(subject));
+        [subject.to_owned()].into_iter().chain(aliases.map(|(name, _)| name.clone())).collect()
     }
 
     /// The subject that `name` stands for. An alias is followed once.

@@ -95,8 +95,10 @@ impl Turn {
             return Ok(());
         }
         // Even where another subject has the id too, since that one could be deleted next.
-        let log = &self.registry.log;
-        for topic in log.topics().await?.into_keys().filter(|topic| is_named_after(&deletion.subject, topic)) {
+        let (log, names) = (&self.registry.log, self.catalog().names_of(&deletion.subject));
+        for topic in
+            log.topics().await?.into_keys().filter(|topic| names.iter().any(|name| is_named_after(name, topic)))
+        {
             if log.watermarks(&topic).await?.iter().any(|partition| partition.end > partition.start) {
                 return Err(Code::StillInUse.because(format!(
                     "topic {topic} holds records, which could no longer be read; delete the topic first, or add \

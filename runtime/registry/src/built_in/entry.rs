@@ -7,6 +7,7 @@ use md5::{Digest, Md5};
 use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
+use super::Refusal;
 use crate::references::{Gathering, Reference, Source};
 
 pub(crate) struct Entry {
@@ -28,19 +29,20 @@ pub(crate) enum Spelling {
 }
 
 impl Entry {
-    pub fn of(schema: &AvroSchema) -> Self {
-        Self::new(Source::of(schema), schema.clone(), &schema.normalized())
+    pub fn of(schema: &AvroSchema) -> Result<Self, Refusal> {
+        let source = Source::of(schema);
+        let entry = Gathering::new(&source).and_then(|none| Self::read(source, none, Spelling::Given));
+        entry.map_err(Refusal::invalid_schema)
     }
 
+    /// It is made from the text that is kept, as at every start, so what is accepted can be loaded.
     pub fn read(mut source: Source, references: Gathering, spelling: Spelling) -> Result<Self, String> {
+        source.schema = match spelling {
+            Spelling::Given => source.schema,
+            Spelling::Compact => AvroSchema::read_json(&source.schema).map_err(|error| error.to_string())?.to_string(),
+            Spelling::Normalized => references.link(&source)?.normalized.to_string(),
+        };
         let linked = references.link(&source)?;
-        match spelling {
-            Spelling::Given => {}
-            Spelling::Compact => {
-                source.schema = AvroSchema::read_json(&source.schema).map_err(|error| error.to_string())?.to_string();
-            }
-            Spelling::Normalized => source.schema = linked.normalized.to_string(),
-        }
         Ok(Self::new(source, linked.schema, &linked.normalized))
     }
 
@@ -55,8 +57,12 @@ impl Entry {
 
     /// What is kept of a schema that was deleted for good, to know it again.
     pub fn fingerprint(&self) -> String {
-        Uuid::from_bytes(Md5::digest(self.identity.as_bytes()).into()).simple().to_string()
+        fingerprint(&self.identity)
     }
+}
+
+pub(crate) fn fingerprint(text: &str) -> String {
+    Uuid::from_bytes(Md5::digest(text).into()).simple().to_string()
 }
 
 /// Confluent's: records that name their schema by it stay readable after a move.

@@ -22,11 +22,13 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 use lockgate_log::Log;
 use lockgate_schemas::avro::{AvroSchema, Compatibility, Incompatibility};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub(crate) use self::catalog::{Catalog, Scope, Version};
 pub(crate) use self::deletion::Deletion;
-pub(crate) use self::entry::{Entry, Spelling};
+pub(crate) use self::entry::{Entry, Spelling, fingerprint};
 pub(crate) use self::refusal::{Code, Refusal};
 pub(crate) use self::registration::{Lease, Registration};
 pub(crate) use self::settings::{Mode, Settings, SubjectConfig};
@@ -95,14 +97,31 @@ impl BuiltIn {
         .await
     }
 
-    /// The id that is stored for this sink and subject; `first` is stored if there is none.
-    pub async fn first_read(&self, sink: &str, subject: &str, first: u32) -> Result<u32, Refusal> {
+    /// Changes what is stored for this sink and subject, and gives it with what `change` gave.
+    pub async fn update_learnt<T, R>(
+        self: &Arc<Self>,
+        sink: &str,
+        subject: &str,
+        change: impl FnOnce(&mut T) -> R + Send + 'static,
+    ) -> Result<(T, R), Refusal>
+    where
+        T: Default + Serialize + DeserializeOwned + Send + 'static,
+        R: Send + 'static,
+    {
         let key = format!("first-reads/{}", serde_json::json!([sink, subject]));
-        if let Some(text) = self.log.load_state(&key).await?.get(&key) {
-            return stored::from_text(&key, text);
-        }
-        self.log.put_state(&key, Some(&stored::to_text(&first))).await?;
-        Ok(first)
+        self.in_turn(|turn| async move {
+            let before = turn.registry.log.load_state(&key).await?.remove(&key);
+            let mut learnt = before.as_ref().map_or_else(|| Ok(T::default()), |text| stored::from_text(&key, text))?;
+            let outcome = change(&mut learnt);
+            let after = stored::to_text(&learnt);
+            if before.as_ref() != Some(&after) {
+                turn.registry.log.put_state(&key, Some(&after)).await?;
+            }
+            // Without this the block would take only a part of the turn, and not its lock.
+            drop(turn);
+            Ok((learnt, outcome))
+        })
+        .await
     }
 
     async fn in_turn<T, F>(self: &Arc<Self>, write: impl FnOnce(Turn) -> F + Send + 'static) -> Result<T, Refusal>

@@ -48,6 +48,10 @@ impl Code {
 }
 
 impl Refusal {
+    pub fn invalid_schema(cause: String) -> Self {
+        Code::InvalidSchema.because(format!("invalid schema: {cause}"))
+    }
+
     pub fn missing_reference(reference: &Reference) -> Self {
         let name = &reference.name;
         Code::InvalidSchema

@@ -109,7 +109,7 @@ pub(super) async fn load(log: &dyn Log) -> Result<Catalog, Refusal> {
         }
     }
     let read = |source: &Source| {
-        let mut gathering = Gathering::new(source);
+        let mut gathering = Gathering::new(source)?;
         while let Some(reference) = gathering.wanted() {
             let found = versions.get(&(reference.subject.clone(), reference.version.unsigned_abs()));
             gathering.add(&reference, &found.ok_or_else(|| format!("{reference} is missing"))?.3)?;

@@ -1,7 +1,8 @@
 //! How a sink reads a topic that holds several versions of a schema.
 //!
 //! A field keeps the name that it had when the sink first read its subject, so a rename never
-//! splits it over two columns, whether it comes before the sink starts or after.
+//! splits it over two columns, whether it comes before the sink starts or after. What the sink has
+//! learnt of a subject is stored before it is used and only grows, so no deletion changes a name.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,10 +10,13 @@ use std::sync::Arc;
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::Schema;
 use lockgate_schemas::avro::{self, AvroSchema, Lineage};
+use serde::{Deserialize, Serialize};
 
 use super::Side;
 use super::settings::Strategy;
 use crate::Registry;
+use crate::built_in::fingerprint;
+use crate::subjects::PastVersion;
 
 pub(crate) struct Resolver {
     sink: String,
@@ -24,16 +28,49 @@ pub(crate) struct Resolver {
 }
 
 struct History {
-    /// Oldest first, each with its id and whether it is deleted.
-    versions: Vec<(u32, Arc<AvroSchema>, bool)>,
-    /// The id of the latest version at the time when the sink first read the subject.
-    first_read: Option<u32>,
+    learnt: Learnt,
+    /// The latest version that is not deleted, and its index in the lineage.
+    latest: Option<(usize, Arc<AvroSchema>)>,
 }
 
-impl History {
-    fn position(&self, schema: &AvroSchema) -> Option<usize> {
-        self.versions.iter().rposition(|(_, known, _)| known.json == schema.json)
+#[derive(Default, Serialize, Deserialize)]
+struct Learnt {
+    /// The number and the fingerprint of each version in the lineage. A number may be given again
+    /// after a deletion, and an id means something else in another registry.
+    versions: Vec<(u32, String)>,
+    lineage: Lineage,
+}
+
+impl Learnt {
+    /// Takes in the versions that are new, and gives what [`History::latest`] is.
+    fn extend(&mut self, oldest_first: Vec<PastVersion>) -> Option<(usize, Arc<AvroSchema>)> {
+        let known: HashMap<_, _> = self.versions.iter().cloned().zip(0..).collect();
+        let live = oldest_first.iter().rfind(|version| !version.deleted && version.schema.is_ok());
+        let names_as_of = live.map_or(u32::MAX, |version| version.number);
+        let mut latest = None;
+        for PastVersion { number, schema, deleted, .. } in oldest_first {
+            let Ok(schema) = schema else { continue };
+            let version = (number, fingerprint_of(&schema));
+            let index = known.get(&version).copied().unwrap_or_else(|| {
+                let follows = latest.as_ref().map(|(index, _)| *index);
+                self.lineage.push(&schema, follows, known.is_empty() && number <= names_as_of);
+                self.versions.push(version);
+                self.versions.len() - 1
+            });
+            if !deleted {
+                latest = Some((index, schema));
+            }
+        }
+        latest
     }
+
+    fn index(&self, fingerprint: &str) -> Option<usize> {
+        self.versions.iter().rposition(|(_, known)| known == fingerprint)
+    }
+}
+
+fn fingerprint_of(schema: &AvroSchema) -> String {
+    fingerprint(&schema.normalized().to_string())
 }
 
 impl Resolver {
@@ -60,30 +97,23 @@ impl Resolver {
         let stop = |cause: &dyn std::fmt::Display| {
             Error::Fatal(format!("{cause}. To read each record as it is, set {side}.converter.resolve.versions=false"))
         };
-        if self.subjects.get(&subject).is_none_or(|history| history.position(written).is_none()) {
+        let fingerprint = fingerprint_of(written);
+        if self.subjects.get(&subject).is_none_or(|history| history.learnt.index(&fingerprint).is_none()) {
             let versions = registry.versions(&subject, true).await.map_err(|error| match error {
                 Error::Fatal(cause) => stop(&cause),
                 other => other,
             })?;
-            let versions: Vec<_> =
-                versions.into_iter().filter_map(|past| Some((past.id, past.schema.ok()?, past.deleted))).collect();
-            self.outdated |= self.subjects.get(&subject).is_some_and(|before| before.versions != versions);
-            self.subjects.insert(subject.clone(), History { versions, first_read: None });
+            let learn = |learnt: &mut Learnt| learnt.extend(versions);
+            let (learnt, latest) = registry.built_in.update_learnt(&self.sink, &subject, learn).await?;
+            self.outdated |= self.subjects.get(&subject).is_some_and(|before| before.latest != latest);
+            self.subjects.insert(subject.clone(), History { learnt, latest });
         }
-        let history = self.subjects.get_mut(&subject).expect("it was inserted above");
-        let Some(own) = history.position(written) else { return Ok(None) };
-        // A deleted version still tells what its records' fields became, but asks nothing of other records.
-        let last = history.versions.iter().rposition(|(_, _, deleted)| !deleted).unwrap_or(0).max(own);
-        let first_read = match history.first_read {
-            Some(id) => id,
-            None => registry.built_in.first_read(&self.sink, &subject, history.versions[last].0).await?,
-        };
-        history.first_read = Some(first_read);
-        let names_as_of = history.versions.iter().position(|(id, ..)| *id == first_read).unwrap_or(0);
-        let schemas = history.versions[..=last.max(names_as_of)].iter().map(|(_, schema, _)| schema.clone());
+        let History { learnt, latest } = &self.subjects[&subject];
+        let Some(own) = learnt.index(&fingerprint) else { return Ok(None) };
+        let is_later = |index: &usize| learnt.versions[*index].0 > learnt.versions[own].0;
         // A field more would make a key another key.
-        let fills_from = (side == Side::Value).then_some(last);
-        let reader = Lineage::new(schemas, names_as_of).reader(own, fills_from);
+        let fills_from = latest.as_ref().filter(|(index, _)| side == Side::Value && is_later(index));
+        let reader = learnt.lineage.reader((own, written), fills_from.map(|(index, schema)| (*index, &**schema)));
         reader.map(Some).map_err(|error| stop(&format_args!("the versions of subject {subject} clash: {error}")))
     }
 }

@@ -90,7 +90,7 @@ impl Outside {
                 Err(Error::Record(cause)) => Err(format!("version {number}: {cause}")),
                 other => Ok(other?),
             };
-            versions.push(PastVersion { id, schema, deleted: !live.contains(&number) });
+            versions.push(PastVersion { number, id, schema, deleted: !live.contains(&number) });
         }
         Ok(versions)
     }
@@ -137,7 +137,7 @@ impl Outside {
 
     async fn read(&self, found: Described) -> Result<Arc<AvroSchema>> {
         let source = found.into_source()?;
-        let mut gathering = Gathering::new(&source);
+        let mut gathering = Gathering::new(&source).map_err(Error::Record)?;
         while let Some(reference) = gathering.wanted() {
             let found = self.version(&reference.subject, reference.version).await?;
             let found = found.ok_or_else(|| Error::Record(format!("it refers to {reference}, which is missing")))?;

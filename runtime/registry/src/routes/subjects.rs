@@ -36,7 +36,8 @@ impl Api {
 
     async fn delete(&self, subject: &str, version: Option<Option<u32>>, params: &Params) -> Result<Vec<u32>, Refusal> {
         let subject = self.subject(subject);
-        self.require_unowned(&subject)?;
+        let names = self.registry.catalog().names_of(&subject);
+        names.iter().try_for_each(|name| self.require_unowned(name))?;
         let (permanent, force) = (params.flag("permanent"), params.flag("force"));
         self.in_charge()?.delete(Deletion { subject, version, permanent, force }).await
     }

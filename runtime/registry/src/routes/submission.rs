@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::Api;
 use super::exchange::{Members, Params, plain_subject};
 use crate::built_in::{Code, Entry, Refusal, Registration, Scope, Spelling};
-use crate::references::{Reference, Source};
+use crate::references::{Reference, Source, check_count};
 
 impl Api {
     pub(super) async fn submission(
@@ -37,8 +37,9 @@ impl Api {
             return Err(invalid("the body needs \"schema\": the schema's JSON as a string"));
         };
         let references = members.remove("references").map_or(Ok(Vec::new()), serde_json::from_value);
-        let references =
+        let references: Vec<Reference> =
             references.map_err(|_| invalid("references is a list of {\"name\", \"subject\", \"version\"}"))?;
+        check_count(references.len()).map_err(Refusal::invalid_schema)?;
 
         let subject = self.subject(subject);
         let normalizes = params.flag("normalize") || self.registry.catalog().config(&subject).normalize == Some(true);
@@ -68,7 +69,7 @@ impl Api {
             (false, None) => Spelling::Compact,
         };
         let entry = tokio::task::spawn_blocking(move || Entry::read(source, gathering, spelling)).await?;
-        let entry = Arc::new(entry.map_err(|cause| invalid(&format!("invalid schema: {cause}")))?);
+        let entry = Arc::new(entry.map_err(Refusal::invalid_schema)?);
         Ok(Registration { subject, entry, referenced, id, number })
     }
 }

@@ -4,10 +4,12 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use lockgate_log::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 
-/// A log that has only state, and whose next write can be made to fail.
+/// A log that has only state and the names of topics, and whose next write can be made to fail.
 #[derive(Default)]
 pub struct FlakyLog {
     pub state: Mutex<BTreeMap<String, String>>,
+    /// Each holds a record.
+    pub topics: Vec<String>,
     pub next_fault: Mutex<Option<Fault>>,
 }
 
@@ -46,7 +48,7 @@ impl Log for FlakyLog {
         unreachable!()
     }
     async fn topics(&self) -> Result<BTreeMap<String, usize>> {
-        unreachable!()
+        Ok(self.topics.iter().map(|topic| (topic.clone(), 1)).collect())
     }
     async fn topic_ids(&self, _: &[String]) -> Result<BTreeMap<String, String>> {
         unreachable!()
@@ -55,7 +57,7 @@ impl Log for FlakyLog {
         unreachable!()
     }
     async fn watermarks(&self, _: &str) -> Result<Vec<Watermarks>> {
-        unreachable!()
+        Ok(vec![Watermarks { start: 0, end: 1 }])
     }
     async fn writer(&self, _: &str, _: WriterOptions) -> Result<Box<dyn Writer>> {
         unreachable!()

@@ -2,17 +2,23 @@
 
 mod converters;
 mod flaky_log;
+mod import;
 mod outside;
+mod refusals;
 mod store;
 mod versions;
 
 use std::sync::Arc;
 
+use axum::Router;
 use bytes::Bytes;
 use lockgate_connector::{Config, Options, Problem};
 use lockgate_log::Record;
 use lockgate_schemas::Datum;
 use lockgate_schemas::avro::AvroSchema;
+use reqwest::Method;
+use serde_json::Value as Json;
+use tokio::net::TcpListener;
 
 use self::flaky_log::FlakyLog;
 use crate::{Converter, Decoder, Registry, Side, converter_options};
@@ -31,6 +37,19 @@ async fn configure(connector: &[(&str, &str)], worker: &[(&str, &str)]) -> (Conv
     let (specs, connector) = (converter_options(), config(connector));
     let options = Options::new(&specs, &connector);
     (Converter::configure(&options, Side::Value, &config(worker), &registry), options.into_problems())
+}
+
+async fn serve(router: Router) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async { axum::serve(listener, router).await });
+    format!("http://{address}")
+}
+
+/// Gives the reply's status and body.
+async fn call(method: Method, url: &str, body: Json) -> (u16, Json) {
+    let reply = reqwest::Client::new().request(method, url).json(&body).send().await.unwrap();
+    (reply.status().as_u16(), reply.json().await.unwrap())
 }
 
 fn record() -> Record {

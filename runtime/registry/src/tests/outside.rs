@@ -8,14 +8,7 @@ use lockgate_schemas::avro::Compatibility;
 use lockgate_schemas::{Schema, Type};
 use tokio::net::TcpListener;
 
-use super::{configure, decode, empty_record, open, register};
-
-async fn serve(router: Router) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(async { axum::serve(listener, router).await });
-    format!("http://{address}")
-}
+use super::{configure, decode, empty_record, open, register, serve};
 
 async fn always(status: u16, body: &'static str) -> String {
     serve(Router::new().fallback(async move || (StatusCode::from_u16(status).unwrap(), body))).await

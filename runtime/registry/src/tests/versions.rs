@@ -2,10 +2,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use lockgate_schemas::avro::AvroSchema;
+use lockgate_schemas::json::write_plain;
 use lockgate_schemas::{Field, Schema, Type, Value};
 use serde_json::json;
 
 use super::{configure, decode, open};
+use crate::built_in::Deletion;
 use crate::{Converter, Decoder, Side};
 
 /// Registers a version with `id` and these further fields, and gives a record of it that holds ones.
@@ -55,5 +57,67 @@ async fn a_columns_default_never_fills_the_records_of_a_connector() {
         let added = Field::new("n", Schema::new(Type::Int32).with_default(Value::Int(7)));
         converter.encoder("t", &row(vec![id, added])).await.unwrap();
         assert_reads(&mut converter.decoder("sink"), &old.into(), &[1]).await;
+    }
+}
+
+/// Registers a version whose fields are given as `name` or `name<alias`, and gives a record of it with these values.
+async fn person(converter: &Converter, fields: &[(&str, &str)]) -> Bytes {
+    let declare = |(names, _): &(&str, &str)| {
+        let names: Vec<_> = names.split('<').collect();
+        json!({"name": names[0], "aliases": names[1..], "type": "string", "default": ""})
+    };
+    let declared: Vec<_> = fields.iter().map(declare).collect();
+    let schema = AvroSchema::from_json(json!({"type": "record", "name": "Person", "fields": declared})).unwrap();
+    let (encoder, mut bytes) = (converter.registry().wire_encoder("t-value", &schema).await.unwrap(), Vec::new());
+    let values: Vec<_> = fields.iter().map(|(_, value)| Value::text(*value)).collect();
+    encoder.encode_fields(values.iter(), &mut bytes).unwrap();
+    bytes.into()
+}
+
+/// What the sink makes of a record once it has been started anew.
+async fn read(converter: &Converter, sink: &str, bytes: &Bytes) -> String {
+    let (datum, mut out) = (decode(&mut converter.decoder(sink), bytes).await.unwrap(), Vec::new());
+    write_plain(datum.schema.as_deref(), &datum.value, &mut out).unwrap();
+    String::from_utf8(out).unwrap().replace('"', "")
+}
+
+async fn delete(converter: &Converter, number: u32, permanent: bool) {
+    let deletion = Deletion { subject: "t-value".to_owned(), version: Some(Some(number)), permanent, force: true };
+    converter.registry().built_in.delete(deletion).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_rename_that_is_taken_back_moves_no_value() {
+    for added in ["tier", "full_name"] {
+        let (converter, _) = configure(&[], &[]).await;
+        let ada = person(&converter, &[("name", "Ada")]).await;
+        assert_eq!(read(&converter, "early", &ada).await, "{name:Ada}");
+        let bo = person(&converter, &[("full_name<name", "Bo")]).await;
+        assert_eq!(read(&converter, "early", &bo).await, "{name:Bo}");
+        delete(&converter, 2, false).await;
+        assert_eq!(read(&converter, "between", &bo).await, "{name:Bo}");
+        let cy = person(&converter, &[("name", "Cy"), (added, "x")]).await;
+        for sink in ["early", "between", "late"] {
+            assert_eq!(read(&converter, sink, &ada).await, format!("{{name:Ada,{added}:}}"));
+            assert_eq!(read(&converter, sink, &bo).await, format!("{{name:Bo,{added}:}}"));
+            assert_eq!(read(&converter, sink, &cy).await, format!("{{name:Cy,{added}:x}}"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_sink_keeps_its_names_whichever_versions_are_deleted_for_good() {
+    for erased in [&[1][..], &[2], &[1, 2]] {
+        let (converter, _) = configure(&[], &[]).await;
+        assert_eq!(read(&converter, "sink", &person(&converter, &[("a", "1")]).await).await, "{a:1}");
+        let second = person(&converter, &[("b<a", "1"), ("x", "2")]).await;
+        assert_eq!(read(&converter, "sink", &second).await, "{a:1,x:2}");
+        for number in erased {
+            delete(&converter, *number, false).await;
+            delete(&converter, *number, true).await;
+        }
+        let third = person(&converter, &[("c<b", "1"), ("y<x", "2")]).await;
+        assert_eq!(read(&converter, "sink", &third).await, "{a:1,x:2}");
+        assert_eq!(read(&converter, "new", &third).await, "{c:1,y:2}");
     }
 }
