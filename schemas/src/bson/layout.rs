@@ -43,6 +43,35 @@ pub fn fields(document: &[u8]) -> Fields<'_> {
     Fields { rest: whole.then(|| &document[4..document.len() - 1]) }
 }
 
+/// The first field of that name. The other names need not be UTF-8.
+#[inline]
+pub fn find<'a>(document: &'a [u8], name: &str) -> Result<Option<(ElementType, &'a [u8])>, ValueError> {
+    let mut fields = fields(document);
+    while let Some((found, kind, bytes)) = fields.next_raw().transpose().map_err(|fault| *fault)? {
+        if found == name.as_bytes() {
+            return Ok(Some((kind, bytes)));
+        }
+    }
+    Ok(None)
+}
+
+/// `None` for any value but a valid string.
+#[inline]
+pub fn text_of(kind: ElementType, bytes: &[u8]) -> Option<&str> {
+    let (text, _) = (kind == ElementType::String).then(|| string(bytes))??;
+    crate::utf8::borrowed(text).ok()
+}
+
+/// `None` for any value but an int or a long.
+#[inline]
+pub fn integer_of(kind: ElementType, bytes: &[u8]) -> Option<i64> {
+    match kind {
+        ElementType::Int32 => Some(i32::from_le_bytes(bytes.try_into().ok()?).into()),
+        ElementType::Int64 => Some(i64::from_le_bytes(bytes.try_into().ok()?)),
+        _ => None,
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Fields<'a> {
     /// `None` if the document's own length is wrong, until that has been reported.
@@ -50,7 +79,7 @@ pub struct Fields<'a> {
 }
 
 /// A field whose name is not yet known to be UTF-8.
-pub(super) type RawField<'a> = (&'a [u8], ElementType, &'a [u8]);
+type RawField<'a> = (&'a [u8], ElementType, &'a [u8]);
 
 impl<'a> Fields<'a> {
     #[inline(always)]

@@ -13,10 +13,10 @@ mod writer;
 pub use ::bson::spec::{BinarySubtype, ElementType};
 pub use ::bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 pub use from_value::write_value;
-pub use json::{JsonMode, JsonStyle, read_json, read_option_json, write_json, write_json_fields};
-pub use layout::{Fields, fields, type_name};
+pub use json::{JsonMode, JsonStyle, read_json, read_option_json, write_json};
+pub use layout::{Fields, fields, find, integer_of, text_of, type_name};
 pub use value::{Bson, Elements};
-pub use writer::DocumentWriter;
+pub use writer::{DocumentWriter, write_array, write_document, write_fields};
 
 /// The levels of documents and arrays that MongoDB allows in a reply. A stored document may have 180.
 pub const MAX_DEPTH: usize = 200;

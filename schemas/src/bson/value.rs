@@ -42,13 +42,12 @@ impl Bson {
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        crate::utf8::borrowed(layout::string(self.of(ElementType::String)?)?.0).ok()
+        layout::text_of(self.kind, &self.bytes)
     }
 
     /// An int or a long.
     pub fn as_i64(&self) -> Option<i64> {
-        let int = self.fixed(ElementType::Int32).map(|bytes| i32::from_le_bytes(bytes).into());
-        int.or_else(|| self.fixed(ElementType::Int64).map(i64::from_le_bytes))
+        layout::integer_of(self.kind, &self.bytes)
     }
 
     /// A double, and no other number.
@@ -94,13 +93,8 @@ impl Bson {
 
     /// The first field of that name.
     pub fn get(&self, name: &str) -> Result<Option<Self>, ValueError> {
-        let mut fields = fields(self.container()?);
-        while let Some((found, kind, bytes)) = fields.next_raw().transpose().map_err(|fault| *fault)? {
-            if found == name.as_bytes() {
-                return Ok(Some(Self::new(kind, self.bytes.slice_ref(bytes))));
-            }
-        }
-        Ok(None)
+        let found = layout::find(self.container()?, name)?;
+        Ok(found.map(|(kind, bytes)| Self::new(kind, self.bytes.slice_ref(bytes))))
     }
 
     pub fn write_json(&self, style: JsonStyle, out: &mut Vec<u8>) -> Result<(), ValueError> {

@@ -48,6 +48,41 @@ impl<'a> DocumentWriter<'a> {
     }
 }
 
+/// Appends the document that `fill` makes.
+#[inline]
+pub fn write_document(
+    out: &mut Vec<u8>,
+    fill: impl FnOnce(&mut DocumentWriter) -> Result<(), ValueError>,
+) -> Result<ElementType, ValueError> {
+    let mut writer = DocumentWriter::new(out);
+    fill(&mut writer)?;
+    writer.finish();
+    Ok(ElementType::EmbeddedDocument)
+}
+
+/// Appends a document of these fields.
+#[inline]
+pub fn write_fields<'a>(
+    out: &mut Vec<u8>,
+    fields: impl IntoIterator<Item = (&'a str, ElementType, &'a [u8])>,
+) -> Result<ElementType, ValueError> {
+    write_document(out, |new| fields.into_iter().try_for_each(|(name, kind, bytes)| new.push(name, kind, bytes)))
+}
+
+/// Appends an array. `write` appends one item and says its type.
+#[inline]
+pub fn write_array<T>(
+    out: &mut Vec<u8>,
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(T, &mut Vec<u8>) -> Result<ElementType, ValueError>,
+) -> Result<ElementType, ValueError> {
+    let (mut digits, mut items) = (itoa::Buffer::new(), items.into_iter().enumerate());
+    write_document(out, |array| {
+        items.try_for_each(|(index, item)| array.push_with(digits.format(index), |out| write(item, out)))
+    })?;
+    Ok(ElementType::Array)
+}
+
 /// Leaves room for a length, and says where.
 #[inline(always)]
 pub(super) fn begin(out: &mut Vec<u8>) -> usize {

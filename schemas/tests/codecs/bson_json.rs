@@ -3,8 +3,8 @@
 
 use lockgate_schemas::bson::JsonMode::{Canonical, Relaxed, Simplified, Strict};
 use lockgate_schemas::bson::{
-    Bson, DocumentWriter, ElementType, JsonMode, JsonStyle, MAX_BYTES, MAX_DEPTH, fields, read_json, read_option_json,
-    write_json, write_json_fields,
+    Bson, DocumentWriter, ElementType, JsonMode, JsonStyle, MAX_BYTES, MAX_DEPTH, read_json, read_option_json,
+    write_json,
 };
 
 use crate::assert_refused;
@@ -259,11 +259,8 @@ fn nesting_and_size_are_limited() {
 }
 
 #[test]
-fn fields_are_written_as_their_document_would_be() {
-    let value = read(r#"{"\u0024oid": 1, "b": [NumberLong(2)]}"#);
+fn a_value_must_fill_its_bytes() {
     let (style, mut out) = (JsonStyle { mode: Strict, compact: true }, Vec::new());
-    write_json_fields(fields(value.bytes()).map(Result::unwrap), style, &mut out).unwrap();
-    assert_eq!(out, br#"{"\u0024oid": 1,"b": [{"$numberLong": "2"}]}"#);
-    assert_refused(write_json_fields([("a", ElementType::Null, &[0][..])], style, &mut out), "field `a`: malformed");
+    assert_refused(write_json(ElementType::Null, &[0], style, &mut out), "not a whole null");
     assert_refused(write_json(ElementType::String, b"\x01\0\0\0\0x", style, &mut out), "not a whole string");
 }

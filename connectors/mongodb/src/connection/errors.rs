@@ -1,10 +1,15 @@
-//! Which faults can pass by themselves.
+//! Which faults can pass by themselves, and words for them that quote no value.
 
 use lockgate_connector::Error;
+use lockgate_schemas::clip_to;
 use mongodb::error::{
     Error as DriverError, ErrorKind, RESUMABLE_CHANGE_STREAM_ERROR, RETRYABLE_ERROR, RETRYABLE_WRITE_ERROR,
     SYSTEM_OVERLOADED_ERROR, TRANSIENT_TRANSACTION_ERROR, WriteFailure,
 };
+
+pub const UNAUTHORIZED: i32 = 13;
+/// Follows each layer that an error has passed on the server.
+const CAUSED_BY: &str = " :: caused by :: ";
 
 const PASSING_LABELS: [&str; 5] = [
     RESUMABLE_CHANGE_STREAM_ERROR,
@@ -40,7 +45,24 @@ pub fn code(error: &DriverError) -> Option<i32> {
     }
 }
 
-/// Whether the fault can pass, in words that hold no secret.
+/// The cause in a server's message, up to where it may quote the command or a document.
+pub fn unquoted(message: &str) -> &str {
+    let first_quote = message.find(['{', '[', '"']).into_iter().chain(message.find(" '")).min();
+    let last_layer = message[..first_quote.unwrap_or(message.len())].rfind(CAUSED_BY);
+    let cause = &message[last_layer.map_or(0, |at| at + CAUSED_BY.len())..];
+    let value_starts = |at: &usize| {
+        matches!(cause.as_bytes()[*at..], [b'{' | b'[' | b'"' | b':', ..] | [b' ', b'\'' | b'-' | b'0'..=b'9', ..])
+    };
+    let (words, rest) = cause.split_at((0..cause.len()).find(value_starts).unwrap_or(cause.len()));
+    let operator = rest.trim_matches([':', ' ', '\'']).strip_prefix('$');
+    if operator.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic())) {
+        cause
+    } else {
+        words.trim_end()
+    }
+}
+
+/// Whether the fault can pass, in words that hold no secret and no part of a document.
 pub fn classify(error: DriverError) -> Error {
     let is_labelled = PASSING_LABELS.into_iter().any(|label| error.contains_label(label));
     // The error's own text would add the server's whole reply, which may quote documents.
@@ -55,9 +77,18 @@ pub fn classify(error: DriverError) -> Error {
             Error::Transient(format!("MongoDB cannot be reached: {kind}"))
         }
         kind => {
+            let cut = |message: &str| clip_to(unquoted(message), 200).into_owned();
             let text = match kind {
                 ErrorKind::Command(failure) => {
-                    format!("{} (MongoDB error {}, {})", failure.message, failure.code, failure.code_name)
+                    let roles = "; grant the user the read role for a source, or the readWrite role for a sink";
+                    let advice = if failure.code == UNAUTHORIZED { roles } else { "" };
+                    format!("{} (MongoDB error {}, {}){advice}", cut(&failure.message), failure.code, failure.code_name)
+                }
+                ErrorKind::Write(WriteFailure::WriteConcernError(failure)) => {
+                    format!("{} (MongoDB error {})", cut(&failure.message), failure.code)
+                }
+                ErrorKind::Write(WriteFailure::WriteError(failure)) => {
+                    format!("{} (MongoDB error {})", cut(&failure.message), failure.code)
                 }
                 other => other.to_string(),
             };
@@ -71,5 +102,28 @@ pub(super) fn of_settings(error: DriverError) -> Error {
     match &*error.kind {
         ErrorKind::Io(cause) => Error::Fatal(format!("the worker cannot read tlsCertificateKeyFile: {cause}")),
         other => Error::Fatal(other.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_keeps_its_cause_and_no_value() {
+        for (message, kept) in [
+            ("not authorized on shop to execute command { find: 7 }", "not authorized on shop to execute command"),
+            ("Error on shard 10.0.0.1:1 :: caused by :: Executor error :: caused by :: no cursor", "no cursor"),
+            ("Executor error :: caused by :: Failed to parse 'é :: caused by :: pin' in $convert", "Failed to parse"),
+            (
+                "Conversion would overflow with no onError value: 1e99",
+                "Conversion would overflow with no onError value",
+            ),
+            ("$ln's argument must be a positive number, but is -5", "$ln's argument must be a positive number, but is"),
+            ("unknown time unit value: $2b$10$hash", "unknown time unit value"),
+            ("Unrecognized pipeline stage name: '$mach'", "Unrecognized pipeline stage name: '$mach'"),
+        ] {
+            assert_eq!(unquoted(message), kept);
+        }
     }
 }

@@ -10,7 +10,7 @@ use mongodb::Client;
 use mongodb::bson::doc;
 use mongodb::options::{ClientOptions, ConnectionString, Tls};
 
-pub use errors::{can_pass, classify, code};
+pub use errors::{UNAUTHORIZED, can_pass, classify, code, unquoted};
 
 /// The driver's own 30 s would only delay the news: an outage is retried for as long as it lasts.
 const SERVER_SELECTION_TIME: Duration = Duration::from_secs(10);

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
+use lockgate_schemas::bson::{DocumentWriter, ElementType, fields, write_array, write_document};
 use lockgate_schemas::{Bson, ValueError, clip_to};
 
 use super::raw::{self, Checked, Push, is_document, present, refuse};
@@ -241,8 +241,8 @@ impl<'a> Node<'a> {
     fn write(&self, out: &mut Vec<u8>) -> Checked<ElementType> {
         match self {
             Self::Closed(kind, bytes) => raw::copy(*kind, bytes, out),
-            Self::Array(items) => raw::list(out, items, Self::write),
-            Self::Document { members, .. } => raw::nest(out, |new| {
+            Self::Array(items) => write_array(out, items, Self::write),
+            Self::Document { members, .. } => write_document(out, |new| {
                 members.iter().flatten().try_for_each(|(name, value)| new.push_with(name, |out| value.write(out)))
             }),
         }

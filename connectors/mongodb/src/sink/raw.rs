@@ -1,6 +1,6 @@
 //! Small edits of raw BSON.
 
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
+use lockgate_schemas::bson::{DocumentWriter, ElementType, fields, write_array, write_document};
 use lockgate_schemas::{Bson, ValueError};
 
 pub const ID: &str = "_id";
@@ -17,30 +17,8 @@ pub fn build(capacity: usize, write: impl FnOnce(&mut Vec<u8>) -> Checked<Elemen
     Ok(Bson::new(write(&mut out)?, out.into()))
 }
 
-/// Appends a document.
-pub fn nest(out: &mut Vec<u8>, fill: impl FnOnce(&mut DocumentWriter) -> Checked<()>) -> Checked<ElementType> {
-    let mut writer = DocumentWriter::new(out);
-    fill(&mut writer)?;
-    writer.finish();
-    Ok(ElementType::EmbeddedDocument)
-}
-
 pub fn document(capacity: usize, fill: impl FnOnce(&mut DocumentWriter) -> Checked<()>) -> Checked<Bson> {
-    build(capacity, |out| nest(out, fill))
-}
-
-/// Appends an array.
-pub fn list<T>(
-    out: &mut Vec<u8>,
-    items: impl IntoIterator<Item = T>,
-    mut write: impl FnMut(T, &mut Vec<u8>) -> Checked<ElementType>,
-) -> Checked<ElementType> {
-    let mut digits = itoa::Buffer::new();
-    let mut items = items.into_iter().enumerate();
-    nest(out, |array| {
-        items.try_for_each(|(index, item)| array.push_with(digits.format(index), |out| write(item, out)))
-    })?;
-    Ok(ElementType::Array)
+    build(capacity, |out| write_document(out, fill))
 }
 
 pub fn copy(kind: ElementType, bytes: &[u8], out: &mut Vec<u8>) -> Checked<ElementType> {
@@ -70,7 +48,7 @@ impl Push for DocumentWriter<'_> {
     }
 
     fn nested(&mut self, name: &str, fill: impl FnOnce(&mut DocumentWriter) -> Checked<()>) -> Checked<()> {
-        self.push_with(name, |out| nest(out, fill))
+        self.push_with(name, |out| write_document(out, fill))
     }
 
     fn fields_of(&mut self, document: &Bson, mut keeps: impl FnMut(&str) -> bool) -> Checked<()> {
@@ -137,8 +115,8 @@ pub fn edit_documents(
     edit: &dyn Fn(&[u8], &mut DocumentWriter) -> Checked<()>,
 ) -> Checked<ElementType> {
     match kind {
-        ElementType::EmbeddedDocument => nest(out, |new| edit(bytes, new)),
-        ElementType::Array => list(out, fields(bytes), |item, out| {
+        ElementType::EmbeddedDocument => write_document(out, |new| edit(bytes, new)),
+        ElementType::Array => write_array(out, fields(bytes), |item, out| {
             item.and_then(|(_, kind, bytes)| edit_documents(kind, bytes, out, edit))
         }),
         _ => copy(kind, bytes, out),

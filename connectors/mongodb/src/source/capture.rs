@@ -75,6 +75,8 @@ pub(super) struct Capture {
     pub late: Vec<Name>,
     /// A collection has come, gone or changed since the stream's query was made.
     pub is_reshaped: bool,
+    /// An update has come that needs [`super::settings::ExpandedEvents::ForPaths`].
+    pub needs_paths: bool,
     pub notices: Notices,
     key: String,
 }
@@ -118,6 +120,7 @@ impl Capture {
             rivals: BTreeMap::new(),
             late: Vec::new(),
             is_reshaped: true,
+            needs_paths: false,
             notices: Notices { is_stale: true, ..Notices::default() },
             key: String::new(),
         }
@@ -220,10 +223,8 @@ impl Capture {
             self.late.push(name.clone());
         }
         if scope.needs.raw {
-            let outcome = if is_copied { "gets its documents, but" } else { "gets none of its documents, and" };
-            let topic = &collection.table.topic;
-            self.notices
-                .warn(format!("{from} was renamed to {name}: {topic} {outcome} no delete for any that it replaced"));
+            let (topic, share) = (&collection.table.topic, if is_copied { "all" } else { "none" });
+            self.notices.warn(format!("{from} was renamed to {name}: {topic} gets {share} of its documents"));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use futures_util::StreamExt;
 use lockgate_connector::Error;
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
+use lockgate_schemas::bson::{ElementType, fields, find, write_fields};
 use lockgate_schemas::{Bson, ValueError};
 use mongodb::bson::{RawDocumentBuf, rawdoc};
 use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
@@ -83,24 +83,12 @@ impl Freshness {
 /// `{name: value}`, with the value's bytes as they are.
 pub(super) fn single_field(name: &str, kind: ElementType, value: &[u8]) -> Result<RawDocumentBuf> {
     let mut bytes = Vec::with_capacity(name.len() + value.len() + 7);
-    let mut document = DocumentWriter::new(&mut bytes);
-    document.push(name, kind, value)?;
-    document.finish();
+    write_fields(&mut bytes, [(name, kind, value)])?;
     Ok(RawDocumentBuf::from_bytes(bytes)?)
 }
 
-pub(super) fn field<'a>(document: &'a [u8], name: &str) -> Result<Option<(ElementType, &'a [u8])>> {
-    for field in fields(document) {
-        let (found, kind, value) = field?;
-        if found == name {
-            return Ok(Some((kind, value)));
-        }
-    }
-    Ok(None)
-}
-
 pub(super) fn id_of(document: &Bytes) -> Result<Option<Bson>> {
-    Ok(field(document, "_id")?.map(|(kind, value)| Bson::new(kind, document.slice_ref(value))))
+    Ok(find(document, "_id")?.map(|(kind, value)| Bson::new(kind, document.slice_ref(value))))
 }
 
 /// The bits of a value that is eight bytes long, such as a timestamp or a date.
@@ -133,9 +121,9 @@ impl Cursor {
     pub async fn next(&mut self) -> Result<Reply> {
         let batch = self.0.next().await.ok_or_else(|| Error::Transient("a cursor ended early".to_owned()))??;
         let buffer = Bytes::from_owner(Buffer(batch));
-        let time = field(&buffer, "operationTime")?.and_then(|(_, time)| eight_bytes(time)).unwrap_or(0);
+        let time = find(&buffer, "operationTime")?.and_then(|(_, time)| eight_bytes(time)).unwrap_or(0);
         let mut reply = Reply { bytes: buffer.len(), time, ..Reply::default() };
-        let (_, cursor) = field(&buffer, "cursor")?.ok_or_else(|| Fault::malformed("it has no cursor"))?;
+        let (_, cursor) = find(&buffer, "cursor")?.ok_or_else(|| Fault::malformed("it has no cursor"))?;
         for part in fields(cursor) {
             match part? {
                 ("firstBatch" | "nextBatch", _, documents) => {

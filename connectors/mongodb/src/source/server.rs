@@ -13,11 +13,10 @@ use super::cursor::{Cursor, Fault, Freshness, Result};
 use super::scope::{Name, Scope, is_internal_database};
 use super::settings::Watch;
 use super::token::cluster_time;
-use crate::connection::classify;
+use crate::connection::{UNAUTHORIZED, classify};
 
 /// MongoDB 6.0, which brought pre- and post-images.
 const OLDEST_WIRE_VERSION: i32 = 17;
-const UNAUTHORIZED: i32 = 13;
 /// How long a change stream waits for an event before it answers with its place alone.
 const AWAIT_TIME: Duration = Duration::from_millis(500);
 
@@ -183,7 +182,7 @@ impl Server {
         Ok(Cursor(database.run_raw_cursor_command(command).with_options(options).batch().await?))
     }
 
-    /// Says how to grant a privilege that is missing. The server's own words would quote the command.
+    /// Says how to grant a privilege that is missing.
     pub fn explain(&self, fault: Fault) -> Error {
         if fault.code != Some(UNAUTHORIZED) {
             return fault.error;

@@ -18,8 +18,7 @@ pub struct Settings {
     /// What raw topics need with an update. The capture asks for more where a contract needs it.
     pub full_document: FullDocument,
     pub pre_images: PreImages,
-    /// The server's `showExpandedEvents`.
-    pub expanded_events: bool,
+    pub expanded_events: ExpandedEvents,
     pub copy: CopyMode,
     /// Where a first start without a copy begins; otherwise now.
     pub start_at: Option<Timestamp>,
@@ -50,6 +49,16 @@ pub enum PreImages {
     Off,
     WhenAvailable,
     Required,
+}
+
+/// The server's `showExpandedEvents`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ExpandedEvents {
+    Off,
+    /// Only for an update's `disambiguatedPaths`, and so only from the first path with a dot on. The
+    /// view gets no further kinds of event, but must leave out the further fields.
+    ForPaths,
+    On,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,6 +135,7 @@ pub trait Dialect: Send + Sync {
     /// |---|---|---|---|---|
     /// | a copy | `Read` | the document | | empty |
     /// | insert | `Create` | the document | | the event |
+    /// | a move between shards that ended with its delete | `Create` | the document | | empty |
     /// | update, replace | `Update` | the document, if there is one | the pre-image, if there is one | the event |
     /// | delete | `Delete` | | the pre-image, if there is one | the event |
     /// | drop, rename | `Truncate` | | | the event |

@@ -2,11 +2,11 @@
 
 use lockgate_connector::Event;
 use lockgate_debezium::signals::interpret;
-use lockgate_schemas::bson::{JsonMode, JsonStyle, write_json};
+use lockgate_schemas::bson::{JsonMode, JsonStyle, find, text_of, write_json};
 use lockgate_schemas::{Bson, Op, Table, Value};
 
 use super::capture::Capture;
-use super::cursor::{Result, field};
+use super::cursor::Result;
 use super::scope::Name;
 
 /// Puts each signal before the change that carries it, so that no offset is past the one without the other.
@@ -31,8 +31,8 @@ pub(super) fn hear(capture: &Capture, events: &mut Vec<Event>) -> Result<()> {
 
 /// A string as it is, and any other value as JSON.
 fn text(document: &Bson, name: &str) -> Result<String> {
-    let Some((kind, value)) = field(document.bytes(), name)? else { return Ok(String::new()) };
-    if let Some(text) = Bson::new(kind, document.bytes().slice_ref(value)).as_str() {
+    let Some((kind, value)) = find(document.bytes(), name)? else { return Ok(String::new()) };
+    if let Some(text) = text_of(kind, value) {
         return Ok(text.to_owned());
     }
     let mut json = Vec::new();

@@ -22,7 +22,7 @@ mod write;
 
 pub use read::{read_json, read_option_json};
 pub(super) use wrapper::{is_wrapper_pair, opens_wrapper};
-pub use write::{write_json, write_json_fields};
+pub use write::write_json;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JsonMode {

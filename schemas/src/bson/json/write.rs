@@ -6,7 +6,7 @@ use super::JsonMode::{Canonical, Relaxed, Simplified, Strict};
 use super::escape::{self, hex_digits};
 use super::{JsonStyle, date, wrapper};
 use crate::bson::decimal128;
-use crate::bson::layout::{self, RawField, deeper, in_field, malformed};
+use crate::bson::layout::{self, deeper, in_field, malformed};
 use crate::error::{Fault, Located, whole_or_nothing};
 use crate::json::text;
 use crate::{ValueError, java};
@@ -17,18 +17,6 @@ const LAST_ISO_DATE: i64 = 253_402_300_799_999;
 /// Appends any one value as valid JSON, or fails and appends nothing.
 pub fn write_json(kind: ElementType, bytes: &[u8], style: JsonStyle, out: &mut Vec<u8>) -> Result<(), ValueError> {
     whole_or_nothing(out, |out| Writer { style, out }.value(kind, whole(kind, bytes)?, 0))
-}
-
-/// Appends the object that a document with these fields would give.
-pub fn write_json_fields<'a>(
-    fields: impl IntoIterator<Item = (&'a str, ElementType, &'a [u8])>,
-    style: JsonStyle,
-    out: &mut Vec<u8>,
-) -> Result<(), ValueError> {
-    let mut fields = fields.into_iter().map(|(name, kind, bytes)| {
-        Ok((name.as_bytes(), kind, whole(kind, bytes).map_err(|fault| fault.in_field(name))?))
-    });
-    whole_or_nothing(out, |out| Writer { style, out }.object(|| fields.next(), 0))
 }
 
 fn whole(kind: ElementType, bytes: &[u8]) -> Result<&[u8], Fault> {
@@ -75,16 +63,11 @@ impl Writer<'_> {
         if self.style.mode == Simplified { self.between("\"", "\"", write) } else { self.between(open, "\"}", write) }
     }
 
-    #[inline(always)]
-    fn object<'f>(
-        &mut self,
-        mut next: impl FnMut() -> Option<Result<RawField<'f>, Fault>>,
-        depth: usize,
-    ) -> Result<(), Fault> {
+    fn document(&mut self, bytes: &[u8], depth: usize) -> Result<(), Fault> {
         let depth = deeper(depth)?;
-        let (mut index, mut previous) = (0, &[][..]);
+        let (mut fields, mut index, mut previous) = (layout::fields(bytes), 0, &[][..]);
         self.put("{");
-        while let Some(field) = next() {
+        while let Some(field) = fields.next_raw() {
             let (name, kind, bytes) = field?;
             if index > 0 {
                 self.comma();
@@ -106,11 +89,6 @@ impl Writer<'_> {
         }
         self.put("}");
         Ok(())
-    }
-
-    fn document(&mut self, bytes: &[u8], depth: usize) -> Result<(), Fault> {
-        let mut fields = layout::fields(bytes);
-        self.object(|| fields.next_raw(), depth)
     }
 
     fn array(&mut self, bytes: &[u8], depth: usize) -> Result<(), Fault> {

@@ -1,6 +1,7 @@
 //! Debezium's dialect. The expected records are those that Debezium 3.6 writes for the same changes,
 //! except where a test names a difference.
 
+use futures_util::TryStreamExt;
 use lockgate_tests::{LogKind, Mongo, MongoDatabase, MongoOptions, Worker, amend};
 use mongodb::bson::{DateTime, Document, doc, oid::ObjectId};
 use serde_json::{Value, json};
@@ -204,6 +205,11 @@ async fn a_pipeline_may_move_events_to_another_collection_but_not_to_none() {
     let topic = capture(&worker, &shop, "moving", amend(start.clone(), moving)).await;
     assert_eq!(records(&worker, &topic, 1).await, json!([["1", "c", null, r#"{"_id": 1}"#, null]]));
 
+    capture(&worker, &shop, "untyped", amend(start.clone(), json!({"cursor.pipeline": "[{$unset: 'operationType'}]"})))
+        .await;
+    let trace = worker.wait_for_failure("untyped").await;
+    assert!(trace.contains("`operationType`") && trace.contains("make cursor.pipeline leave it alone"), "{trace}");
+
     capture(&worker, &shop, "losing", amend(start, json!({"cursor.pipeline": "[{$unset: 'ns.coll'}]"}))).await;
     let trace = worker.wait_for_failure("losing").await;
     assert!(trace.contains("make cursor.pipeline keep it"), "{trace}");
@@ -244,6 +250,27 @@ async fn a_drop_or_a_rename_is_a_truncate_unless_it_is_skipped() {
     assert_eq!(records(&worker, &topic, 3).await, json!([1, 2, 3].map(created)));
     let (topic, truncate) = (capture(&worker, &shop, "all", start).await, json!([null, "t", null, null, null]));
     assert_eq!(records(&worker, &topic, 5).await, json!([created(1), truncate, created(2), truncate, created(3)]));
+}
+
+/// Debezium publishes the server's temporary collection, with every field, and nothing for the one that is replaced.
+#[tokio::test]
+async fn a_collection_that_is_rewritten_starts_over_and_keeps_its_fields_hidden() {
+    let (shop, worker) = (MongoDatabase::new().await, Worker::start(LogKind::Embedded).await);
+    let items = shop.documents("items");
+    items.insert_one(doc! {"_id": 1, "pin": 1234}).await.unwrap();
+    let topic = capture(&worker, &shop, "source", json!({"field.exclude.list": "*.items.pin"})).await;
+    worker.wait_for_records(&topic, 1).await;
+    let mut inserts = shop.watch().pipeline([doc! {"$match": {"operationType": "insert"}}]).await.unwrap();
+    items.aggregate([doc! {"$set": {"_id": 2}}, doc! {"$out": "items"}]).await.unwrap();
+    worker.wait_for_records(&topic, 3).await;
+    shop.run_command(doc! {"convertToCapped": "items", "size": 4096}).await.unwrap();
+
+    let read = |id: i32| json!([id.to_string(), "r", null, format!(r#"{{"_id": {id}}}"#), null]);
+    let truncate = json!([null, "t", null, null, null]);
+    assert_eq!(records(&worker, &topic, 5).await, json!([read(1), truncate, read(2), truncate, read(2)]));
+    let temporary = inserts.try_next().await.unwrap().unwrap().ns.unwrap().coll.unwrap();
+    let leaked = worker.try_tail(&format!("source.{}.{temporary}", shop.name())).await;
+    assert!(leaked.is_err(), "{temporary}: {leaked:?}");
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! The source under mongo-kafka's options. Where a test names no difference, its records have the
 //! form that `./dev compare mongo-kafka/` finds equal to the original's.
 
-use lockgate_tests::{LogKind, MongoDatabase, Worker, amend, every_bson_type};
+use lockgate_tests::{LogKind, MongoDatabase, Worker, amend, every_bson_type, same_documents};
 use mongodb::bson::{Binary, DateTime, Decimal128, doc, oid::ObjectId};
 use regex::Regex;
 use serde_json::{Value, json};
@@ -78,6 +78,39 @@ async fn each_event_is_a_string_of_json() {
         r#"{"_id": TOKEN} -> {"_id": TOKEN, "operationType": "drop", TIMES, NS}"#,
     ];
     assert_eq!(shop.lines(&shop.db.topic("orders"), 5).await, expected.map(|line| line.replace("NS", ns)));
+}
+
+/// The original's `a.b` may as well be the `b` within `a`.
+#[tokio::test]
+async fn only_an_ambiguous_update_spells_out_its_paths() {
+    let (shop, copy) = tokio::join!(Shop::open(), MongoDatabase::new());
+    let (orders, topic) = (shop.db.documents("orders"), shop.db.topic("orders"));
+    shop.stream(json!({"topic.namespace.map": json!({"*": format!("{}.orders", shop.db.name())}).to_string()})).await;
+    let padding = "x".repeat(200);
+    orders.insert_one(doc! {"_id": 1, "a": {"b": 0, "pad": &padding}}).await.unwrap();
+    orders.update_one(doc! {}, doc! {"$set": {"a.b": 1}}).await.unwrap();
+    let dotted = doc! {"$replaceWith": {"$setField": {"field": "a.b", "input": "$$ROOT", "value": 2}}};
+    orders.update_one(doc! {}, vec![dotted]).await.unwrap();
+    let handler = "com.mongodb.kafka.connect.sink.cdc.mongodb.ChangeStreamHandler";
+    let sink = json!({"topics": topic, "collection": "orders", "change.data.capture.handler": handler});
+    shop.worker.create("sink", copy.sink_config(sink)).await;
+    shop.worker.eventually("an equal copy", async || same_documents(&shop.db, "orders", &copy, "orders").await).await;
+
+    shop.db.run_command(doc! {"create": "seen", "viewOn": "orders"}).await.unwrap();
+    shop.db.documents("seen").drop().await.unwrap();
+    orders.insert_one(doc! {"_id": 2}).await.unwrap();
+    orders.drop().await.unwrap();
+    let update = r#"{"_id": 1} -> {"_id": TOKEN, "operationType": "update", TIMES, NS, "documentKey": {"_id": 1}, "updateDescription": {"updatedFields": {"a.b": "#;
+    let expected = [
+        &format!(r#"{update}1}}, "removedFields": [], "truncatedArrays": []}}}}"#),
+        &format!(
+            r#"{update}2}}, "removedFields": [], "truncatedArrays": [], "disambiguatedPaths": {{"a.b": ["a.b"]}}}}}}"#
+        ),
+        r#"{"_id": 2} -> {"_id": TOKEN, "operationType": "insert", TIMES, "fullDocument": {"_id": 2}, NS, "documentKey": {"_id": 2}}"#,
+        r#"{"_id": TOKEN} -> {"_id": TOKEN, "operationType": "drop", TIMES, NS}"#,
+    ];
+    let ns = r#""ns": {"db": "shop", "coll": "orders"}"#;
+    assert_eq!(shop.lines(&topic, 5).await[1..], expected.map(|line| line.replace("NS", ns)));
 }
 
 /// The original drops deletes unless it is told otherwise.

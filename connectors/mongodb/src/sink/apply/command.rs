@@ -5,9 +5,9 @@ use lockgate_schemas::Bson;
 use lockgate_schemas::bson::{ElementType, fields};
 
 use super::deployment::unreadable;
-use super::fault::{Fault, classify_unquoted};
+use super::fault::Fault;
 use super::target::Target;
-use crate::connection::{can_pass, code};
+use crate::connection::{can_pass, classify, code};
 use crate::sink::raw::{self, Checked, Push};
 
 /// Of a command that has several statements. It bounds memory, and keeps the reply within MongoDB's limit.
@@ -102,7 +102,7 @@ impl Command {
             Ok(reply) => read(&reply.into()).map_err(unreadable)?.map(Ok),
             Err(error) => match code(&error).and_then(Fault::of_command) {
                 Some(fault) => Ok(Err(fault)),
-                None => Err(classify_unquoted(error)),
+                None => Err(classify(error)),
             },
         }
     }

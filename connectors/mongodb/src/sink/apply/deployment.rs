@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use lockgate_connector::{Error, Result, SinkContext};
-use lockgate_schemas::bson::DocumentWriter;
+use lockgate_schemas::bson::{DocumentWriter, write_document};
 use lockgate_schemas::{Bson, ValueError};
 use mongodb::Client;
 use mongodb::bson::{RawDocumentBuf, doc, serialize_to_raw_document_buf};
@@ -65,7 +65,7 @@ impl Deployment {
         fill: impl FnOnce(&mut DocumentWriter) -> Checked<()>,
     ) -> Result<RawDocumentBuf> {
         let mut bytes = Vec::with_capacity(size + 1024);
-        raw::nest(&mut bytes, |command| fill(command).and_then(|()| command.value("comment", &self.comment)))
+        write_document(&mut bytes, |command| fill(command).and_then(|()| command.value("comment", &self.comment)))
             .map_err(unreadable)?;
         RawDocumentBuf::from_bytes(bytes).map_err(|error| unreadable(ValueError::new(error.to_string())))
     }

@@ -4,30 +4,13 @@ use lockgate_connector::{Error, Result};
 use lockgate_schemas::bson::fields;
 use lockgate_schemas::{Bson, ValueError, clip_to};
 
-use crate::connection::{can_pass, classify, code};
+use crate::connection::{can_pass, unquoted};
 use crate::sink::raw::ID;
 use crate::sink::write::{Namespace, Write};
 
-pub const UNAUTHORIZED: i32 = 13;
 const DUPLICATE_KEY: i32 = 11000;
 const VALIDATION_FAILURE: i32 = 121;
 const IMMUTABLE_FIELD: i32 = 66;
-
-/// For a command that holds values. MongoDB quotes the command that it has not authorized.
-pub fn classify_unquoted(error: mongodb::error::Error) -> Error {
-    let number = code(&error);
-    let cut = |text: String| match (text.split_once('{'), number) {
-        (Some((opening, _)), Some(number)) => format!("{} (MongoDB error {number})", opening.trim_end()),
-        _ => text,
-    };
-    match classify(error) {
-        Error::Transient(text) => Error::Transient(cut(text)),
-        Error::Fatal(text) if number == Some(UNAUTHORIZED) => {
-            Error::Fatal(cut(text) + "; grant the user the readWrite role")
-        }
-        Error::Fatal(text) | Error::Record(text) => Error::Fatal(cut(text)),
-    }
-}
 
 #[derive(Debug)]
 pub enum Fault {
@@ -58,8 +41,7 @@ impl Fault {
         let part = |name| failure.get(name).ok().flatten();
         let message = part("errmsg");
         let message = message.as_ref().and_then(Bson::as_str).unwrap_or_default();
-        let opening = message.split(['{', '[', '"', ':']).next().unwrap_or_default().trim_end();
-        let text = format!("{} (MongoDB error {code})", clip_to(opening, 200));
+        let text = format!("{} (MongoDB error {code})", clip_to(unquoted(message), 200));
         let about_shard_key = matches!(code, 20 | IMMUTABLE_FIELD | 72) && message.contains("shard key");
         match code {
             _ if can_pass(code) => Err(Error::Transient(text)),

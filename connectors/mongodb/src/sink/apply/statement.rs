@@ -1,7 +1,7 @@
 //! Spells a step as a statement. A value never becomes an operator, a pattern or an expression.
 
 use lockgate_schemas::Bson;
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
+use lockgate_schemas::bson::{DocumentWriter, ElementType, fields, write_array, write_document};
 
 use super::Job;
 use super::command::{Command, MAX_DOCUMENT_BYTES, Verb};
@@ -91,8 +91,8 @@ impl Job<'_> {
             })
         };
         let mut statement = |rest: &dyn Fn(&mut DocumentWriter) -> Checked<()>| {
-            let fits =
-                command.push(|out| raw::nest(out, |statement| filter(statement).and_then(|()| rest(statement))))?;
+            let fits = command
+                .push(|out| write_document(out, |statement| filter(statement).and_then(|()| rest(statement))))?;
             Ok(if fits { Pushed::Yes } else { Pushed::NoRoom })
         };
         let (document, upserts) = match (&write.action, stored) {
@@ -118,10 +118,10 @@ impl Job<'_> {
         let has_dollar = inspect(&document, command)?;
         let fits = command.push(|out| match self.verb(step) {
             Verb::Insert => raw::copy(document.kind(), document.bytes(), out),
-            _ => raw::nest(out, |update| {
+            _ => write_document(out, |update| {
                 filter(update)?;
                 match has_dollar {
-                    true => update.push_with("u", |out| raw::list(out, [&document], literally)),
+                    true => update.push_with("u", |out| write_array(out, [&document], literally)),
                     false => update.value("u", &document),
                 }?;
                 update.flag("upsert", upserts)
@@ -144,7 +144,7 @@ impl Job<'_> {
 
 /// A pipeline's stage that replaces the document, where a plain replacement would take `$` for an operator.
 fn literally(document: &Bson, out: &mut Vec<u8>) -> Checked<ElementType> {
-    raw::nest(out, |stage| stage.nested("$replaceWith", |value| value.value("$literal", document)))
+    write_document(out, |stage| stage.nested("$replaceWith", |value| value.value("$literal", document)))
 }
 
 fn complete(incomplete: &Incomplete, stored: Option<&Bson>) -> Result<Bson, Fault> {

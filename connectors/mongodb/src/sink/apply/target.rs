@@ -8,16 +8,15 @@ use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use lockgate_connector::Result;
-use lockgate_schemas::bson::{DocumentWriter, ElementType};
+use lockgate_schemas::bson::{DocumentWriter, ElementType, write_array};
 use lockgate_schemas::{Bson, Bytes, clip_to};
 use mongodb::bson::{Document, doc};
 use mongodb::{Database, IndexModel};
 
 use super::deployment::Deployment;
-use super::fault::{UNAUTHORIZED, classify_unquoted};
 use super::statement::write_filter;
 use super::time_series::Settled;
-use crate::connection::{classify, code};
+use crate::connection::{UNAUTHORIZED, classify, code};
 use crate::sink::options::TopicOptions;
 use crate::sink::raw::{self, Checked, ID, Push};
 use crate::sink::write::{Namespace, Selector};
@@ -227,9 +226,9 @@ impl Target {
             find.int("batchSize", 1001)?;
             query(find)
         })?;
-        let mut cursor = self.database.run_raw_cursor_command(command).await.map_err(classify_unquoted)?;
+        let mut cursor = self.database.run_raw_cursor_command(command).await.map_err(classify)?;
         let (mut found, mut bytes) = (Vec::new(), 0);
-        while bytes < max_bytes && cursor.advance().await.map_err(classify_unquoted)? {
+        while bytes < max_bytes && cursor.advance().await.map_err(classify)? {
             bytes += cursor.current().as_bytes().len();
             found.push(Bson::document(Bytes::copy_from_slice(cursor.current().as_bytes())));
         }
@@ -240,6 +239,6 @@ impl Target {
 /// No `_id` is a pattern or an operator: see [`Selector::id`].
 fn among(filter: &mut DocumentWriter, ids: &[&Bson]) -> Checked<()> {
     filter.nested(ID, |test| {
-        test.push_with("$in", |out| raw::list(out, ids, |id, out| raw::copy(id.kind(), id.bytes(), out)))
+        test.push_with("$in", |out| write_array(out, ids, |id, out| raw::copy(id.kind(), id.bytes(), out)))
     })
 }

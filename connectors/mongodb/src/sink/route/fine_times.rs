@@ -4,7 +4,7 @@
 //! `<name>_nanos` with what is left over, if anything is. Where there is no room for that field (in a
 //! key, an array, a map or a union), for a time of day, and on other topics, it is a long in its own unit.
 
-use lockgate_schemas::bson::{DocumentWriter, ElementType, write_value};
+use lockgate_schemas::bson::{DocumentWriter, ElementType, write_array, write_document, write_value};
 use lockgate_schemas::{Field, Schema, TimeUnit, Type, Value};
 
 use crate::sink::raw::{self, Checked, Push};
@@ -37,13 +37,13 @@ pub fn write(schema: &Schema, value: &Value, as_dates: bool, out: &mut Vec<u8>) 
             let chosen = branches.iter().zip(values).find(|(_, value)| !matches!(value, Value::Null));
             chosen.map_or(Ok(ElementType::Null), |(branch, value)| write(&branch.schema, value, as_dates, out))
         }
-        (Type::Struct(fields), Value::Record(values)) => raw::nest(out, |document| {
+        (Type::Struct(fields), Value::Record(values)) => write_document(out, |document| {
             fields.iter().zip(values).try_for_each(|(field, value)| push(field, schema, value, as_dates, document))
         }),
         (Type::Array(item), Value::Array(items)) => {
-            raw::list(out, items, |value, out| write(item, value, as_dates, out))
+            write_array(out, items, |value, out| write(item, value, as_dates, out))
         }
-        (Type::Map { value: inner, .. }, Value::Map(entries)) => raw::nest(out, |document| {
+        (Type::Map { value: inner, .. }, Value::Map(entries)) => write_document(out, |document| {
             entries.iter().try_for_each(|(key, value)| match key.as_str() {
                 Some(name) => document.push_with(name, |out| write(inner, value, as_dates, out)),
                 None => raw::refuse("only a map with text keys can be a document"),

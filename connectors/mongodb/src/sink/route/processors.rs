@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use lockgate_connector::Options;
 use lockgate_debezium::patterns::{Case, whole_name};
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields, read_option_json};
+use lockgate_schemas::bson::{DocumentWriter, ElementType, fields, read_option_json, write_document};
 use lockgate_schemas::{Bson, clip_to};
 use regex::Regex;
 
@@ -183,7 +183,7 @@ impl Renamer {
             }
             match kind {
                 ElementType::EmbeddedDocument => {
-                    new.push_with(name, |out| raw::nest(out, |new| self.rename(&path, bytes, new)))
+                    new.push_with(name, |out| write_document(out, |new| self.rename(&path, bytes, new)))
                 }
                 _ => new.push(name, *kind, bytes),
             }?;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use lockgate_schemas::bson::find;
 use mongodb::bson::{Document, RawDocumentBuf, rawdoc};
 use tokio::sync::mpsc::Sender;
 use tokio::task::JoinSet;
 
-use crate::source::cursor::{Freshness, Result, Stride, eight_bytes, field, id_of};
+use crate::source::cursor::{Freshness, Result, Stride, eight_bytes, id_of};
 use crate::source::offset::{Bound, Range};
 use crate::source::scan::{Page, Scan};
 use crate::source::scope::Name;
@@ -136,7 +137,7 @@ fn split(sample: &[Bytes]) -> Result<Vec<Range>> {
 fn mean_size(sample: &[Bytes]) -> Result<Option<usize>> {
     let mut total = 0;
     for document in sample {
-        total += field(document, "size")?.and_then(|(_, size)| eight_bytes(size)).unwrap_or(0) as usize;
+        total += find(document, "size")?.and_then(|(_, size)| eight_bytes(size)).unwrap_or(0) as usize;
     }
     Ok(total.checked_div(sample.len()))
 }

@@ -1,6 +1,6 @@
 //! What the envelope needs of a change, found in one pass over its event.
 
-use lockgate_schemas::bson::{ElementType, fields};
+use lockgate_schemas::bson::{ElementType, fields, find, integer_of, text_of};
 use lockgate_schemas::{Change, Op, Table, Value, ValueError};
 
 use super::options::PIPELINE;
@@ -48,6 +48,10 @@ impl<'a> Event<'a> {
     }
 
     fn read(bytes: &'a [u8], op: Op) -> Result<Self, ValueError> {
+        if op == Op::Read {
+            // No event that is about no document is asked for, so this one has lost its type.
+            return Err(reshaped("operationType"));
+        }
         let mut event = Self { is_partial: op == Op::Update, ..Self::default() };
         let (mut session, mut number) = (None, None);
         for field in fields(bytes) {
@@ -55,7 +59,7 @@ impl<'a> Event<'a> {
             match (field.0, op) {
                 _ if field.1 == ElementType::Null => {}
                 ("operationType", Op::Update) => event.is_partial = text(field)? != "replace",
-                ("documentKey", _) => event.id = find(document(field)?, "_id")?.map(|(_, kind, id)| (kind, id)),
+                ("documentKey", _) => event.id = find(document(field)?, "_id")?,
                 ("fullDocument", Op::Create | Op::Update) => event.after = Some(document(field)?),
                 ("fullDocumentBeforeChange", Op::Update | Op::Delete) => event.before = Some(document(field)?),
                 ("updateDescription", Op::Update) => event.update = Some(Update::read(document(field)?)?),
@@ -88,12 +92,9 @@ impl<'a> Update<'a> {
 }
 
 fn truncated_array(item: Element<'_>) -> Result<(&str, i64), ValueError> {
-    let part = |name| find(document(item)?, name)?.ok_or_else(|| reshaped(item.0));
+    let part =
+        |name| find(document(item)?, name)?.map(|(kind, value)| (name, kind, value)).ok_or_else(|| reshaped(item.0));
     Ok((text(part("field")?)?, integer(part("newSize")?)?))
-}
-
-fn find<'a>(document: &'a [u8], name: &str) -> Result<Option<Element<'a>>, ValueError> {
-    fields(document).find(|field| !matches!(field, Ok((other, ..)) if *other != name)).transpose()
 }
 
 /// Each is read under the array's name.
@@ -112,20 +113,13 @@ fn document((name, kind, value): Element<'_>) -> Result<&[u8], ValueError> {
 }
 
 fn text((name, kind, value): Element<'_>) -> Result<&str, ValueError> {
-    match (kind, value) {
-        (ElementType::String, [_, _, _, _, text @ .., 0]) => str::from_utf8(text).ok(),
-        _ => None,
-    }
-    .ok_or_else(|| reshaped(name))
+    text_of(kind, value).ok_or_else(|| reshaped(name))
 }
 
+/// Of a date, its milliseconds.
 fn integer((name, kind, value): Element<'_>) -> Result<i64, ValueError> {
-    match kind {
-        ElementType::Int32 => value.as_array().map(|bytes| i32::from_le_bytes(*bytes).into()),
-        ElementType::Int64 | ElementType::DateTime => value.as_array().map(|bytes| i64::from_le_bytes(*bytes)),
-        _ => None,
-    }
-    .ok_or_else(|| reshaped(name))
+    let kind = if kind == ElementType::DateTime { ElementType::Int64 } else { kind };
+    integer_of(kind, value).ok_or_else(|| reshaped(name))
 }
 
 #[cold]

@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use lockgate_schemas::bson::{DocumentWriter, ElementType, MAX_DEPTH, fields};
+use lockgate_schemas::bson::{DocumentWriter, ElementType, MAX_DEPTH, fields, write_array};
 use lockgate_schemas::{ValueError, clip_to};
 
 pub(super) const MAX_PATH_PARTS: usize = 100;
@@ -138,12 +138,9 @@ impl Edit {
             }
             ElementType::EmbeddedDocument => self.write_document(value, Names::Fields, progress, depth + 1, out)?,
             ElementType::Array => {
-                let mut writer = DocumentWriter::new(out);
-                for item in fields(value) {
-                    let (position, kind, value) = item?;
-                    writer.push_with(position, |out| self.write_value(kind, value, progress, depth + 1, out))?;
-                }
-                writer.finish();
+                write_array(out, fields(value), |item, out| {
+                    item.and_then(|(_, kind, value)| self.write_value(kind, value, progress, depth + 1, out))
+                })?;
             }
             _ => out.extend_from_slice(value),
         }

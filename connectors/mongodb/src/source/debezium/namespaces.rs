@@ -32,7 +32,9 @@ impl Namespaces {
     }
 
     pub fn admits(&self, database: &str, collection: &str) -> bool {
-        self.databases.admits(database) && self.collections.admits(&format!("{database}.{collection}"))
+        !is_temporary(collection)
+            && self.databases.admits(database)
+            && self.collections.admits(&format!("{database}.{collection}"))
     }
 
     /// Lets through all that the lists admit.
@@ -45,6 +47,19 @@ impl Namespaces {
             |(field, pattern): (&str, _)| (field.into(), doc! { "$regex": pattern, "$options": "i" }.into());
         let filter: Document = database.into_iter().chain(collection).map(condition).collect();
         (!filter.is_empty()).then_some(filter)
+    }
+}
+
+/// `$out`, `convertToCapped` and a rename between databases fill a collection under such a name, and
+/// then give it its own. No list knows that name, so it would publish what they leave out.
+fn is_temporary(collection: &str) -> bool {
+    let Some((random, purpose)) = collection.strip_prefix("tmp").and_then(|rest| rest.split_once('.')) else {
+        return false;
+    };
+    match random.len() {
+        0 => purpose.starts_with("agg_out."),
+        5 => purpose == "renameCollection" || purpose.starts_with("convertToCapped."),
+        _ => false,
     }
 }
 

@@ -16,7 +16,8 @@ use super::view::Form;
 use crate::connection::Connection;
 use crate::source::option_values;
 use crate::source::scope::is_internal_database;
-use crate::source::settings::{CopyMode, FullDocument, PreImages, Settings, Watch};
+use crate::source::settings::{CopyMode, ExpandedEvents, FullDocument, PreImages, Settings, Watch};
+use crate::source::token::timestamp;
 
 pub(super) const PIPELINE: &str = "cursor.pipeline";
 const URI: &str = "mongodb.connection.string";
@@ -207,7 +208,7 @@ pub(super) fn read(options: &Options) -> Settings {
         pipeline,
         full_document,
         pre_images,
-        expanded_events: false,
+        expanded_events: ExpandedEvents::Off,
         copy,
         start_at: start_at(options, copy),
         copy_readers: options.get(THREADS).and_then(|threads| threads.parse().ok()),
@@ -265,8 +266,7 @@ fn signal_collection(options: &Options, watch: &Watch) -> Option<SignalTable> {
 }
 
 fn start_at(options: &Options, copy: CopyMode) -> Option<Timestamp> {
-    let packed = u64::try_from(options.int(START)).ok()?;
-    let start = Timestamp { time: (packed >> 32) as u32, increment: packed as u32 };
+    let start = timestamp(u64::try_from(options.int(START)).ok()?);
     if start.time == 0 {
         options.reject(START, "is a cluster time, not seconds; multiply the seconds since 1970 by 4294967296");
     } else if copy != CopyMode::Never {

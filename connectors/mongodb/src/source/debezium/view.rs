@@ -155,10 +155,6 @@ impl RawView for View {
     }
 
     fn write(&mut self, change: &mut Change, output: &mut dyn RawOutput) -> Result<()> {
-        if change.op == Op::Read && !change.event.is_empty() {
-            // It is about no document.
-            return Ok(());
-        }
         let event = Event::of(change).map_err(|error| refuse(change, None, &error))?;
         let mut text = TEXT.take();
         text.clear();

@@ -20,7 +20,7 @@ use self::startup::{CopyRules, Startup};
 use self::topics::Topics;
 use self::view::{Publishing, View};
 use super::option_values;
-use super::settings::{Dialect, FullDocument, PreImages, Settings, Watch, Wording};
+use super::settings::{Dialect, ExpandedEvents, FullDocument, PreImages, Settings, Watch, Wording};
 use crate::connection::Connection;
 
 pub fn plugin() -> Plugin {
@@ -55,14 +55,21 @@ fn settings(options: &Options) -> Settings {
         Some("required") => PreImages::Required,
         _ => PreImages::Off,
     };
+    let expanded_events = match full_document {
+        _ if options.flag("change.stream.show.expanded.events") => ExpandedEvents::On,
+        // An update may come with its description alone, which must then have one meaning.
+        FullDocument::Off | FullDocument::WhenAvailable => ExpandedEvents::ForPaths,
+        FullDocument::Lookup | FullDocument::Required => ExpandedEvents::Off,
+    };
     let pipeline = option_values::pipeline(options, "pipeline");
+    let asked = event::Asked::new(full_document, pre_images, expanded_events, &pipeline);
     let startup = Startup::read(options, &pipeline);
     let dialect = MongoKafka {
         partition: options.text("offset.partition.name").to_owned(),
         watch: watch.clone(),
         topics: Arc::new(Topics::read(options)),
         copy: startup.rules,
-        publishing: Arc::new(Publishing::read(options, event::Asked::new(full_document, pre_images, &pipeline))),
+        publishing: Arc::new(Publishing::read(options, asked)),
     };
     Settings {
         connection: Connection::read(options, "connection.uri"),
@@ -70,7 +77,7 @@ fn settings(options: &Options) -> Settings {
         pipeline,
         full_document,
         pre_images,
-        expanded_events: options.flag("change.stream.show.expanded.events"),
+        expanded_events,
         copy: startup.mode,
         start_at: startup.start_at,
         copy_readers: startup.readers,

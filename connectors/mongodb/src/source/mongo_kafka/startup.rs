@@ -7,8 +7,10 @@ use mongodb::bson::{DateTime, Document, Timestamp};
 use regex::Regex;
 
 use super::event;
+use crate::source::cursor::eight_bytes;
 use crate::source::option_values;
 use crate::source::settings::CopyMode;
+use crate::source::token::timestamp;
 
 const START_AT: &str = "startup.mode.timestamp.start.at.operation.time";
 const NAMESPACES: &str = "startup.mode.copy.existing.namespace.regex";
@@ -66,8 +68,7 @@ fn operation_time(text: &str) -> Option<Timestamp> {
         return Some(Timestamp { time, increment: 0 });
     }
     let value = read_option_json(text).ok().filter(|value| value.kind() == ElementType::Timestamp)?;
-    let both = u64::from_le_bytes(*value.bytes().first_chunk()?);
-    Some(Timestamp { time: (both >> 32) as u32, increment: both as u32 })
+    eight_bytes(value.bytes()).map(timestamp)
 }
 
 impl CopyRules {

@@ -6,9 +6,10 @@
 use std::collections::HashSet;
 
 use lockgate_connector::Error;
+use lockgate_schemas::bson::find;
 use mongodb::bson::rawdoc;
 
-use crate::source::cursor::{Freshness, Result, eight_bytes, field};
+use crate::source::cursor::{Freshness, Result, eight_bytes};
 use crate::source::offset::Offset;
 use crate::source::scope::Name;
 use crate::source::server::{Listing, Server};
@@ -116,5 +117,5 @@ async fn oldest_entry(server: &Server) -> Option<u64> {
     let (oplog, stages) =
         (Name::new("local", "oplog.rs"), [rawdoc! { "$limit": 1 }, rawdoc! { "$project": { "ts": 1 } }]);
     let reply = server.aggregate(&oplog, &stages, Freshness::After(0), 2).await.ok()?.next().await.ok()?;
-    eight_bytes(field(reply.documents.first()?, "ts").ok()??.1)
+    eight_bytes(find(reply.documents.first()?, "ts").ok()??.1)
 }

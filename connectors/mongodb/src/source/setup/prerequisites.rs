@@ -44,7 +44,7 @@ pub(in crate::source) async fn check(server: &Server) -> Result<()> {
         }
     };
     if scope.streams() {
-        let open = async { server.watch(&Query::new(scope, false, None)?.starting_now(), 0).await };
+        let open = async { server.watch(&Query::new(scope, false, false, None)?.starting_now(), 0).await };
         if let Err(fault) = open.await {
             note(fault.context("the server refuses the change stream"))?;
         }

@@ -2,9 +2,9 @@
 //! of them but `_id`.
 
 use bytes::Bytes;
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
+use lockgate_schemas::bson::{ElementType, fields, find, integer_of, text_of, write_fields};
 
-use crate::source::cursor::{Fault, Result, eight_bytes, field};
+use crate::source::cursor::{Fault, Result, eight_bytes};
 use crate::source::token::Token;
 
 const FULL_DOCUMENT: &str = "fullDocument";
@@ -36,19 +36,16 @@ pub(super) struct Parts<'a> {
     pub key: Option<&'a [u8]>,
     pub after: Option<&'a [u8]>,
     pub before: Option<&'a [u8]>,
-}
-
-fn text(kind: ElementType, value: &[u8]) -> Option<&str> {
-    let characters = value.get(4..value.len().checked_sub(1)?).filter(|_| kind == ElementType::String)?;
-    str::from_utf8(characters).ok()
+    pub description: Option<&'a [u8]>,
+    pub in_transaction: bool,
 }
 
 fn namespace(document: &[u8]) -> Result<(&str, &str)> {
     let (mut database, mut collection) = ("", "");
     for part in fields(document) {
         match part? {
-            ("db", kind, value) => database = text(kind, value).unwrap_or_default(),
-            ("coll", kind, value) => collection = text(kind, value).unwrap_or_default(),
+            ("db", kind, value) => database = text_of(kind, value).unwrap_or_default(),
+            ("coll", kind, value) => collection = text_of(kind, value).unwrap_or_default(),
             _ => {}
         }
     }
@@ -62,17 +59,32 @@ impl<'a> Parts<'a> {
         for part in fields(event) {
             match part? {
                 ("_id", EmbeddedDocument, token) => parts.token = token,
-                ("operationType", kind, value) => parts.operation = text(kind, value).unwrap_or_default(),
+                ("operationType", kind, value) => parts.operation = text_of(kind, value).unwrap_or_default(),
                 ("wallTime", DateTime, value) => parts.wall_time_ms = eight_bytes(value).map(u64::cast_signed),
                 ("ns", EmbeddedDocument, value) => parts.namespace = namespace(value)?,
                 ("to", EmbeddedDocument, value) => parts.to = namespace(value)?,
                 ("documentKey", EmbeddedDocument, key) => parts.key = Some(key),
                 (FULL_DOCUMENT, EmbeddedDocument, document) => parts.after = Some(document),
                 ("fullDocumentBeforeChange", EmbeddedDocument, document) => parts.before = Some(document),
+                ("updateDescription", EmbeddedDocument, description) => parts.description = Some(description),
+                ("txnNumber", ..) => parts.in_transaction = true,
                 _ => {}
             }
         }
         Ok(parts)
+    }
+
+    /// Whether it is an update that may mean more than one thing without `disambiguatedPaths`.
+    pub fn has_dotted_path(&self) -> bool {
+        let items = |name| {
+            let list = self.description.and_then(|description| find(description, name).ok()?);
+            list.into_iter().flat_map(|(_, list)| fields(list).flatten())
+        };
+        let updated = items("updatedFields").map(|(path, ..)| path);
+        let removed = items("removedFields").filter_map(|(_, kind, path)| text_of(kind, path));
+        let truncated = items("truncatedArrays").filter_map(|(.., array)| find(array, "field").ok()?);
+        let truncated = truncated.filter_map(|(kind, path)| text_of(kind, path));
+        updated.chain(removed).chain(truncated).any(|path| path.contains('.'))
     }
 }
 
@@ -81,35 +93,57 @@ pub(super) fn no_token() -> Fault {
 }
 
 pub(super) fn token_of(event: &[u8]) -> Result<&[u8]> {
-    Ok(field(event, "_id")?.ok_or_else(no_token)?.1)
+    Ok(find(event, "_id")?.ok_or_else(no_token)?.1)
 }
 
 pub(super) fn token_data(token: &[u8]) -> Result<&str> {
-    field(token, "_data")?.and_then(|(kind, value)| text(kind, value)).ok_or_else(no_token)
+    find(token, "_data")?.and_then(|(kind, value)| text_of(kind, value)).ok_or_else(no_token)
 }
 
 pub(super) fn read_token(token: &[u8]) -> Result<Token> {
     Token::new(token_data(token)?, fields(token).count() == 1).ok_or_else(no_token)
 }
 
-/// `None` for an event that is whole.
-pub(super) fn is_last_fragment(event: &[u8]) -> Result<Option<bool>> {
-    let Some((_, split)) = field(event, SPLIT_EVENT)? else { return Ok(None) };
-    Ok(Some(field(split, "fragment")? == field(split, "of")?))
+/// The start of a split event.
+#[derive(Default)]
+pub(super) struct Fragments(Vec<Bytes>);
+
+impl Fragments {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The events that are whole once these have come.
+    pub fn join(&mut self, received: Vec<Bytes>) -> Result<Vec<Bytes>> {
+        let mut events = Vec::with_capacity(received.len());
+        for event in received {
+            let Some((_, split)) = find(&event, SPLIT_EVENT)? else {
+                events.push(event);
+                continue;
+            };
+            let number = |name| find(split, name).map(|found| found.and_then(|(kind, value)| integer_of(kind, value)));
+            let (place, count) = (number("fragment")?, number("of")?);
+            // A cursor that starts after a split event sends more of it, if its looked-up document has grown since.
+            if self.is_empty() && place != Some(1) {
+                continue;
+            }
+            self.0.push(event);
+            if place == count {
+                events.push(join(&std::mem::take(&mut self.0))?);
+            }
+        }
+        Ok(events)
+    }
 }
 
 fn write<'a>(parts: impl Iterator<Item = (&'a str, ElementType, &'a [u8])>, bytes: usize) -> Result<Bytes> {
     let mut out = Vec::with_capacity(bytes);
-    let mut event = DocumentWriter::new(&mut out);
-    for (name, kind, value) in parts {
-        event.push(name, kind, value)?;
-    }
-    event.finish();
+    write_fields(&mut out, parts)?;
     Ok(out.into())
 }
 
 /// The event as it would have been unsplit, but with its last fragment's token.
-pub(super) fn join(fragments: &[Bytes]) -> Result<Bytes> {
+fn join(fragments: &[Bytes]) -> Result<Bytes> {
     let mut parts = Vec::<(&str, ElementType, &[u8])>::new();
     for fragment in fragments {
         parts.retain(|(name, ..)| *name != "_id");
@@ -130,4 +164,39 @@ pub(super) fn with_full_document(event: &[u8], document: Option<&[u8]>) -> Resul
     let parts =
         others.flat_map(|part| (part.0 == "ns").then_some((FULL_DOCUMENT, kind, value)).into_iter().chain([part]));
     write(parts, event.len() + FULL_DOCUMENT.len() + 2 + value.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_schemas::bson::read_option_json;
+
+    use super::*;
+
+    fn event(json: &str) -> Bytes {
+        read_option_json(json).unwrap().bytes().clone()
+    }
+
+    #[test]
+    fn a_fragment_without_its_start_is_no_event() {
+        let received = [
+            "{_id: 1, splitEvent: {fragment: 3, of: 3}, fullDocument: {}}",
+            "{_id: 2, splitEvent: {fragment: 1, of: 2}, ns: {}}",
+            "{_id: 3, splitEvent: {fragment: 2, of: 2}, fullDocument: {}}",
+        ];
+        let events = Fragments::default().join(received.map(event).into()).unwrap();
+        assert_eq!(events, [event("{_id: 3, fullDocument: {}, ns: {}}")]);
+    }
+
+    #[test]
+    fn a_dot_is_found_in_each_list_of_paths() {
+        for (description, has_dot) in [
+            ("{updatedFields: {a: {'b.c': 'd.e'}}, removedFields: ['f'], truncatedArrays: [{field: 'g'}]}", false),
+            ("{updatedFields: {'a.b': 1}}", true),
+            ("{removedFields: ['a', 'a.b']}", true),
+            ("{truncatedArrays: [{field: 'a.b', newSize: 1}]}", true),
+        ] {
+            let update = event(&format!("{{updateDescription: {description}}}"));
+            assert_eq!(Parts::read(&update).unwrap().has_dotted_path(), has_dot, "{description}");
+        }
+    }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use lockgate_connector::Error;
 use mongodb::bson::RawDocumentBuf;
 
-use super::event::{self, token_of};
+use super::event::{self, Fragments, token_of};
 use super::query::Query;
 use crate::source::cursor::{Cursor, Fault, Reply, Result, Stride};
 use crate::source::server::Server;
@@ -55,7 +55,7 @@ pub(in crate::source) struct Feed {
     was_refused: bool,
     /// Splitting costs the server a tenth more for every event, so it is asked for once it is needed.
     splits: bool,
-    fragments: Vec<Bytes>,
+    fragments: Fragments,
     stride: Stride,
     shrunk_at: Option<Instant>,
 }
@@ -69,7 +69,7 @@ impl Feed {
             done: done.widened(),
             was_refused: false,
             splits: false,
-            fragments: Vec::new(),
+            fragments: Fragments::default(),
             stride: Stride::new(reply_bytes),
             shrunk_at: None,
         }
@@ -105,7 +105,7 @@ impl Feed {
         if let Some(cursor) = &mut self.cursor {
             return cursor.next().await;
         }
-        self.fragments.clear();
+        self.fragments = Fragments::default();
         let pipeline = self.query.resumed(self.after.as_ref(), self.done.time(), self.splits);
         self.cursor.insert(server.watch(&pipeline, self.stride.documents()).await?).next().await
     }
@@ -114,7 +114,7 @@ impl Feed {
         let Reply { documents: mut events, bytes, resume_token, is_last, .. } = reply;
         let count = events.len();
         if self.splits {
-            events = self.join(events)?;
+            events = self.fragments.join(events)?;
         }
         let mut seen = 0;
         while seen < events.len() && self.done.covers(event::token_data(token_of(&events[seen])?)?) {
@@ -142,22 +142,6 @@ impl Feed {
         Ok(Events { events, token: self.done.clone(), is_full })
     }
 
-    fn join(&mut self, received: Vec<Bytes>) -> Result<Vec<Bytes>> {
-        let mut events = Vec::with_capacity(received.len());
-        for event in received {
-            match event::is_last_fragment(&event)? {
-                None => events.push(event),
-                Some(is_last) => {
-                    self.fragments.push(event);
-                    if is_last {
-                        events.push(event::join(&std::mem::take(&mut self.fragments))?);
-                    }
-                }
-            }
-        }
-        Ok(events)
-    }
-
     /// Says whether it takes a new cursor.
     fn resize(&mut self, count: usize, bytes: usize) -> bool {
         let Some(better) = self.stride.after(count, bytes) else { return false };
@@ -172,7 +156,6 @@ impl Feed {
 
     fn explain(&self, fault: Fault) -> Fault {
         let error = match fault.code {
-            // The server's own words quote the event.
             Some(NO_IMAGE) => Error::Fatal(
                 "a change has no pre- or post-image, which the settings require: its collection kept none at the \
                  time, or the image has expired. Ask for images only when available until the stream is past it"

@@ -2,19 +2,22 @@
 //!
 //! What must hold: a document is at least as new as its update, and can never be rolled back. If it
 //! is gone, an event that tells so follows.
+//!
+//! A new shard key can move a document: one transaction deletes it on one shard and inserts it on
+//! another. Each shard logs that at a time of its own, so the delete may come last, which would lose
+//! the document wherever `_id` is its key. So such a delete is looked up too, by its `_id` alone.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields};
+use lockgate_schemas::bson::{ElementType, fields, find, write_array, write_document, write_fields};
 use mongodb::bson::{RawDocumentBuf, rawdoc};
 
 use super::Decoded;
 use crate::source::capture::Collection;
-use crate::source::cursor::{Fault, Freshness, Reply, Result, Stride, field, single_field};
+use crate::source::cursor::{Fault, Freshness, Reply, Result, Stride, single_field};
 use crate::source::scope::Name;
 use crate::source::server::Server;
 
@@ -23,7 +26,7 @@ const MAX_KEY_BYTES: usize = 1 << 20;
 
 pub(super) enum Lookup {
     Needless,
-    /// With the event's `documentKey`.
+    /// With the event's `documentKey`, or only the `_id` of a delete.
     Due(Bytes),
     Done(Option<Bytes>),
 }
@@ -31,7 +34,7 @@ pub(super) enum Lookup {
 type Id<'a> = (u8, &'a [u8]);
 
 fn id_in(document: &[u8]) -> Result<(ElementType, &[u8])> {
-    field(document, "_id")?.ok_or_else(|| Fault::malformed("a document or its key has no _id"))
+    find(document, "_id")?.ok_or_else(|| Fault::malformed("a document or its key has no _id"))
 }
 
 /// Settles the first change's look-up, and those of its collection that follow closely.
@@ -39,7 +42,7 @@ pub(super) async fn fill(server: &Server, changes: &mut VecDeque<Decoded>, strid
     let Some(collection) = changes.front().map(|first| first.collection.clone()) else { return Ok(()) };
     let (due, time, reply) = loop {
         let (due, time) = choose(changes, &collection, stride.documents());
-        let reply = find(server, &collection, by_ids(&due)?, time, due.len()).await?;
+        let reply = fetch(server, &collection, by_ids(&due)?, time, due.len()).await?;
         if reply.is_last || due.len() == 1 {
             *stride = stride.after(due.len(), reply.bytes).unwrap_or(*stride);
             break (due, time, reply);
@@ -56,7 +59,7 @@ pub(super) async fn fill(server: &Server, changes: &mut VecDeque<Decoded>, strid
         let document = match found.get(&(kind as u8, id)) {
             // An `_id` is unique only on each shard.
             Some(document) if !has_key(document, key)? => {
-                find(server, &collection, by_key(key)?, time, 1).await?.documents.pop()
+                fetch(server, &collection, by_key(key)?, time, 1).await?.documents.pop()
             }
             document => document.map(|document| Bytes::clone(document)),
         };
@@ -83,7 +86,7 @@ fn choose(changes: &VecDeque<Decoded>, collection: &Arc<Collection>, most: usize
     (due, time)
 }
 
-async fn find(server: &Server, of: &Collection, filter: RawDocumentBuf, time: u64, count: usize) -> Result<Reply> {
+async fn fetch(server: &Server, of: &Collection, filter: RawDocumentBuf, time: u64, count: usize) -> Result<Reply> {
     let (name, stages) = (Name::of(&of.table), [rawdoc! { "$match": filter }]);
     // With room for one more, the reply also says that there are no others.
     let read = async { server.aggregate(&name, &stages, Freshness::After(time), count + 1).await?.next().await };
@@ -94,26 +97,23 @@ async fn find(server: &Server, of: &Collection, filter: RawDocumentBuf, time: u6
 
 /// No `_id` can be a pattern or an operator, so `$in` takes each as a value.
 fn by_ids(due: &[(usize, Bytes)]) -> Result<RawDocumentBuf> {
-    let (mut bytes, mut digits) = (Vec::new(), Vec::new());
-    let mut ids = DocumentWriter::new(&mut bytes);
-    for (index, (_, key)) in due.iter().enumerate() {
-        let (kind, id) = id_in(key)?;
-        digits.clear();
-        write!(digits, "{index}").expect("a vector takes any write");
-        ids.push(str::from_utf8(&digits).expect("digits"), kind, id)?;
-    }
-    ids.finish();
+    let ids = due.iter().map(|(_, key)| id_in(key)).collect::<Result<Vec<_>>>()?;
+    let mut bytes = Vec::new();
+    write_array(&mut bytes, ids, |(kind, id), out| {
+        out.extend_from_slice(id);
+        Ok(kind)
+    })?;
     Ok(rawdoc! { "_id": single_field("$in", ElementType::Array, &bytes)? })
 }
 
 fn by_key(key: &[u8]) -> Result<RawDocumentBuf> {
     let mut bytes = Vec::new();
-    let mut filter = DocumentWriter::new(&mut bytes);
-    for part in fields(key) {
-        let (path, kind, value) = part?;
-        filter.push(path, ElementType::EmbeddedDocument, single_field("$eq", kind, value)?.as_bytes())?;
-    }
-    filter.finish();
+    write_document(&mut bytes, |filter| {
+        fields(key).try_for_each(|part| {
+            let (path, kind, value) = part?;
+            filter.push_with(path, |out| write_fields(out, [("$eq", kind, value)]))
+        })
+    })?;
     Ok(RawDocumentBuf::from_bytes(bytes)?)
 }
 
@@ -124,7 +124,7 @@ fn has_key(document: &[u8], key: &[u8]) -> Result<bool> {
         let mut found = Some((ElementType::EmbeddedDocument, document));
         for step in path.split('.') {
             found = match found {
-                Some((ElementType::EmbeddedDocument, parent)) => field(parent, step)?,
+                Some((ElementType::EmbeddedDocument, parent)) => find(parent, step)?,
                 _ => None,
             };
         }

@@ -15,13 +15,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use lockgate_connector::{Error, Event};
+use lockgate_schemas::bson::find;
 use lockgate_schemas::{Bson, Change, Op, Position, SnapshotMark, Table, Value};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::capture::{Capture, Collection};
-use super::cursor::{Result, Stride, field};
+use super::cursor::{Result, Stride, single_field};
 use super::scope::Name;
+use super::settings::ExpandedEvents;
 use super::token::{Token, time_in};
 use event::Parts;
 use feed::Events;
@@ -39,6 +41,8 @@ struct Decoded {
     time: u64,
     token: Bytes,
     lookup: Lookup,
+    /// It means nothing to contracts.
+    is_raw: bool,
 }
 
 pub(super) struct Stream {
@@ -54,6 +58,10 @@ pub(super) struct Stream {
     handed_out: Vec<(Position, Bytes)>,
     lookups: Stride,
     looks_up_for_raw: bool,
+    /// It ends before the first update with a dot in a path, for a stream that tells what the dot means.
+    ends_at_dotted_path: bool,
+    /// Documents can move between shards. One that we look up would not have passed the user's pipeline.
+    follows_moves: bool,
 }
 
 /// What the stream should ask for, given the collections as they are now.
@@ -63,7 +71,7 @@ pub(super) fn query_for(capture: &Capture) -> Result<Query> {
     // Asking for post-images costs the server a query for each update, even where there are none.
     let post_images = fed.iter().flatten().any(|collection| collection.table.full_old_rows);
     let names = fed.iter().map(|collection| collection.map(|collection| Name::of(&collection.table)));
-    Query::new(scope, post_images, if scope.needs.raw { None } else { names.collect() })
+    Query::new(scope, post_images, capture.needs_paths, if scope.needs.raw { None } else { names.collect() })
 }
 
 impl Stream {
@@ -82,6 +90,8 @@ impl Stream {
                 }
             }
         });
+        let scope = &capture.server.scope;
+        let wants_paths = scope.needs.raw && scope.settings.expanded_events == ExpandedEvents::ForPaths;
         Self {
             query,
             replies,
@@ -92,7 +102,9 @@ impl Stream {
             reply_was_full: false,
             handed_out: Vec::new(),
             lookups: Stride::new(capture.batch_bytes),
-            looks_up_for_raw: query::looks_up_for_raw(&capture.server.scope),
+            looks_up_for_raw: query::looks_up_for_raw(scope),
+            ends_at_dotted_path: wants_paths && !capture.needs_paths,
+            follows_moves: capture.server.replica_set.is_none() && scope.settings.pipeline.is_empty(),
         }
     }
 
@@ -137,7 +149,11 @@ impl Stream {
         while let Some(event) = self.undecoded.pop_front() {
             let parts = Parts::read(&event)?;
             let ends_collection = matches!(parts.operation, "drop" | "rename");
-            if ends_collection && !self.decoded.is_empty() {
+            let needs_paths = self.ends_at_dotted_path && parts.has_dotted_path();
+            if needs_paths {
+                (capture.needs_paths, capture.is_reshaped) = (true, true);
+            }
+            if needs_paths || (ends_collection && !self.decoded.is_empty()) {
                 self.undecoded.push_front(event);
                 break;
             }
@@ -147,6 +163,10 @@ impl Stream {
                 Some(known) => known.cloned(),
                 None => capture.admit(&Name::new(database, name)).await?,
             };
+            if let Some(replaced) = replaced_by(&parts, collection.as_deref(), capture) {
+                // Its contracts are filled anew instead.
+                self.decoded.push_back(Decoded { is_raw: true, ..self.change(&event, &parts, replaced)? });
+            }
             if let Some(collection) = collection {
                 self.decoded.push_back(self.change(&event, &parts, collection)?);
             }
@@ -170,7 +190,7 @@ impl Stream {
         let mut change =
             collection.change(op, Position::default(), timestamp_ms.saturating_mul(1000), SnapshotMark::Streamed);
 
-        let id = parts.key.or(parts.after).map(|holder| field(holder, "_id")).transpose()?.flatten();
+        let id = parts.key.or(parts.after).map(|holder| find(holder, "_id")).transpose()?.flatten();
         let row = |document: Option<&[u8]>, otherwise| {
             let id = id.map_or(Value::Absent, |(kind, id)| Value::Bson(Bson::new(kind, event.slice_ref(id))));
             vec![id, document.map_or(otherwise, |document| Value::Bson(Bson::document(event.slice_ref(document))))]
@@ -185,9 +205,26 @@ impl Stream {
 
         let wants_document =
             op == Op::Update && parts.after.is_none() && (self.looks_up_for_raw || collection.has_contract);
-        let lookup =
-            parts.key.filter(|_| wants_document).map_or(Lookup::Needless, |key| Lookup::Due(event.slice_ref(key)));
-        Ok(Decoded { change, collection, time, token: event.slice_ref(parts.token), lookup })
+        let lookup = match (parts.key, id) {
+            (Some(key), _) if wants_document => Lookup::Due(event.slice_ref(key)),
+            (_, Some((kind, id))) if op == Op::Delete && parts.in_transaction && self.follows_moves => {
+                Lookup::Due(single_field("_id", kind, id)?.into_bytes().into())
+            }
+            _ => Lookup::Needless,
+        };
+        Ok(Decoded { change, collection, time, token: event.slice_ref(parts.token), lookup, is_raw: op == Op::Read })
+    }
+
+    /// Whether an insert of the document that `delete` is about is waiting its turn.
+    fn inserts_again(&self, delete: &Change) -> bool {
+        fn id(row: &Option<Vec<Value>>) -> Option<&Value> {
+            row.as_ref()?.get(Table::ID_COLUMN)
+        }
+        self.decoded.iter().any(|Decoded { change, .. }| {
+            change.op == Op::Create
+                && Arc::ptr_eq(&change.table, &delete.table)
+                && id(&change.after) == id(&delete.before)
+        })
     }
 
     async fn hand_out(&mut self, capture: &mut Capture) -> Result<Vec<Event>> {
@@ -197,20 +234,32 @@ impl Stream {
             if self.decoded.front().is_some_and(|next| matches!(next.lookup, Lookup::Due(_))) {
                 lookup::fill(&capture.server, &mut self.decoded, &mut self.lookups).await?;
             }
-            let Some(Decoded { mut change, time, token, lookup, .. }) = self.decoded.pop_front() else { break };
+            let Some(Decoded { mut change, collection, time, token, lookup, is_raw }) = self.decoded.pop_front() else {
+                break;
+            };
             bytes += change.event.len();
-            if let (Lookup::Done(document), Some(after)) = (lookup, &mut change.after) {
-                if self.looks_up_for_raw {
-                    change.event = event::with_full_document(&change.event, document.as_deref())?;
-                }
-                if let Some(document) = document {
+            match lookup {
+                Lookup::Done(Some(document)) if change.op == Op::Delete && !self.inserts_again(&change) => {
                     bytes += document.len();
-                    (after[Table::DOCUMENT_COLUMN], change.reread) = (Value::Bson(Bson::document(document)), true);
+                    let moved = collection.existing(document, change.position, change.timestamp_us, change.snapshot)?;
+                    // The token goes with the second change alone, so that no offset lies between the two.
+                    events.push(Event::Change(Change { position: capture.offset.count_change(time), ..change }));
+                    change = Change { op: Op::Create, reread: true, ..moved };
                 }
+                Lookup::Done(document) if change.op == Op::Update => {
+                    if self.looks_up_for_raw {
+                        change.event = event::with_full_document(&change.event, document.as_deref())?;
+                    }
+                    if let (Some(document), Some(after)) = (document, &mut change.after) {
+                        bytes += document.len();
+                        (after[Table::DOCUMENT_COLUMN], change.reread) = (Value::Bson(Bson::document(document)), true);
+                    }
+                }
+                _ => {}
             }
             change.position = capture.offset.count_change(time);
             self.handed_out.push((change.position, token));
-            events.push(if change.op == Op::Read { Event::RawRow(change) } else { Event::Change(change) });
+            events.push(if is_raw { Event::RawRow(change) } else { Event::Change(change) });
         }
         if let Some((position, token)) = self.handed_out.last() {
             capture.offset.pass(event::read_token(token)?);
@@ -218,6 +267,15 @@ impl Stream {
         }
         Ok(events)
     }
+}
+
+/// The collection whose name a rename takes, if its raw topic would not hear of that otherwise.
+fn replaced_by(parts: &Parts<'_>, renamed: Option<&Collection>, capture: &Capture) -> Option<Arc<Collection>> {
+    if parts.operation != "rename" || parts.to.1.is_empty() || !capture.server.scope.needs.raw {
+        return None;
+    }
+    let replaced = capture.get(&Name::new(parts.to.0, parts.to.1))?;
+    renamed.is_none_or(|renamed| renamed.table.topic != replaced.table.topic).then(|| replaced.clone())
 }
 
 async fn end_collection(capture: &mut Capture, parts: &Parts<'_>) -> Result<()> {

@@ -4,7 +4,7 @@ use mongodb::bson::{Document, RawDocumentBuf, cstr, doc, rawdoc};
 
 use crate::source::cursor::Result;
 use crate::source::scope::{Name, Scope};
-use crate::source::settings::{FullDocument, PreImages, Watch};
+use crate::source::settings::{ExpandedEvents, FullDocument, PreImages, Watch};
 use crate::source::token::timestamp;
 
 const SPLIT_STAGE: &str = "$changeStreamSplitLargeEvent";
@@ -29,9 +29,19 @@ pub(super) fn looks_up_for_raw(scope: &Scope) -> bool {
     scope.needs.raw && scope.settings.full_document == FullDocument::Lookup && scope.settings.pipeline.is_empty()
 }
 
+/// The events that come without `showExpandedEvents` too. The drop of a view, which has no UUID, does not.
+fn usual_events() -> Document {
+    let others = ["insert", "update", "replace", "delete", "rename", "dropDatabase", "invalidate"];
+    doc! { "$match": { "$or": [
+        { "operationType": { "$in": others.to_vec() } },
+        { "operationType": "drop", "collectionUUID": { "$exists": true } },
+    ] } }
+}
+
 impl Query {
-    /// `post_images` says that a contract's collection has them. `only` lists all that is wanted, if that is known.
-    pub fn new(scope: &Scope, post_images: bool, only: Option<Vec<Name>>) -> Result<Self> {
+    /// `post_images` says that a contract's collection has them, and `paths` that `disambiguatedPaths`
+    /// are needed by now. `only` lists all that is wanted, if that is known.
+    pub fn new(scope: &Scope, post_images: bool, paths: bool, only: Option<Vec<Name>>) -> Result<Self> {
         let (settings, raw) = (&scope.settings, scope.needs.raw);
         let mut options = options_of(scope);
         let after = match settings.full_document {
@@ -49,7 +59,7 @@ impl Query {
         };
         options.append(cstr!("fullDocument"), after);
         options.append(cstr!("fullDocumentBeforeChange"), before);
-        options.append(cstr!("showExpandedEvents"), settings.expanded_events && raw);
+        options.append(cstr!("showExpandedEvents"), paths || (raw && settings.expanded_events == ExpandedEvents::On));
 
         let namespace = |name: Name| doc! { "db": name.database, "coll": name.collection };
         let only =
@@ -57,7 +67,8 @@ impl Query {
         let filter = only.or_else(|| settings.dialect.server_filter());
         // A rename's `ns` is the old name, which need not be captured.
         let filter = filter.map(|filter| doc! { "$match": { "$or": [filter, { "operationType": "rename" }] } });
-        let stages = filter.iter().chain(settings.pipeline.iter().filter(|stage| !stage.contains_key(SPLIT_STAGE)));
+        let own: Vec<_> = paths.then(usual_events).into_iter().chain(filter).collect();
+        let stages = own.iter().chain(settings.pipeline.iter().filter(|stage| !stage.contains_key(SPLIT_STAGE)));
         Ok(Self { options, stages: stages.map(RawDocumentBuf::try_from).collect::<std::result::Result<_, _>>()? })
     }
 

@@ -19,14 +19,16 @@ async fn a_watched_collection_is_followed_through_drops_and_renames() {
     worker.wait_for_records(&topic, 5).await;
     rename(&db, "aside", "items").await;
     wait_for_warning(&worker, "aside was renamed to").await;
-    worker.wait_for_records(&topic, 7).await;
-    fill(&db, "items", [5]).await;
     worker.wait_for_records(&topic, 8).await;
+    fill(&db, "items", [5]).await;
+    worker.wait_for_records(&topic, 9).await;
     db.drop().await.unwrap();
     fill(&db, "items", [6]).await;
 
-    let expected =
-        ["copy 1", "drop", "insert 2", "rename", "insert 4", "copy 2", "copy 3", "insert 5", "drop", "insert 6"];
+    let expected = [
+        "copy 1", "drop", "insert 2", "rename", "insert 4", "rename", "copy 2", "copy 3", "insert 5", "drop",
+        "insert 6",
+    ];
     assert_eq!(summary(&worker.wait_for_records(&topic, expected.len()).await), expected);
 }
 

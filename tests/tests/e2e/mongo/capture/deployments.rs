@@ -108,3 +108,31 @@ async fn a_sharded_collection_is_captured_through_mongos() {
     fill(&later, "items", [1]).await;
     assert_eq!(summary(&worker.wait_for_records(&later.topic("items"), 1).await), ["insert 1"]);
 }
+
+#[tokio::test]
+async fn a_document_that_moves_to_another_shard_is_not_lost() {
+    const COUNT: i32 = 20;
+    let mongo = Mongo::start(MongoOptions { sharded: true, ..MongoOptions::default() }).await;
+    let (db, worker) = tokio::join!(mongo.database(), Worker::start(LogKind::Embedded));
+    let (admin, name) = (db.client().database("admin"), format!("{}.items", db.name()));
+    admin.run_command(doc! {"enableSharding": db.name(), "primaryShard": "shard0"}).await.unwrap();
+    admin.run_command(doc! {"shardCollection": &name, "key": {"n": 1}}).await.unwrap();
+    admin.run_command(doc! {"split": &name, "middle": {"n": 1}}).await.unwrap();
+    admin.run_command(doc! {"moveChunk": &name, "find": {"n": 1}, "to": "shard1"}).await.unwrap();
+    let items = db.documents("items");
+    items.insert_many((0..COUNT).map(|id| doc! {"_id": id, "n": id % 2})).await.unwrap();
+    publish(&worker, &db, "items", json!({"contracts.raw": "true"})).await;
+
+    // Whichever shard logs a move last, some of these end with their delete.
+    for id in 0..COUNT {
+        items.update_one(doc! {"_id": id, "n": id % 2}, doc! {"$set": {"n": 1 - id % 2}}).await.unwrap();
+    }
+    let mut session = db.client().start_session().await.unwrap();
+    session.start_transaction().await.unwrap();
+    items.delete_one(doc! {"_id": 0, "n": 1}).session(&mut session).await.unwrap();
+    session.commit_transaction().await.unwrap();
+    converge_contract(&worker, &db, 1, "items").await;
+    let raw = converge(&worker, &db, "items").await;
+    let stands_in = |event: &Value| event["_id"]["copyingData"] == true;
+    assert!(raw[COUNT as usize..].iter().any(stands_in), "no move ended with its delete");
+}

@@ -134,3 +134,14 @@ async fn a_cursor_that_the_server_gave_up_during_a_stall_is_opened_again() {
     release_brake(&worker).await;
     assert!(converge(&worker, &db, "items").await.iter().map(id_of).eq(0..8000));
 }
+
+#[tokio::test]
+async fn a_failing_pipeline_does_not_quote_the_document() {
+    let db = MongoDatabase::new().await;
+    let pipeline = "[{$set: {pin: {$toInt: '$fullDocument.pin'}}}]";
+    let worker = capture(&db, json!({"pipeline": pipeline})).await;
+    db.documents("items").insert_one(doc! {"pin": "private"}).await.unwrap();
+    let trace = worker.wait_for_failure(SOURCE).await;
+    assert_mentions(&trace, &["Failed to parse number", "ConversionFailure"]);
+    assert!(!trace.contains("private") && !worker.log().contains("private"), "{trace}");
+}
