@@ -24,6 +24,8 @@ pub struct Contract {
     value_schema: AvroSchema,
     normalised: Json,
     survey: Survey,
+    /// The version that it derives from, once [`crate::link`] has found it.
+    pub(crate) linked_base: Option<Arc<Contract>>,
 }
 
 impl Contract {
@@ -40,13 +42,17 @@ impl Contract {
         let (parts, value_schema) = Definition::read(definition, problems)?;
         let value_fields = value_schema.as_ref().and_then(|schema| problems.check("schema", fields(schema)));
         let survey = plan::survey(&parts.chains, value_fields.as_deref().unwrap_or_default(), problems);
+        if parts.reads_records() && (survey.reads_before || survey.reads_change) {
+            let advice = "have the version that reads the database publish what is needed as a field";
+            problems.add("chains", format!("a record has only `row`, and no `before`, `op` or `source`; {advice}"));
+        }
         let (value_schema, value_fields) = value_schema.zip(value_fields)?;
         let key_schema = key_schema(&parts.key, &value_fields, problems)?;
         let key_fields = problems.check("key", fields(&key_schema))?;
         let normalised = parts.to_json(&value_schema);
         let of_rows = Targets { key: key_fields, value: value_fields };
         let of_documents = of_rows.for_documents(&value_schema);
-        Some(Self { parts, of_rows, of_documents, key_schema, value_schema, normalised, survey })
+        Some(Self { parts, of_rows, of_documents, key_schema, value_schema, normalised, survey, linked_base: None })
     }
 
     pub fn name(&self) -> &str {
@@ -57,15 +63,30 @@ impl Contract {
         self.parts.version
     }
 
+    /// Without [`Self::materialize`] it is only a name, and no such topic exists.
     pub fn topic(&self) -> &str {
         &self.parts.topic
     }
 
-    /// The [`Table::topic`] that it reads.
+    /// The [`Table::topic`] that it reads, through all its linked bases.
     pub fn from(&self) -> &str {
-        &self.parts.from
+        &self.root().parts.from
     }
 
+    /// The name and version that it derives from.
+    pub fn base(&self) -> Option<(&str, u32)> {
+        self.parts.base()
+    }
+
+    pub fn materialize(&self) -> bool {
+        self.parts.form.materialize
+    }
+
+    pub fn is_events(&self) -> bool {
+        self.parts.form.is_events
+    }
+
+    /// Only events may have none.
     pub fn key(&self) -> &[String] {
         &self.parts.key
     }
@@ -103,12 +124,12 @@ impl Contract {
 
     /// Every column that any chain may read, whether or not the table has it. `None` means all.
     pub fn columns_used(&self) -> Option<BTreeSet<String>> {
-        self.survey.columns.clone()
+        self.root().survey.columns.clone()
     }
 
     /// Whether any chain reads `before`.
     pub fn reads_old_rows(&self) -> bool {
-        self.survey.reads_before
+        self.root().survey.reads_before
     }
 
     /// Changes when what rows yield may change; not with docs, aliases or topic settings. It is
@@ -116,11 +137,13 @@ impl Contract {
     pub fn yield_fingerprint(&self) -> String {
         let chains: Json = self.parts.chains.iter().map(Chain::to_json).collect();
         let fields = outline_fields(&self.of_rows.value, self.survey.uses_defaults);
-        let digest = Sha256::digest(json!([self.parts.from, self.parts.key, chains, fields]).to_string());
+        let from = self.linked_base.as_ref().map_or_else(|| self.parts.from.clone(), |base| base.yield_fingerprint());
+        let digest = Sha256::digest(json!([from, self.parts.key, chains, fields]).to_string());
         format!("1-{}", hex::encode(&digest[..16]))
     }
 
-    /// Checks the chains against one shape of the table, and prepares them for its rows.
+    /// Checks the chains against one shape of the table, and prepares them for its rows. A derived
+    /// version takes its base's [`Self::as_table`] or, once linked, the table behind all its bases.
     pub fn plan(&self, table: &Arc<Table>) -> Result<Plan, Misfit> {
         let plan = self.plan_for_stream(table)?;
         plan.require_old_rows_for_filters()?;
@@ -130,7 +153,7 @@ impl Contract {
     /// As [`Self::plan`], for changes that may be older than the table's replica identity. Where
     /// filters lack the old rows that they need, every filtered update gets a tombstone.
     pub fn plan_for_stream(&self, table: &Arc<Table>) -> Result<Plan, Misfit> {
-        Plan::new(self, table)
+        Plan::through_bases(self, table, Plan::new)
     }
 }
 

@@ -8,11 +8,15 @@ mod convert;
 mod definition;
 mod document;
 mod expression;
+mod layer;
+mod lineage;
 mod misfit;
 mod plan;
 mod suggest;
 mod targets;
 
 pub use contract::Contract;
+pub use layer::{Layer, Layered};
+pub use lineage::{Contracts, link};
 pub use misfit::Misfit;
 pub use plan::{Applied, Fields, KeyHistory, Output, Plan};

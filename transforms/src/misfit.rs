@@ -11,6 +11,19 @@ pub struct Misfit {
     pub(crate) contract: String,
     pub(crate) subject: String,
     pub(crate) cause: String,
+    pub(crate) is_dead_letter: bool,
+}
+
+impl Misfit {
+    /// `name@version`.
+    pub fn contract(&self) -> &str {
+        &self.contract
+    }
+
+    /// Whether the contract lets the row go as a dead letter. It never lets a whole table go.
+    pub fn is_dead_letter(&self) -> bool {
+        self.is_dead_letter
+    }
 }
 
 /// Why a row yields no value. Its text never holds one of the row's values.

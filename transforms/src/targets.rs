@@ -2,6 +2,8 @@ use lockgate_schemas::avro::{AvroSchema, NodeId, Shape};
 use lockgate_schemas::{Field, Schema, Type, Value};
 use serde_json::Value as Json;
 
+use crate::convert::FIXED_SIZE;
+
 /// The fields to be filled.
 #[derive(Debug)]
 pub struct Targets {
@@ -22,7 +24,7 @@ impl Targets {
     }
 }
 
-/// Connect's schemas do not tell a default of null from none. `fields` are those of `record`.
+/// Connect's schemas do not tell a default of null from none, nor a `fixed` from bytes. `fields` are those of `record`.
 fn declare_null_defaults(avro: &AvroSchema, record: NodeId, fields: &mut [Field]) {
     let Shape::Record { fields: declared, .. } = &avro.node(record).shape else { return };
     for (field, declared) in fields.iter_mut().zip(declared) {
@@ -48,6 +50,7 @@ fn declare_inside(avro: &AvroSchema, node: NodeId, schema: &mut Schema) {
         (Shape::Array(inner), Type::Array(schema)) | (Shape::Map(inner), Type::Map { value: schema, .. }) => {
             declare_inside(avro, *inner, schema);
         }
+        (Shape::Fixed { size, .. }, Type::Bytes) => schema.parameters.insert(0, (FIXED_SIZE.into(), size.to_string())),
         (_, Type::Struct(fields)) => declare_null_defaults(avro, node, fields),
         _ => {}
     }

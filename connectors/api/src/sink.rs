@@ -103,4 +103,6 @@ pub struct SinkTopic {
     pub partitions: usize,
     /// The name and version of the contract that is read through this topic.
     pub contract: Option<(String, u32)>,
+    /// That contract is of events: a record never replaces another of its key.
+    pub events: bool,
 }

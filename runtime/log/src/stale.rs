@@ -41,6 +41,12 @@ impl StaleKeys {
         Ok(Self { live })
     }
 
+    /// These keys are not stale, whatever the topic holds for them.
+    pub async fn spare(&mut self, keys: Vec<Bytes>) -> Result<()> {
+        let live = self.live.clone();
+        blocking(move || live.lock().forget(&keys)).await
+    }
+
     /// Some more (partition, key) pairs; none when all have been given.
     pub async fn next_batch(&mut self) -> Result<Vec<(i32, Bytes)>> {
         let live = self.live.clone();
@@ -75,6 +81,11 @@ impl LiveKeys {
             }
         }
         Ok(())
+    }
+
+    fn forget(&self, keys: &[Bytes]) -> Result<()> {
+        let mut remove = self.table.prepare_cached("DELETE FROM live WHERE key = ?")?;
+        Ok(keys.iter().try_for_each(|key| remove.execute([&key[..]]).map(drop))?)
     }
 
     fn next_stale(&mut self) -> Result<Vec<(i32, Bytes)>> {

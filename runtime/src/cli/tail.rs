@@ -8,6 +8,7 @@ use super::client::{Client, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// A topic, or a contract version such as customers@2
     topic: String,
     /// Begin with the oldest record, not with the next new one
     #[arg(long)]

@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 use super::Plugins;
 
 const MAX_NAME_BYTES: usize = 200;
+pub const ALWAYS_AVRO: &str = "contract topics are always Avro, in the worker's registry; remove it";
 
 pub struct Configurer {
     pub plugins: Plugins,
@@ -26,8 +27,7 @@ pub struct Configured {
     pub key_converter: Converter,
     pub value_converter: Converter,
     pub producer: Config,
-    /// `None` stops the task at a bad record.
-    pub dead_letters: Option<DeadLetterPolicy>,
+    pub dead_letters: DeadLetterPolicy,
 }
 
 pub enum Job {
@@ -48,6 +48,8 @@ pub struct SinkJob {
     pub connector: Arc<dyn SinkConnector>,
     pub topics: Vec<String>,
     pub topics_regex: Option<regex::Regex>,
+    /// An option that names a converter which no contract's topic can be read with.
+    pub other_converter: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,8 @@ pub struct DeadLetterPolicy {
     pub topic: Arc<str>,
     pub spec: TopicSpec,
     pub context_headers: bool,
+    /// Otherwise a bad record stops the task, and only a contract's misfits are sent there.
+    pub takes_bad_records: bool,
 }
 
 /// `customers`, or `customers@2`.
@@ -82,8 +86,10 @@ impl fmt::Display for ContractRef {
 }
 
 impl Configured {
+    /// A version without a topic is no source's to publish.
     pub fn uses(&self, contract: &Contract) -> bool {
-        self.contracts.iter().any(|wanted| wanted.covers(contract.name(), contract.version()))
+        (contract.materialize() || self.source().is_none())
+            && self.contracts.iter().any(|wanted| wanted.covers(contract.name(), contract.version()))
     }
 
     pub fn source(&self) -> Option<&SourceJob> {
@@ -106,17 +112,25 @@ impl Configurer {
             options.reject("name", format!("must have 1 to {MAX_NAME_BYTES} bytes, and no control characters"));
         }
         let contracts = contract_refs(&options);
-        let job = match (plugin.configure)(&options) {
+        let mut job = match (plugin.configure)(&options) {
             Connector::Source(connector) => Job::Source(source_job(connector, &options)),
             Connector::Sink(connector) => Job::Sink(sink_job(connector, &options, &contracts)),
         };
-        let only_contracts = !contracts.is_empty() && !matches!(&job, Job::Source(source) if source.raw);
-        let converter = |side, option| {
+        let mut converter = |side, option| {
             let converter = Converter::configure(&options, side, &self.worker, &self.registry);
-            if only_contracts && options.is_set(option) && !converter.is_default_avro() {
-                options.reject(option, "contract topics are always Avro, in the worker's registry; remove it");
+            let is_other = options.is_set(option) && !converter.is_default_avro();
+            match &mut job {
+                // Whether it reads a layer over some other topic depends on the catalog.
+                Job::Sink(sink) if is_other => sink.other_converter = Some(option),
+                Job::Source(source) if !source.raw => {
+                    if is_other {
+                        options.reject(option, ALWAYS_AVRO);
+                    }
+                    return Converter::avro(side, &self.registry);
+                }
+                _ => {}
             }
-            if only_contracts { Converter::avro(side, &self.registry) } else { converter }
+            converter
         };
         let (key_converter, value_converter) =
             (converter(Side::Key, "key.converter"), converter(Side::Value, "value.converter"));
@@ -187,21 +201,22 @@ fn sink_job(connector: Arc<dyn SinkConnector>, options: &Options, contracts: &[C
         let whole = regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
         whole.inspect_err(|error| options.reject("topics.regex", error.to_string())).ok()
     });
-    SinkJob { connector, topics, topics_regex }
+    SinkJob { connector, topics, topics_regex, other_converter: None }
 }
 
-fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> Option<DeadLetterPolicy> {
+fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> DeadLetterPolicy {
     const OPTION: &str = "errors.deadletterqueue.topic.name";
-    if options.text("errors.tolerance") != "all" {
-        return None;
-    }
+    let takes_bad_records = options.text("errors.tolerance") == "all";
     let in_topic_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     let default = || format!("{}.dead-letters", connector.replace(|c| !in_topic_name(c), "_"));
     let topic = options.get(OPTION).map_or_else(default, str::to_owned);
-    if let Err(fault) = lockgate_log::check_topic_name(&topic) {
+    if let Err(fault) = lockgate_log::check_topic_name(&topic)
+        && (takes_bad_records || options.is_set("contracts"))
+    {
         options.reject(OPTION, fault);
     }
     if let Job::Sink(sink) = job
+        && takes_bad_records
         && (sink.topics.contains(&topic) || sink.topics_regex.as_ref().is_some_and(|regex| regex.is_match(&topic)))
     {
         options.reject(OPTION, format!("the sink would read its own dead letters from {topic}; name another topic"));
@@ -209,11 +224,12 @@ fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> Option<D
     let replication_factor = count(options, "errors.deadletterqueue.topic.replication.factor");
     // A dead letter may be the only trace of its record, so it does not age out.
     let config = Config::from([("retention.ms".to_owned(), "-1".to_owned())]);
-    Some(DeadLetterPolicy {
+    DeadLetterPolicy {
         topic: topic.into(),
         spec: TopicSpec { partitions: Some(1), replication_factor, config },
         context_headers: options.flag("errors.deadletterqueue.context.headers.enable"),
-    })
+        takes_bad_records,
+    }
 }
 
 /// Reads a config from a JSON object. Whole numbers and booleans become their text, a list of them is

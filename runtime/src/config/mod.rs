@@ -6,7 +6,9 @@ mod plugins;
 mod secrets;
 mod settings;
 
-pub use connector::{Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json};
+pub use connector::{
+    ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,
+};
 pub use plugins::Plugins;
 pub use secrets::{masked, unmask};
 pub use settings::Settings;

@@ -97,6 +97,13 @@ async fn order_backfill(State(api): State<Api>, Path(path): Path<(String, String
     };
     let mut control = api.worker.control().await;
     let (contract, publisher) = published(&api.worker.catalog(), &path.0, &path.1)?;
+    // Only events can come from a table without a key.
+    if contract.is_events() && matches!(action, Action::Start | Action::Restart) {
+        let (tables, from) = (source_job(&publisher)?.connector.describe().await?, contract.from());
+        if tables.iter().any(|table| table.topic == from && table.unique_keys.is_empty()) {
+            return Err(Refusal::Conflict(format!("{from} has no key to read it by; add a primary key")));
+        }
+    }
     control.order(&publisher, &Order { subject: Subject::Version(contract), action, rate }).await?;
     drop(control);
     show_backfill(State(api), Path(path)).await

@@ -44,6 +44,14 @@ async fn show(State(api): State<Api>, Path(name): Path<String>) -> Reply {
 
 async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract) -> Reply<Value> {
     let mut status = json!({"version": contract.version(), "topic": contract.topic(), "state": "unpublished"});
+    if !contract.materialize() {
+        (status["topic"], status["reads"]) = (Value::Null, json!(contract.read_topic()));
+    }
+    // A layer is as far on as the version whose topic it reads.
+    let Some(contract) = contract.stored() else {
+        status["state"] = json!("active");
+        return Ok(status);
+    };
     let publisher = catalog.publisher_of(contract).and_then(|publisher| Some((&publisher.name, publisher.source()?)));
     let Some((name, job)) = publisher else { return Ok(status) };
     status["publisher"] = json!(name);

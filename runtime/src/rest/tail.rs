@@ -1,4 +1,5 @@
 //! `/topics/{topic}/records`: a topic's committed records, one JSON line each.
+//! A contract version stands for its topic, or for what it makes of the topic beneath it.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -10,12 +11,15 @@ use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use lockgate_connector::Error;
 use lockgate_log::{ReadFrom, Reader, Record};
 use lockgate_registry::{Printer, Side};
+use lockgate_transforms::Contract;
 use serde_json::json;
 
 use super::Api;
 use super::reply::{Query, Reply, error_body, flag};
+use crate::task::{LayerReader, version_id};
 use crate::worker::{Refusal, suggestion};
 
 const BUFFER_BYTES: usize = 2 << 20;
@@ -30,6 +34,10 @@ struct Tail {
     reader: Box<dyn Reader>,
     /// For keys and for values.
     printers: [Printer; 2],
+    /// What the records pass through, if it is a version without a topic that was asked for.
+    layer: Option<LayerReader>,
+    /// Ends the tail once the lines before it are sent.
+    fault: Option<Refusal>,
     /// Where to stop in each partition.
     ends: Option<Vec<i64>>,
 }
@@ -38,6 +46,16 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
     let services = &api.worker.services;
     // The internal topics are not listed, and they hold secrets.
     let topics = services.log.topics().await?;
+    let catalog = api.worker.catalog();
+    let is_named = |contract: &&Arc<Contract>| {
+        version_id(contract) == topic || (contract.topic() == topic && !topics.contains_key(&topic))
+    };
+    let contract = catalog.contracts.values().find(is_named);
+    let topic = contract.map_or(topic, |contract| contract.read_topic().to_owned());
+    let layer = contract.filter(|contract| !contract.materialize()).map(|contract| {
+        let sink = catalog.configured().find(|connector| connector.uses(contract));
+        LayerReader::new(contract, sink.map(|sink| &**sink), &services.registry)
+    });
     if !topics.contains_key(&topic) {
         let hint = suggestion(&topic, topics.keys().map(String::as_str));
         return Err(Refusal::NotFound(format!("Topic {topic} not found{hint}")));
@@ -52,6 +70,8 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
         topic,
         reader: services.log.reader(&from, BUFFER_BYTES).await?,
         printers,
+        layer,
+        fault: None,
         ends: (flag(&query, "to_end") == Some(true)).then_some(ends),
     };
     // The status line is long gone when a fault comes, so a fault is the last line.
@@ -85,18 +105,37 @@ async fn printer(api: &Api, topic: &str, side: Side) -> Printer {
     Printer::new(workers, side)
 }
 
+/// The key and the value as JSON, unless a sink would get no record either.
+async fn through_layer(reader: &mut LayerReader, record: &Record) -> Result<Option<[Vec<u8>; 2]>, Error> {
+    match reader.read(record).await.map_err(|(_, error)| error)? {
+        Ok(Some(layered)) => reader.layer.json(&layered).map(Some).map_err(|error| Error::Record(error.to_string())),
+        Err(misfit) if !misfit.is_dead_letter() => Err(Error::Record(misfit.to_string())),
+        _ => Ok(None),
+    }
+}
+
 impl Tail {
     fn is_at_end(&self) -> bool {
         let positions = self.reader.positions();
         let position = |partition| positions.get(&(self.topic.clone(), partition)).copied().unwrap_or(0);
-        self.ends.as_ref().is_some_and(|ends| (0..).zip(ends).all(|(partition, end)| position(partition) >= *end))
+        self.fault.is_none()
+            && self
+                .ends
+                .as_ref()
+                .is_some_and(|ends| (0..).zip(ends).all(|(partition, end)| position(partition) >= *end))
     }
 
     async fn next_lines(&mut self) -> Reply<Vec<u8>> {
+        self.fault.take().map_or(Ok(()), Err)?;
         let mut lines = Vec::new();
         for record in self.reader.poll(POLL_WAIT).await? {
             if self.ends.as_ref().is_none_or(|ends| record.offset < ends[record.partition as usize]) {
-                self.write_line(&record, &mut lines).await?;
+                let kept = lines.len();
+                if let Err(fault) = self.write_line(&record, &mut lines).await {
+                    lines.truncate(kept);
+                    self.fault = Some(fault);
+                    break;
+                }
             }
         }
         Ok(lines)
@@ -106,11 +145,21 @@ impl Tail {
         const INFALLIBLE: &str = "writing to memory cannot fail";
         // A topic's name has nothing that JSON escapes.
         let Record { topic, partition, offset, .. } = record;
+        let layered = match &mut self.layer {
+            None => None,
+            Some(reader) => match through_layer(reader, record).await {
+                Ok(None) => return Ok(()),
+                other => {
+                    other.map_err(|error| error.context(format_args!("partition {partition}, offset {offset}")))?
+                }
+            },
+        };
         write!(out, r#"{{"topic":"{topic}","partition":{partition},"offset":{offset}"#).expect(INFALLIBLE);
         let fields = [(r#","key":"#, &record.key), (r#","value":"#, &record.value)];
-        for ((field, bytes), printer) in fields.into_iter().zip(&mut self.printers) {
+        for (side, ((field, bytes), printer)) in fields.into_iter().zip(&mut self.printers).enumerate() {
             out.extend_from_slice(field.as_bytes());
             match bytes {
+                _ if let Some(json) = &layered => out.extend_from_slice(&json[side]),
                 Some(bytes) => printer.print(record, bytes, out).await?,
                 None => out.extend_from_slice(b"null"),
             }

@@ -10,6 +10,10 @@ use super::committer::Committer;
 use crate::config::DeadLetterPolicy;
 
 const MAX_CAUSE_BYTES: usize = 4096;
+/// On the letter for a misfit: the version's `name@version`.
+pub const CONTRACT_HEADER: &[u8] = b"lockgate.contract";
+/// Connect's name for the stage that a misfit belongs to.
+pub const MISFIT_STAGE: &str = "TRANSFORMATION";
 
 #[derive(Default)]
 pub struct Letter<'a> {
@@ -18,6 +22,8 @@ pub struct Letter<'a> {
     pub origin: Option<(i32, i64)>,
     pub stage: &'a str,
     pub cause: &'a str,
+    /// The contract version that asks for this letter, whatever the connector tolerates.
+    pub contract: Option<&'a str>,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub headers: Vec<(&'a [u8], Option<&'a [u8]>)>,
@@ -38,17 +44,24 @@ impl<'a> DeadLetters<'a> {
     pub fn policy(&self, cause: &str) -> Result<&'a DeadLetterPolicy> {
         let advice = "To send such records to the dead-letter topic instead, set errors.tolerance=all.";
         let stop = || Error::Fatal(format!("{}. {advice}", cause.trim_end_matches('.')));
-        self.assignment.configured.dead_letters.as_ref().ok_or_else(stop)
+        Some(&self.assignment.configured.dead_letters).filter(|policy| policy.takes_bad_records).ok_or_else(stop)
     }
 
     pub async fn add(&mut self, letter: Letter<'_>, committer: &Committer, records: &mut RecordBuffer) -> Result<()> {
-        let policy = self.policy(letter.cause)?;
+        let policy = match letter.contract {
+            Some(_) => &self.assignment.configured.dead_letters,
+            None => self.policy(letter.cause)?,
+        };
         let limit = match self.max_record_bytes {
             Some(limit) => limit,
             None => *self.max_record_bytes.insert(committer.prepare_topic(&policy.topic, &policy.spec).await?),
         };
         letter.headers.iter().for_each(|(name, value)| records.push_header(name, *value));
-        if policy.context_headers {
+        if let Some(contract) = letter.contract {
+            records.push_header(CONTRACT_HEADER, Some(contract.as_bytes()));
+        }
+        // A misfit's letter has nothing else to tell.
+        if policy.context_headers || letter.contract.is_some() {
             let mut context = |name: &str, value: &str| {
                 records.push_header(format!("__connect.errors.{name}").as_bytes(), Some(value.as_bytes()))
             };

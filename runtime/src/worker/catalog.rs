@@ -86,6 +86,7 @@ impl Catalog {
 
     pub fn put_contract(&mut self, contract: Arc<Contract>) {
         self.contracts.insert((contract.name().to_owned(), contract.version()), contract);
+        lockgate_transforms::link(&mut self.contracts);
     }
 
     pub fn connector(&self, name: &str) -> Result<&ConnectorEntry, Refusal> {
@@ -115,7 +116,10 @@ impl Catalog {
     /// The `name@version` whose key or value schemas a subject holds.
     pub fn owner_of_subject(&self, subject: &str) -> Option<String> {
         let topic = subject.strip_suffix("-key").or_else(|| subject.strip_suffix("-value"))?;
-        self.contracts.values().find(|contract| contract.topic() == topic).map(|contract| version_id(contract))
+        self.contracts
+            .values()
+            .find(|contract| contract.materialize() && contract.topic() == topic)
+            .map(|contract| version_id(contract))
     }
 
     pub fn publisher_of(&self, contract: &Contract) -> Option<&Arc<Configured>> {

@@ -4,6 +4,7 @@
 //! effect, and a task is stopped before the next one of its name starts. Reading never waits.
 
 mod catalog;
+mod derivation;
 mod error;
 mod orders;
 mod proposal;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::catalog::{Catalog, ConnectorEntry, StoredConnector, TargetState, contract_key};
-use super::{ApprovedSchemas, Control, ProposedSchema, Refusal, review, revision, store};
+use super::{ApprovedSchemas, Control, ProposedSchema, Refusal, derivation, review, revision, store};
 use crate::config::{problem_lines, unmask};
 use crate::task::{topic_spec, version_id};
 
@@ -49,6 +49,7 @@ pub struct Outcome {
 struct Approved {
     catalog: Catalog,
     schemas: ApprovedSchemas,
+    /// Each after its bases, so that none is ever stored without them.
     contracts: Vec<Arc<Contract>>,
     connectors: Vec<String>,
     /// The connectors whose config or contracts change.
@@ -76,10 +77,14 @@ impl Control<'_> {
         approved.schemas.register(&services.registry).await?;
         for contract in &approved.contracts {
             let topic = contract.topic();
-            services.log.ensure_topic(topic, &topic_spec(contract)).await?;
-            services.registry.set_compatibility(&format!("{topic}-value"), contract.compatibility()).await?;
-            services.registry.register(&format!("{topic}-key"), contract.key_schema()).await?;
-            services.registry.register(&format!("{topic}-value"), contract.value_schema()).await?;
+            if contract.materialize() {
+                services.log.ensure_topic(topic, &topic_spec(contract)).await?;
+                services.registry.set_compatibility(&format!("{topic}-value"), contract.compatibility()).await?;
+                if !contract.key().is_empty() {
+                    services.registry.register(&format!("{topic}-key"), contract.key_schema()).await?;
+                }
+                services.registry.register(&format!("{topic}-value"), contract.value_schema()).await?;
+            }
             self.write_state(contract_key(contract), Some(store::to_text(contract.definition()))).await?;
             self.edit(|catalog| catalog.put_contract(contract.clone()));
         }
@@ -107,20 +112,32 @@ impl Control<'_> {
         }
         self.add_schemas(&mut approved, proposal.schemas).await?;
         let Approved { catalog, contracts, connectors, affected, outcomes, .. } = &mut approved;
+        let changed = derivation::changed(catalog, &current);
+        for contract in &changed {
+            let notes = derivation::check(contract, catalog, &current, &self.worker.services).await?;
+            let is_its = |outcome: &&mut Outcome| outcome.kind == "contract" && outcome.name == version_id(contract);
+            outcomes.iter_mut().filter(is_its).for_each(|outcome| outcome.notes.extend(notes.clone()));
+        }
+        contracts.extend(changed.iter().filter(|contract| derivation::is_put(contract, &current)).cloned());
         affected.extend(connectors.iter().cloned());
-        affected.extend(contracts.iter().filter_map(|contract| Some(catalog.publisher_of(contract)?.name.clone())));
+        affected.extend(changed.iter().filter_map(|contract| Some(catalog.publisher_of(contract)?.name.clone())));
         for connector in catalog.configured().filter(|connector| affected.contains(&connector.name)) {
             review::among_others(connector, catalog, &current)?;
             // A version that is untouched may be a misfit already; that must not block mending another.
             let reconfigured = connectors.contains(&connector.name);
             let touched =
-                |contract: &Contract| reconfigured || contracts.iter().any(|put| std::ptr::eq(&**put, contract));
+                |contract: &Contract| reconfigured || changed.iter().any(|put| std::ptr::eq(&**put, contract));
             for (version, note) in review::against_its_system(connector, catalog, touched).await? {
                 outcomes
                     .iter_mut()
                     .filter(|outcome| outcome.name == version)
                     .for_each(|it| it.notes.push(note.clone()));
             }
+        }
+        // A sink applies its layers itself. Its target need not answer for them to change.
+        for sink in catalog.configured().filter(|it| changed.iter().any(|new| !new.materialize() && it.uses(new))) {
+            derivation::check_connector(sink, catalog)?;
+            affected.insert(sink.name.clone());
         }
         Ok(approved)
     }
@@ -147,9 +164,11 @@ impl Control<'_> {
         let effect = effect_of(previous.map(|previous| previous.definition()), contract.definition());
         approved.record("contract", version_id(&contract), effect)?;
         if effect != Effect::Unchanged {
-            revision::check(&contract, &approved.catalog, &self.worker.services).await?;
-            approved.catalog.put_contract(contract.clone());
-            approved.contracts.push(contract);
+            derivation::check_revision(&contract, &approved.catalog)?;
+            if contract.materialize() {
+                revision::check(&contract, &approved.catalog, &self.worker.services).await?;
+            }
+            approved.catalog.put_contract(contract);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lockgate_transforms::Contract;
 
-use super::{Catalog, Refusal, suggestion};
+use super::{Catalog, Refusal, derivation, suggestion};
 use crate::config::{Configured, Job};
 use crate::task::{needs_of, version_id};
 
@@ -22,7 +22,7 @@ pub fn contracts_exist(connector: &Configured, proposed: &Catalog) -> Result<(),
             return Err(Refusal::Invalid(format!("Connector {name}: contracts: {wanted} has not been put{hint}")));
         }
     }
-    Ok(())
+    derivation::check_connector(connector, proposed)
 }
 
 /// Checks a connector against the rest of the `proposed` catalog, and against what it was before.
@@ -91,6 +91,12 @@ pub async fn against_its_system(
                 notes.push((id.clone(), format!("the collection of {from} does not exist yet{hint}")));
                 Some(to_come)
             });
+            if contract.is_events() && contract.backfill() && table.as_ref().is_some_and(|it| it.unique_keys.is_empty())
+            {
+                misfits.push(format!(
+                    "{id} cannot be backfilled, since {from} has no key to read it by; give it `backfill: false`"
+                ));
+            }
             match table.map(|table| contract.plan(&table)) {
                 Some(Ok(plan)) => notes.extend(plan.set_aside().iter().map(|note| (id.clone(), note.clone()))),
                 Some(Err(misfit)) => misfits.push(misfit.to_string()),

@@ -33,6 +33,13 @@ impl Bson {
         &self.bytes
     }
 
+    /// A value inside this one. Even one without bytes keeps its address, which tells where it lies.
+    #[inline]
+    pub fn part(&self, kind: ElementType, bytes: &[u8]) -> Self {
+        let start = bytes.as_ptr().addr() - self.bytes.as_ptr().addr();
+        Self::new(kind, self.bytes.slice(start..start + bytes.len()))
+    }
+
     fn of(&self, kind: ElementType) -> Option<&[u8]> {
         (self.kind == kind).then_some(&self.bytes)
     }
@@ -88,13 +95,13 @@ impl Bson {
 
     /// The fields of a document or the items of an array, in order, sharing its buffer.
     pub fn elements(&self) -> Result<Elements<'_>, ValueError> {
-        Ok(Elements { parent: &self.bytes, fields: fields(self.container()?) })
+        Ok(Elements { parent: self, fields: fields(self.container()?) })
     }
 
     /// The first field of that name.
     pub fn get(&self, name: &str) -> Result<Option<Self>, ValueError> {
         let found = layout::find(self.container()?, name)?;
-        Ok(found.map(|(kind, bytes)| Self::new(kind, self.bytes.slice_ref(bytes))))
+        Ok(found.map(|(kind, bytes)| self.part(kind, bytes)))
     }
 
     pub fn write_json(&self, style: JsonStyle, out: &mut Vec<u8>) -> Result<(), ValueError> {
@@ -118,7 +125,7 @@ impl From<RawDocumentBuf> for Bson {
 }
 
 pub struct Elements<'a> {
-    parent: &'a Bytes,
+    parent: &'a Bson,
     fields: Fields<'a>,
 }
 
@@ -127,6 +134,6 @@ impl<'a> Iterator for Elements<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.fields.next()?.map(|(name, kind, bytes)| (name, Bson::new(kind, self.parent.slice_ref(bytes)))))
+        Some(self.fields.next()?.map(|(name, kind, bytes)| (name, self.parent.part(kind, bytes))))
     }
 }

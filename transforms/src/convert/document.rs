@@ -26,6 +26,7 @@ impl Conversion {
                 Ok(text)
             }
             (Form::Bytes, _) if let Some(bytes) = document::bytes(raw) => Ok(bytes),
+            (Form::Fixed(_), _) if let Some(bytes) = document::bytes(raw) => self.owned(&bytes, defaults),
             (Form::Record { members, names }, EmbeddedDocument) => record(members, names, raw, defaults),
             (Form::List(element), Array) => {
                 let items = raw
@@ -105,7 +106,7 @@ impl Form {
         match (self, type_of(value)) {
             (Self::Uuid, Binary) if is_uuid() => 0,
             (Self::Text, Binary) if is_uuid() => 1,
-            (Self::Bytes, Binary) => u8::from(is_uuid()),
+            (Self::Bytes | Self::Fixed(_), Binary) => u8::from(is_uuid()),
             (Self::Ticks(ticks), DateTime) => u8::from(ticks.to_per_day == 1),
             (Self::Int { bits: 32 }, Int32)
             | (Self::Int { bits: 64 }, Int64)
@@ -128,7 +129,7 @@ impl Form {
             Self::Float | Self::Double => Kind::Double,
             Self::Decimal { .. } => Kind::Decimal,
             Self::Text | Self::Json | Self::Uuid | Self::Symbol(_) => Kind::Text,
-            Self::Bytes => Kind::Bytes,
+            Self::Bytes | Self::Fixed(_) => Kind::Bytes,
             Self::Ticks(ticks) if ticks.to_per_day == 1 => Kind::Date,
             Self::Ticks(_) => Kind::INSTANT,
             Self::List(_) => Kind::Bson.list(),

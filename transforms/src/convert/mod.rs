@@ -20,6 +20,8 @@ use crate::expression::{Kind, parse_date, parse_timestamp, to_decimal, to_double
 use crate::misfit::{Fault, Outcome};
 
 const SECONDS_PER_DAY: i64 = 86_400;
+/// The parameter of a schema of bytes that makes it a `fixed`.
+pub const FIXED_SIZE: &str = "connect.fixed.size";
 
 #[derive(Debug, Clone)]
 pub struct Conversion {
@@ -57,6 +59,8 @@ enum Form {
     /// Sorted.
     Symbol(Vec<String>),
     Bytes,
+    /// Bytes of this length.
+    Fixed(usize),
     Ticks(Ticks),
     List(Box<Conversion>),
     Map(Box<Conversion>),
@@ -84,6 +88,12 @@ impl Conversion {
         let is_dynamic = *from == Kind::Bson;
         let form = match (if is_dynamic { &Dyn } else { from }, &to.ty) {
             (Kind::Null | Kind::Unknown, _) => Form::Null,
+            (Kind::Record(held), Type::Struct(branches)) if to.is_union() && is_union_within(held, branches) => {
+                record(branches, Input::Rows, |name| {
+                    let index = held.iter().position(|(branch, _)| branch == name);
+                    Some(index.map_or((usize::MAX, &Kind::Null), |index| (index, &held[index].1)))
+                })?
+            }
             (_, Type::Struct(branches)) if to.is_union() => union(from, branches, input)?,
             _ if is_dynamic && holds_json(to) => Form::Json,
             (_, Type::Date) if is_dynamic => ticks(None, MILLIS_PER_DAY, 1, days),
@@ -103,7 +113,9 @@ impl Conversion {
                 symbols.sort();
                 Form::Symbol(symbols)
             }
-            (Bytes | Dyn, Type::Bytes) => Form::Bytes,
+            (Bytes | Dyn, Type::Bytes) => {
+                to.parameter(FIXED_SIZE).and_then(|size| size.parse().ok()).map_or(Form::Bytes, Form::Fixed)
+            }
             (Date, Type::Date) => ticks(None, 1, 1, days),
             (Dyn, Type::Date) => ticks(Some(parse_date), 1, 1, days),
             (Kind::Time(from), Type::Time(to)) => ticks(None, per_day(from), per_day(to), 0..per_day(to)),
@@ -160,6 +172,13 @@ impl Conversion {
             }
             (Form::Json, _) => to_json(value, JsonMode::Relaxed)?,
             (Form::Ticks(ticks), _) if !self.is_dynamic => return ticks.apply(value),
+            (Form::Fixed(size), Value::Bytes(bytes)) if bytes.len() == *size => return Ok(None),
+            (Form::Fixed(size), Value::Bytes(bytes)) => {
+                let length = bytes.len();
+                return Err(Fault::bad(format!(
+                    "{length} bytes do not fit a fixed of size {size}; make the field bytes"
+                )));
+            }
             (Form::Uuid, Value::Text(text)) => {
                 return unchanged_if(is_uuid(text), "the text is not a UUID; make the field a string");
             }
@@ -250,6 +269,11 @@ fn in_branch(at: usize, width: usize, value: Value) -> Value {
 
 fn names(key: &Kind) -> bool {
     key.join_as_is(&Kind::Text).is_some()
+}
+
+/// Whether a record is itself a union, as another schema's records hold it, of some of `branches`.
+fn is_union_within(held: &[(String, Kind)], branches: &[Field]) -> bool {
+    held.len() >= branches.len().min(2) && held.iter().all(|(name, _)| branches.iter().any(|own| own.name == *name))
 }
 
 /// Branches of the value's own kind come first.

@@ -1,6 +1,7 @@
 //! Reads a contract as people write it, and reports every problem at once.
 
 mod chains;
+mod form;
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,7 @@ use lockgate_schemas::avro::{AvroSchema, Compatibility, Shape};
 use serde_json::{Map, Value as Json, json};
 
 pub use chains::{Action, Chain, Step};
+pub use form::Form;
 
 use crate::suggest::{did_you_mean, excerpt};
 
@@ -15,6 +17,7 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 200;
 pub const MAX_KEY_FIELDS: usize = 32;
 const MAX_PARTITIONS: u32 = 10_000;
+const FROM: &str = "a topic such as shop.public.customers, or another version such as customers@3";
 const KEYS: [&str; 15] = [
     "name",
     "version",
@@ -39,6 +42,7 @@ pub struct Definition {
     pub name: String,
     pub version: u32,
     pub from: String,
+    pub form: Form,
     pub key: Vec<String>,
     pub chains: Vec<Chain>,
     pub topic: String,
@@ -89,14 +93,6 @@ impl Reader<'_> {
         }
         self.optional(key, read)
     }
-
-    /// An option of which only the default is supported.
-    fn only(&mut self, key: &str, supported: &str, instead: &str) {
-        self.optional(key, |value| match scalar(value)? {
-            text if text.eq_ignore_ascii_case(supported) => Ok(()),
-            text => Err(format!("`{}` is not supported, only `{supported}`: {instead}", excerpt(&text))),
-        });
-    }
 }
 
 impl Definition {
@@ -107,19 +103,21 @@ impl Definition {
         let name = reader.required("name", "what readers call it", topic_name).unwrap_or_default();
         let version = reader.required("version", "a number from 1", |value| count(value, i32::MAX as u32));
         let version = version.unwrap_or_default();
-        let from =
-            reader.required("from", "the topic of the table or collection, such as shop.public.customers", table_topic);
-        let key = reader.required("key", "the fields that identify a row", key_fields);
+        let from = reader.required("from", FROM, origin).unwrap_or_default();
+        let form = Form::read(&mut reader);
+        let key = match given(object, "key") {
+            Some(Json::Array(none)) if form.is_events && none.is_empty() => None,
+            None if form.is_events => None,
+            _ => reader.required("key", "the fields that identify a row", key_fields),
+        };
         let schema = reader.required("schema", "an Avro record", schema);
-        reader.only("kind", "table", "a contract's topic is compacted by its key");
-        reader.only("materialize", "true", "every contract has a topic");
-        reader.only("on_misfit", "stop", "a misfit stops the task until the contract is mended");
         reader.optional("examples", |_| Err::<(), _>("are not supported; leave them out".to_owned()));
         let definition = Self {
             topic: reader.optional("topic", topic_name).unwrap_or_else(|| format!("{name}.v{version}")),
             name,
             version,
-            from: from.unwrap_or_default(),
+            from,
+            form,
             key: key.unwrap_or_default(),
             partitions: reader.optional("partitions", |value| count(value, MAX_PARTITIONS)),
             topic_config: reader.optional("topic_config", topic_config).unwrap_or_default(),
@@ -127,6 +125,7 @@ impl Definition {
             backfill: reader.optional("backfill", boolean).unwrap_or(true),
             chains: chains::read(given(object, "chains"), reader.problems),
         };
+        definition.check_form(reader.problems);
         Some((definition, schema))
     }
 
@@ -147,6 +146,7 @@ impl Definition {
         if let Some(partitions) = self.partitions {
             json["partitions"] = partitions.into();
         }
+        self.form.write(&mut json);
         json
     }
 }
@@ -182,15 +182,16 @@ fn topic_name(value: &Json) -> Result<String, String> {
     Ok(name)
 }
 
-fn table_topic(value: &Json) -> Result<String, String> {
-    match scalar(value)?.trim() {
-        "" => Err("must name a table's topic, such as shop.public.customers".to_owned()),
-        version if version.contains('@') => Err(format!(
-            "deriving from another version (`{}`) is not supported; name the table's topic",
-            excerpt(version)
-        )),
-        topic => Ok(topic.to_owned()),
-    }
+fn origin(value: &Json) -> Result<String, String> {
+    let text = scalar(value)?;
+    let origin = match text.trim().split_once('@') {
+        None => Some(text.trim().to_owned()).filter(|topic| !topic.is_empty()),
+        Some((name, version)) => {
+            let version = count(&version.trim_start_matches('v').into(), i32::MAX as u32).ok();
+            topic_name(&name.into()).ok().zip(version).map(|(name, version)| format!("{name}@{version}"))
+        }
+    };
+    origin.ok_or_else(|| format!("must name {FROM}"))
 }
 
 fn count(value: &Json, most: u32) -> Result<u32, String> {
@@ -243,9 +244,6 @@ fn schema(value: &Json) -> Result<AvroSchema, String> {
 fn topic_config(value: &Json) -> Result<BTreeMap<String, String>, String> {
     let settings = value.as_object().ok_or("must be a map of topic settings")?;
     let setting = |(name, value): (&String, &Json)| match scalar(value) {
-        Ok(policy) if name == "cleanup.policy" && !policy.contains("compact") => {
-            Err("`cleanup.policy` must include `compact`, or rows that never change would age out".to_owned())
-        }
         Ok(text) if !value.is_null() => Ok((name.clone(), text)),
         _ => Err(format!("`{}` must be a string, a number or a boolean", excerpt(name))),
     };

@@ -28,7 +28,7 @@ impl Names {
             if let Ok(at) = wanted
                 && let slot @ Value::Absent = &mut slots[self.sorted[at].1]
             {
-                *slot = held(Bson::new(kind, document.bytes().slice_ref(bytes)));
+                *slot = held(document.part(kind, bytes));
                 missing -= 1;
             }
         }

@@ -101,6 +101,7 @@ impl<'a> Checker<'a, '_> {
         let of_documents = self.findings.of_documents();
         let in_parts = || Err(format!("`{variable}` is read one name at a time: `{variable}.x`"));
         self.findings.reads_before |= variable == "before";
+        self.findings.reads_change |= matches!(variable, "op" | "source");
         match (variable, path) {
             ("row" | "before", []) if table.is_some() && !of_documents => in_parts(),
             ("source", []) => in_parts(),

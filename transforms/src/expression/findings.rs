@@ -29,6 +29,10 @@ pub struct Findings<'t> {
     /// Something reads a document as a whole.
     pub reads_all: bool,
     pub reads_before: bool,
+    /// Something reads `op` or `source`.
+    pub reads_change: bool,
+    /// A field that the table has no column for takes its declared default.
+    pub takes_defaults: bool,
     /// Of each top-level field of a document that was looked for, but for `_id`.
     pub slots: BTreeMap<String, usize>,
     nodes: usize,

@@ -16,7 +16,8 @@ pub struct Documents {
     /// The top-level fields that the plan reads, but for `_id`.
     pub names: Names,
     pub slots: usize,
-    pub identity: Identity,
+    /// Events have none.
+    pub identity: Option<Identity>,
 }
 
 fn part(row: Option<&Vec<Value>>, column: usize) -> Option<&Bson> {
@@ -58,11 +59,12 @@ impl Documents {
         history: &mut KeyHistory,
         output: &mut impl Output,
     ) -> Outcome<Applied> {
+        let Some(identity) = &self.identity else { return rules.apply(change, scratch, values, output) };
         let scope = Scope::new(change.after.as_deref().unwrap_or_default(), change, scratch);
         let id = id_of(change).expect("the scan found it");
         let mut news = Vec::new();
         if change.op != Op::Delete && rules.fill(&scope, values)? == Applied::Written {
-            self.identity.check(id, history, &mut news)?;
+            identity.check(id, history, &mut news)?;
             let (key, value) = values.split_at(rules.key.len());
             write(output, key, Some(value))?;
             history.extend(news);
@@ -71,7 +73,7 @@ impl Documents {
         // An `_id` that fails the check was never published, and its key may be another's.
         if matches!(change.op, Op::Delete | Op::Update)
             && let Some(key) = rules.key_on_topic(&scope)?
-            && self.identity.check(id, history, &mut news).is_ok()
+            && identity.check(id, history, &mut news).is_ok()
         {
             write(output, &key, None)?;
             return Ok(if change.op == Op::Delete { Applied::Written } else { Applied::Filtered });

@@ -23,6 +23,7 @@ enum Source {
         conversion: Conversion,
         default: Option<Value>,
     },
+    Default(Value),
     /// A record that steps set through dotted paths.
     Parts(Vec<Fill>),
     /// The first if the condition holds. Each has a conversion of its own.
@@ -66,11 +67,16 @@ impl Filler<'_, '_> {
         if has_parts && self.findings.table.is_some() {
             return Err("it is not a record, so a dotted path cannot fill it".to_owned());
         }
-        let node = self.result.resolve(path, self.findings)?.filter(Node::can_fill).unwrap_or_else(|| {
+        let node = self.result.resolve(path, self.findings)?.filter(Node::can_fill);
+        if let (None, true, Some(default)) = (&node, self.findings.takes_defaults, &schema.default) {
+            return Ok(Source::Default(default.clone()));
+        }
+        let node = node.unwrap_or_else(|| {
             self.unfilled.push(path.clone());
             Node::unfilled()
         });
         match self.findings.table {
+            Some(_) if self.findings.takes_defaults => computed(node, schema, Input::Documents),
             Some(_) => computed(node, schema, Input::Rows),
             None => computed(node.clone(), schema, Input::Documents).or_else(|_| computed(node, schema, Input::Rows)),
         }
@@ -142,6 +148,7 @@ impl Source {
                 };
                 fitted.map_err(|fault| blame(fault, std::slice::from_ref(node), scope))
             }
+            Self::Default(value) => Ok(Cow::Borrowed(value)),
             Self::Parts(parts) => record(parts, scope).map(Cow::Owned),
             Self::Either(test, sources) => either(test, sources, scope),
         }
@@ -149,7 +156,7 @@ impl Source {
 
     fn visit(&self, visitor: &mut impl FnMut(&Node)) {
         match self {
-            Self::Column(..) => {}
+            Self::Column(..) | Self::Default(_) => {}
             Self::Computed { node, .. } => node.visit(visitor),
             Self::Parts(parts) => parts.iter().for_each(|part| part.visit(visitor)),
             Self::Either(test, sources) => {
@@ -176,7 +183,7 @@ impl Fill {
         match &self.source {
             Source::Column(column, _) => Some((*column, String::new())),
             Source::Computed { node, .. } => Some((node.one_to_one_column()?, format!("{node:?}"))),
-            Source::Parts(_) | Source::Either(..) => None,
+            Source::Default(_) | Source::Parts(_) | Source::Either(..) => None,
         }
     }
 

@@ -21,13 +21,20 @@ use crate::suggest::excerpt;
 pub type KeyHistory = BTreeMap<String, String>;
 
 const WHOLE_ID: &str = "`toCanonicalJson(row._id)`";
+const ENTRIES: [&str; 6] = ["type", "as hex", "as uuid", "as number", "subtype", "order"];
+const TYPE: usize = 0;
+const AS_HEX: usize = 1;
+const AS_UUID: usize = 2;
+const AS_NUMBER: usize = 3;
+const SUBTYPE: usize = 4;
+const ORDER: usize = 5;
 
 /// What a key holds of `_id`, or of one of its fields.
 #[derive(Debug)]
 pub struct Identity {
     path: String,
     /// Its entries in a [`KeyHistory`].
-    entries: [String; 2],
+    entries: [String; ENTRIES.len()],
     spelling: Spelling,
 }
 
@@ -87,42 +94,46 @@ impl Identity {
             let field = |(name, parts): (String, _)| (name.clone(), Self::of_parts(join_path(&path, &name), parts));
             Spelling::Fields(fields.into_iter().map(field).collect())
         };
-        let entries = match spelling {
-            Spelling::Identifier => ["as hex", "as uuid"],
-            Spelling::Fields(_) => ["order", ""],
-            Spelling::Floating => ["as number", ""],
-            Spelling::Typed => ["subtype", ""],
-            Spelling::Exact | Spelling::Untyped => ["type", ""],
-        };
-        Self { entries: entries.map(|entry| format!("{path} {entry}")), path, spelling }
+        Self { entries: ENTRIES.map(|entry| format!("{path} {entry}")), path, spelling }
     }
 
     /// Fails if another `_id` may have the same key as `id`. What is new about it goes to `news`.
     pub fn check(&self, id: &Bson, history: &KeyHistory, news: &mut Vec<(String, String)>) -> Outcome<()> {
-        use ElementType::{Binary, Decimal128, Int64, ObjectId};
-        let is_lower = |text: &str| !text.bytes().any(|byte| byte.is_ascii_uppercase());
-        let is_hex = |text: &str| text.len() == 24 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        use ElementType::{Binary, Decimal128, Double, Int32, Int64, ObjectId};
+        if let Spelling::Fields(fields) = &self.spelling {
+            return self.check_fields(fields, id, history, news);
+        }
         let mut buffer = *b"binData of subtype 0x00";
-        let (entry, kind) = match (&self.spelling, id.kind()) {
-            (Spelling::Fields(fields), _) => return self.check_fields(fields, id, history, news),
-            (Spelling::Identifier, ObjectId) => (0, type_name(ObjectId)),
-            (Spelling::Identifier, Binary) => (1, type_name(Binary)),
-            (Spelling::Identifier, kind) => match id.as_str().filter(|text| is_lower(text)) {
-                Some(text) if is_hex(text) => (0, type_name(kind)),
-                Some(text) if is_uuid(text) => (1, type_name(kind)),
-                _ => return Ok(()),
-            },
-            (Spelling::Untyped | Spelling::Typed, Binary) => {
+        let kind = id.kind();
+        let form = match kind {
+            Binary => {
                 let (subtype, _) = id.binary().ok_or_else(|| document::unreadable(id))?;
                 hex::encode_to_slice([subtype], &mut buffer[21..]).expect("two digits for one byte");
-                (0, str::from_utf8(&buffer).expect("digits are text"))
+                str::from_utf8(&buffer).expect("digits are text")
             }
-            (Spelling::Exact | Spelling::Typed, _) => return Ok(()),
-            (Spelling::Untyped, Int64) => (0, type_name(ElementType::Int32)),
-            (Spelling::Untyped, kind) | (Spelling::Floating, kind @ Decimal128) => (0, type_name(kind)),
-            (Spelling::Floating, _) => (0, type_name(ElementType::Double)),
+            Int64 => type_name(Int32),
+            _ => type_name(kind),
         };
-        let Some(other) = self.note(entry, kind, history, news) else { return Ok(()) };
+        let is_hex = |text: &str| text.len() == 24 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_lower = |text: &str| !text.bytes().any(|byte| byte.is_ascii_uppercase());
+        let identifier = match id.as_str() {
+            Some(text) if is_hex(text) && is_lower(text) => Some(AS_HEX),
+            Some(text) if is_uuid(text) && is_lower(text) => Some(AS_UUID),
+            None if kind == ObjectId => Some(AS_HEX),
+            _ => document::uuid(id).map(|_| AS_UUID),
+        };
+        // These two are noted under every spelling, since a revision may come to need them.
+        let other_type = self.note(TYPE, form, history, news);
+        let other_identifier = identifier.and_then(|entry| self.note(entry, type_name(kind), history, news));
+        let other = match (&self.spelling, kind) {
+            (Spelling::Untyped, _) => other_identifier.or(other_type),
+            (Spelling::Identifier, _) => other_identifier,
+            (Spelling::Typed, Binary) => self.note(SUBTYPE, form, history, news),
+            (Spelling::Floating, Decimal128) => self.note(AS_NUMBER, form, history, news),
+            (Spelling::Floating, _) => self.note(AS_NUMBER, type_name(Double), history, news),
+            _ => None,
+        };
+        let Some(other) = other else { return Ok(()) };
         let path = &self.path;
         let typed = match self.spelling {
             Spelling::Identifier => format!("`bsonType(row.{path}) + \":\" + string(row.{path})` or "),
@@ -155,7 +166,7 @@ impl Identity {
             count += 1;
             fields[at].1.check(&value, history, news)?;
         }
-        match self.note(0, str::from_utf8(&order[..count]).expect("letters are text"), history, news) {
+        match self.note(ORDER, str::from_utf8(&order[..count]).expect("letters are text"), history, news) {
             None => Ok(()),
             Some(_) => Err(refuse(&format!(
                 "`{}` has its fields in another order than in other documents, and two `_id`s that differ only so \

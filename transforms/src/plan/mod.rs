@@ -5,10 +5,13 @@
 //! worked out in full before any of it is written.
 
 mod chain;
+mod derived;
 mod documents;
+mod events;
 mod fill;
 mod identity;
 mod prepare;
+mod skip;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -17,6 +20,7 @@ use std::sync::Arc;
 use lockgate_schemas::{Bson, Change, Op, Table, Value, ValueError, json};
 
 use self::chain::PreparedChain;
+use self::derived::Base;
 use self::documents::Documents;
 use self::fill::Fill;
 pub use self::identity::KeyHistory;
@@ -31,6 +35,8 @@ pub struct Plan {
     rules: Rules,
     /// Set if the table is a collection.
     documents: Option<Documents>,
+    /// Set if changes pass through another version first, whose records are this one's rows.
+    base: Option<Box<Base>>,
     set_aside: Vec<String>,
     /// Both are always empty, and kept for their allocations.
     spare: Vec<Cow<'static, Value>>,
@@ -45,9 +51,13 @@ struct Rules {
     table: Arc<Table>,
     key: Vec<Fill>,
     key_columns: Vec<usize>,
+    /// Set for events, in place of `key`: the fields of the value that the key repeats.
+    event_key: Option<Vec<usize>>,
     chains: Vec<PreparedChain>,
     /// The columns that filters read and old rows lack.
     unsent_for_filters: BTreeSet<usize>,
+    reads_records: bool,
+    dead_letters: bool,
 }
 
 /// What became of a change's row. A tombstone may have been written in every case.
@@ -112,6 +122,18 @@ impl Plan {
         change: &Change,
         output: &mut impl Output,
     ) -> Result<Applied, Misfit> {
+        match self.base {
+            None => self.apply_own(history, change, output),
+            Some(_) => self.apply_derived(history, change, output),
+        }
+    }
+
+    fn apply_own(
+        &mut self,
+        history: &mut KeyHistory,
+        change: &Change,
+        output: &mut impl Output,
+    ) -> Result<Applied, Misfit> {
         let mut scratch = Scratch::for_document(std::mem::take(&mut self.spare_fields));
         let mut values = std::mem::take(&mut self.spare);
         let applied = match &self.documents {
@@ -139,7 +161,9 @@ impl Rules {
         values: &mut Values<'a>,
         output: &mut impl Output,
     ) -> Outcome<Applied> {
-        let no_row = || Fault::bad("the database sent no row with this change");
+        if let Some(key) = &self.event_key {
+            return self.apply_event(key, change, scratch, values, output);
+        }
         let old_key =
             |before: &'a Vec<Value>| self.key_on_topic(&Scope::detached(&self.table.columns, before, scratch));
         if change.op == Op::Delete {
@@ -237,20 +261,25 @@ impl Rules {
 
     #[cold]
     fn misfit(&self, change: &Change, fault: Fault) -> Misfit {
+        let (contract, is_dead_letter) = (self.contract.clone(), self.dead_letters);
         if self.table.documents {
             let id = documents::id_of(change).map_or_else(|| "unknown".to_owned(), Bson::describe);
             let subject = format!("the document of {} with _id {id}", self.table.topic);
-            return Misfit {
-                contract: self.contract.clone(),
-                subject,
-                cause: fault.explain(&documents::roots(change)),
-            };
+            return Misfit { contract, subject, cause: fault.explain(&documents::roots(change)), is_dead_letter };
         }
         let row = change.after.as_deref().or(change.before.as_deref()).unwrap_or_default();
         let key = self.key_columns.iter().filter_map(|column| Some((&self.table.columns[*column], row.get(*column)?)));
-        let subject = format!("the row of {} with key {}", self.table.topic, json::describe_key(key));
-        Misfit { contract: self.contract.clone(), subject, cause: fault.into_cause() }
+        let subject = match self.key_columns.is_empty() {
+            true => format!("a row of {}", self.table.topic),
+            false => format!("the row of {} with key {}", self.table.topic, json::describe_key(key)),
+        };
+        Misfit { contract, subject, cause: fault.into_cause(), is_dead_letter }
     }
+}
+
+#[cold]
+fn no_row() -> Fault {
+    Fault::bad("the database sent no row with this change")
 }
 
 fn write(output: &mut impl Output, key: &[Cow<'_, Value>], value: Option<&[Cow<'_, Value>]>) -> Outcome<()> {

@@ -7,6 +7,7 @@ use lockgate_schemas::{Field, Table, nearest};
 
 use super::chain::{Checked, PreparedChain, check_chain};
 use super::documents::Documents;
+use super::fill::Fill;
 use super::identity::Identity;
 use super::{Plan, Rules};
 use crate::definition::{Chain, Problems};
@@ -22,6 +23,8 @@ pub struct Survey {
     /// `None` if a whole document is read.
     pub columns: Option<BTreeSet<String>>,
     pub reads_before: bool,
+    /// `op` or `source` is read.
+    pub reads_change: bool,
     /// A top-level field may take its default.
     pub uses_defaults: bool,
 }
@@ -47,66 +50,103 @@ pub fn survey(chains: &[Chain], fields: &[Field], problems: &mut Problems) -> Su
     // The key of a contract over documents always reads `_id`.
     let uses_defaults = findings.looks_inside || findings.columns.contains("_id");
     let columns = (!findings.reads_all).then_some(findings.columns);
-    Survey { columns, reads_before: findings.reads_before, uses_defaults }
+    Survey { columns, reads_before: findings.reads_before, reads_change: findings.reads_change, uses_defaults }
+}
+
+fn refusal(contract: &Contract, table: &Table, mut causes: Vec<String>) -> Misfit {
+    causes.dedup();
+    causes.truncate(MAX_CAUSES);
+    Misfit { contract: contract.label(), subject: table.topic.clone(), cause: causes.join("; "), is_dead_letter: false }
 }
 
 impl Plan {
     pub(crate) fn new(contract: &Contract, table: &Arc<Table>) -> Result<Self, Misfit> {
-        let label = format!("{}@{}", contract.name(), contract.version());
-        let refuse = |mut causes: Vec<String>| {
-            causes.dedup();
-            causes.truncate(MAX_CAUSES);
-            Misfit { contract: label.clone(), subject: table.topic.clone(), cause: causes.join("; ") }
-        };
+        let refuse = |cause| refusal(contract, table, vec![cause]);
         let mut findings = Findings::new(Some(table));
-        let (mut usable, set_aside) = sort_out(contract, &mut findings).map_err(refuse)?;
-        let (key_columns, documents) = if table.documents {
-            let identity = Identity::new(&usable, &contract.of_documents.key).map_err(|cause| refuse(vec![cause]))?;
-            let slots = findings.slots.len() + 1;
-            (table.key.clone(), Some(Documents { slots, names: Names::new(findings.slots), identity }))
-        } else {
-            (key_columns(&usable, table).map_err(|cause| refuse(vec![cause]))?, None)
-        };
-        let complete = usable.iter_mut().find(|checked| checked.unfilled.is_none());
-        let key = complete.map(|checked| std::mem::take(&mut checked.key)).unwrap_or_default();
-        let chains: Vec<_> = usable.into_iter().map(|checked| checked.chain).collect();
-        let unsent_key = unsent(&key_columns, table);
-        if !unsent_key.is_empty() {
-            let need = format!("a tombstone for a deleted or changed key needs the old {}", names(&unsent_key, table));
-            return Err(refuse(vec![ask_for_old_rows(&need, table)]));
+        findings.takes_defaults = !contract.materialize() && contract.base().is_none();
+        let (mut usable, set_aside) =
+            sort_out(contract, &mut findings).map_err(|causes| refusal(contract, table, causes))?;
+        let mut plan = Self::without_chains(contract, table);
+        if table.documents {
+            let is_keyed = plan.rules.event_key.is_none();
+            let identity = is_keyed.then(|| Identity::new(&usable, &contract.of_documents.key));
+            let (identity, slots) = (identity.transpose().map_err(refuse)?, findings.slots.len() + 1);
+            plan.documents = Some(Documents { slots, names: Names::new(findings.slots), identity });
+        } else if !contract.is_events() {
+            plan.rules.key_columns = key_columns(&usable, contract, table).map_err(refuse)?;
         }
-        if !table.full_old_rows && chains.iter().any(reads_before) {
+        let rules = &mut plan.rules;
+        if let Some(complete) = usable.iter_mut().find(|checked| checked.unfilled.is_none() && !contract.is_events()) {
+            rules.key = std::mem::take(&mut complete.key);
+        }
+        rules.chains = usable.into_iter().map(|checked| checked.chain).collect();
+        if !table.full_old_rows && rules.chains.iter().any(reads_before) {
             let old = if table.documents { "each document's pre-image" } else { "the whole old row" };
-            return Err(refuse(vec![ask_for_old_rows(&format!("`before` needs {old}"), table)]));
+            return Err(refuse(ask_for_old_rows(&format!("`before` needs {old}"), table)));
         }
-        let unsent_for_filters =
-            if table.documents { BTreeSet::new() } else { unsent(&filter_columns(&chains), table) };
-        let rules = Rules { contract: label, table: table.clone(), key, key_columns, chains, unsent_for_filters };
-        Ok(Self {
+        if !table.documents && !contract.is_events() {
+            rules.unsent_for_filters = unsent(&filter_columns(&rules.chains), table);
+        }
+        Ok(Self { set_aside, ..plan })
+    }
+
+    /// For deletes alone, from a table that has only a key's columns.
+    pub(crate) fn for_deletes(contract: &Contract, table: &Arc<Table>) -> Result<Self, Misfit> {
+        let (mut findings, key) = (Findings::new(Some(table)), &contract.of_rows.key);
+        let checked =
+            contract.parts.chains.iter().zip(1..).map(|(chain, number)| Checked {
+                unfilled: None,
+                ..check_chain(number, chain, key, &[], &mut findings)
+            });
+        let makes_key = |checked: &Checked| checked.key.iter().filter_map(Fill::origin).count() == key.len();
+        let mut usable: Vec<_> = checked.filter(makes_key).collect();
+        let mut plan = Self::without_chains(contract, table);
+        plan.rules.key_columns =
+            key_columns(&usable, contract, table).map_err(|cause| refusal(contract, table, vec![cause]))?;
+        plan.rules.key = usable.swap_remove(0).key;
+        Ok(plan)
+    }
+
+    fn without_chains(contract: &Contract, table: &Arc<Table>) -> Self {
+        let rules = Rules {
+            contract: contract.label(),
+            table: table.clone(),
+            key: Vec::new(),
+            key_columns: table.key.clone(),
+            event_key: contract.is_events().then(|| contract.key_positions()),
+            chains: Vec::new(),
+            unsent_for_filters: BTreeSet::new(),
+            reads_records: contract.parts.reads_records(),
+            dead_letters: contract.parts.form.dead_letters,
+        };
+        Self {
             rules,
-            documents,
-            set_aside,
+            documents: None,
+            base: None,
+            set_aside: Vec::new(),
             spare: Vec::new(),
             spare_fields: Vec::new(),
             history: Default::default(),
             defaults_used: 0,
-        })
+        }
     }
 
     pub(crate) fn require_old_rows_for_filters(&self) -> Result<(), Misfit> {
-        let Rules { contract, table, unsent_for_filters, .. } = &self.rules;
-        if unsent_for_filters.is_empty() {
-            return Ok(());
+        let Rules { contract, table, unsent_for_filters, reads_records, .. } = &self.rules;
+        if unsent_for_filters.is_empty() || *reads_records {
+            return self.base.as_ref().map_or(Ok(()), |base| base.plan.require_old_rows_for_filters());
         }
         let columns = names(unsent_for_filters, table);
         let need = format!("a tombstone for a row that stops passing `filter` needs the old {columns}");
-        Err(Misfit { contract: contract.clone(), subject: table.topic.clone(), cause: ask_for_old_rows(&need, table) })
+        let cause = ask_for_old_rows(&need, table);
+        Err(Misfit { contract: contract.clone(), subject: table.topic.clone(), cause, is_dead_letter: false })
     }
 }
 
 /// The chains that rows can reach, of which at least one fills every field, and notes on the rest.
 fn sort_out(contract: &Contract, findings: &mut Findings<'_>) -> Result<(Vec<Checked>, Vec<String>), Vec<String>> {
-    let targets = if findings.of_documents() { &contract.of_documents } else { &contract.of_rows };
+    let has_absences = findings.of_documents() || findings.takes_defaults;
+    let targets = if has_absences { &contract.of_documents } else { &contract.of_rows };
     let (mut usable, mut notes, mut mistakes) = (Vec::<Checked>::new(), Vec::new(), Vec::new());
     let is_by_name = matches!(&contract.parts.chains[..], [only] if only.when.is_none() && only.steps.is_empty());
     for (at, chain) in contract.parts.chains.iter().enumerate() {
@@ -142,8 +182,8 @@ fn sort_out(contract: &Contract, findings: &mut Findings<'_>) -> Result<(Vec<Che
     Ok((usable, notes))
 }
 
-/// The columns that the key is one-to-one with, in the order of its fields.
-fn key_columns(chains: &[Checked], table: &Table) -> Result<Vec<usize>, String> {
+/// The columns that the key is one-to-one with, in the order of its fields. Old rows hold them all.
+fn key_columns(chains: &[Checked], contract: &Contract, table: &Table) -> Result<Vec<usize>, String> {
     let mut agreed: Option<(&Checked, Vec<_>)> = None;
     for checked in chains.iter().filter(|checked| checked.unfilled.is_none()) {
         let origins = checked.key.iter().map(|fill| {
@@ -163,8 +203,23 @@ fn key_columns(chains: &[Checked], table: &Table) -> Result<Vec<usize>, String> 
         }
     }
     let columns: Vec<_> = agreed.into_iter().flat_map(|(_, origins)| origins).map(|(column, _)| column).collect();
-    if table.unique_keys.iter().any(|unique| unique.iter().all(|column| columns.contains(column))) {
+    let is_unique = table.unique_keys.iter().any(|unique| unique.iter().all(|column| columns.contains(column)));
+    let unsent = unsent(&columns, table);
+    if is_unique && unsent.is_empty() {
         return Ok(columns);
+    }
+    if contract.parts.reads_records() {
+        return Err(match table.key.as_slice() {
+            [] => "its records have no key; read them with `kind: events`".to_owned(),
+            key => format!(
+                "the key must come from that of its records, ({}), and nothing else, since a tombstone holds no more",
+                names(key, table)
+            ),
+        });
+    }
+    if is_unique {
+        let need = format!("a tombstone for a deleted or changed key needs the old {}", names(&unsent, table));
+        return Err(ask_for_old_rows(&need, table));
     }
     let unique: Vec<_> = table.unique_keys.iter().map(|unique| format!("({})", names(unique, table))).collect();
     let advice = match unique.as_slice() {

@@ -66,10 +66,13 @@ fn every_problem_is_reported_at_once() {
 #[test]
 fn unsupported_options_are_refused_by_name() {
     for (change, expected) in [
-        ("{from: things@3}", "from: deriving from another version"),
-        ("{materialize: false}", "materialize: `false` is not supported"),
-        ("{kind: events}", "kind: `events` is not supported"),
-        ("{on_misfit: dead-letter}", "on_misfit: `dead-letter` is not supported"),
+        ("{from: things@latest}", "from: must name a topic"),
+        ("{from: things@3, chains: [{steps: [{filter: 'op == \"c\"'}]}]}", "a record has only `row`"),
+        ("{materialize: false, partitions: 3}", "partitions: a version with `materialize: false` has no topic"),
+        ("{kind: event}", "kind: must be `table` or `events`"),
+        ("{kind: events, topic_config: {cleanup.policy: compact}}", "must not include `compact`"),
+        ("{on_misfit: skip}", "on_misfit: must be `stop` or `dead-letter`"),
+        ("{key: []}", "key: must name from 1"),
         ("{examples: []}", "examples: are not supported"),
         ("{chains: [{steps: [{transform: {type: Cast}}]}]}", "transforms are not supported"),
         ("{schema: things.avsc}", "only `lockgate apply` reads a file"),

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use lockgate_schemas::avro::{Decoder, Encoder};
 use lockgate_schemas::{Change, Decimal, Field, Op, Position, Row, Schema, SnapshotMark, Table, TimeUnit, Type};
 use lockgate_schemas::{Value, ValueError};
-use lockgate_transforms::{Applied, Contract, Fields, Output, Plan};
+use lockgate_transforms::{Applied, Contract, Contracts, Fields, Output, Plan, link};
 use serde_json::{Value as Json, json};
 
 pub const STATEMENT: &str = "ALTER TABLE public.things REPLICA IDENTITY FULL";
@@ -76,6 +76,24 @@ pub fn definition(fields: &str, chains: &str) -> Json {
     })
 }
 
+/// `definition` with the keys of this YAML map set.
+pub fn amended(mut definition: Json, changes: &str) -> Json {
+    definition.as_object_mut().unwrap().extend(yaml(changes).as_object().unwrap().clone());
+    definition
+}
+
+pub fn linked(definitions: &[Json]) -> Contracts {
+    let contracts = definitions.iter().map(|definition| Arc::new(Contract::parse(definition.clone()).unwrap()));
+    let mut all = contracts.map(|contract| ((contract.name().to_owned(), contract.version()), contract)).collect();
+    link(&mut all);
+    all
+}
+
+/// The version of `things`, linked to its bases.
+pub fn version(all: &Contracts, number: u32) -> Arc<Contract> {
+    all[&("things".to_owned(), number)].clone()
+}
+
 pub fn problems(definition: Json) -> String {
     Contract::parse(definition).unwrap_err().join("\n")
 }
@@ -94,7 +112,7 @@ pub fn assert_mentions(message: &str, parts: &[&str]) {
 
 /// Applies changes, and shows each record as `[key, value]` after a trip through Avro.
 pub struct Publisher {
-    contract: Contract,
+    contract: Arc<Contract>,
     pub plan: Plan,
     table: Arc<Table>,
 }
@@ -118,6 +136,10 @@ impl Output for Records<'_> {
 impl Publisher {
     pub fn try_new(definition: Json, table: Table) -> Result<Self, String> {
         let contract = Contract::parse(definition).map_err(|problems| problems.join("\n"))?;
+        Self::of(Arc::new(contract), table)
+    }
+
+    pub fn of(contract: Arc<Contract>, table: Table) -> Result<Self, String> {
         let table = Arc::new(table);
         let plan = contract.plan(&table).map_err(|misfit| misfit.to_string())?;
         Ok(Self { contract, plan, table })
@@ -129,7 +151,7 @@ impl Publisher {
     }
 
     pub fn for_stream(definition: Json, table: Table) -> Self {
-        let (contract, table) = (Contract::parse(definition).unwrap(), Arc::new(table));
+        let (contract, table) = (Arc::new(Contract::parse(definition).unwrap()), Arc::new(table));
         Self { plan: contract.plan_for_stream(&table).unwrap(), contract, table }
     }
 
@@ -159,6 +181,24 @@ impl Publisher {
                 Err(misfit.to_string())
             }
         }
+    }
+
+    /// What is written for a change that is let go, and what its letter is given.
+    pub fn skip(&mut self, op: Op, before: Option<Row>, after: Option<Row>) -> [Json; 2] {
+        let change = self.change(op, before, after);
+        let [mut records, mut letter] = [(); 2].map(|()| Records(&self.contract, Vec::new()));
+        self.plan.skip(&mut Default::default(), &change, &mut records, &mut letter);
+        [records.1.into(), letter.1.into()]
+    }
+
+    /// Inserts a row into a topic that other plans have written to.
+    pub fn apply_after(
+        &mut self,
+        history: &mut lockgate_transforms::KeyHistory,
+        row: Option<Row>,
+    ) -> Result<Applied, String> {
+        let (change, mut records) = (self.change(Op::Create, None, row), Records(&self.contract, Vec::new()));
+        self.plan.apply_after(history, &change, &mut records).map_err(|misfit| misfit.to_string())
     }
 
     /// The value that a new row with id 1 and these other columns yields.

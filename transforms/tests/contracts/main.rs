@@ -2,8 +2,11 @@
 
 mod chains;
 mod definition;
+mod derived;
 mod documents;
+mod events;
 mod expressions;
 mod fixtures;
 mod keys;
+mod layers;
 mod types;

@@ -120,6 +120,7 @@ fn key_parts(options: &SinkOptions, record: &SinkRecord, row: &[Field]) -> Resul
     let names = &options.key_fields;
     let made = |name: &str, ty, origin| (Field::new(name, Schema::new(ty)), origin);
     match options.key_mode {
+        _ if record.topic.events && options.appends_events => Ok(Vec::new()),
         KeyMode::None => Ok(Vec::new()),
         KeyMode::Kafka => Ok(vec![
             made("__connect_topic", Type::String, Origin::Topic),

@@ -193,7 +193,7 @@ mod tests {
     }
 
     fn topic(name: &str) -> SinkTopic {
-        SinkTopic { name: name.into(), partitions: 1, contract: None }
+        SinkTopic { name: name.into(), partitions: 1, contract: None, events: false }
     }
 
     #[test]

@@ -102,6 +102,8 @@ pub struct SinkOptions {
     pub deletes: Option<bool>,
     pub truncates: Option<bool>,
     pub key_mode: KeyMode,
+    /// The config asks for no key, so each of a contract's events is a new row.
+    pub appends_events: bool,
     pub key_fields: Vec<String>,
     pub naming: Naming,
     pub evolves: bool,
@@ -139,6 +141,7 @@ impl SinkOptions {
             deletes,
             truncates: said("truncate.enabled").or(deletes),
             key_mode,
+            appends_events: !options.is_set("primary.key.mode") && (appends || !options.is_set("insert.mode")),
             key_fields: options.list("primary.key.fields").into_iter().map(str::to_owned).collect(),
             naming: Naming::read(options),
             evolves: choice("schema.evolution", "basic") == "basic",

@@ -306,6 +306,9 @@ fn enabled(setting: Option<bool>, option: &str, what: &str) -> Result<bool> {
 }
 
 fn op(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope>) -> Result<Option<Op>> {
+    if record.topic.events && options.appends_events {
+        return Ok(Some(Op::Write { has_placeholders: false }));
+    }
     let (value, has_key) = (layout::value_of(record), !matches!(layout::key_of(record), Value::Null));
     let keyless = options.key_mode == KeyMode::None || (options.key_mode == KeyMode::RecordKey && !has_key);
     let deletes = || enabled(options.deletes, "delete.enabled", "a delete");

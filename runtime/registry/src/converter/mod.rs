@@ -16,6 +16,7 @@ use lockgate_schemas::{Datum, Schema, Type, Value, ValueError, json, utf8};
 use self::settings::Format;
 pub(crate) use self::settings::worker_problems;
 pub use self::settings::{CONVERTER_CLASSES, converter_options};
+use self::versions::Names;
 pub(crate) use self::versions::Resolver;
 use crate::Registry;
 use crate::wire::{WireDecoder, WireEncoder};
@@ -97,10 +98,19 @@ impl Converter {
 
     /// For the connector named `sink`.
     pub fn decoder(&self, sink: &str) -> Decoder {
+        self.decoder_under(Some(Names::FirstRead(sink.to_owned())))
+    }
+
+    /// Reads Avro under the field names and with the defaults of `schema`, or else as it was written.
+    pub fn decoder_as(&self, schema: Option<&AvroSchema>) -> Decoder {
+        self.decoder_under(schema.map(|schema| Names::Of(Arc::new(schema.clone()))))
+    }
+
+    fn decoder_under(&self, names: Option<Names>) -> Decoder {
         let optional = |ty| Arc::new(Schema::new(ty).optional());
         Decoder(match self.format {
             Format::Avro { resolves, strategy, .. } => {
-                let resolver = resolves.then(|| Resolver::new(sink, self.side, strategy));
+                let resolver = names.filter(|_| resolves).map(|names| Resolver::new(names, self.side, strategy));
                 Reads::Avro(WireDecoder::new(self.registry.clone(), self.side, resolver))
             }
             Format::Json { schemas, .. } => Reads::Json(json::Decoder::new(schemas)),

@@ -19,12 +19,20 @@ use crate::built_in::fingerprint;
 use crate::subjects::PastVersion;
 
 pub(crate) struct Resolver {
-    sink: String,
+    names: Names,
     side: Side,
     strategy: Strategy,
     subjects: HashMap<String, History>,
     /// Whether readers that it gave out may lack a version that it has learnt of since.
     outdated: bool,
+}
+
+/// Which version's field names records are read under.
+pub(super) enum Names {
+    /// The latest when the sink of this name first read the subject.
+    FirstRead(String),
+    /// This one, which also gives the defaults.
+    Of(Arc<AvroSchema>),
 }
 
 struct History {
@@ -64,6 +72,19 @@ impl Learnt {
         latest
     }
 
+    /// As if `schema` were the latest version, which it is not after a revision has gone back to it.
+    fn ending_with(
+        oldest_first: Vec<PastVersion>,
+        schema: &Arc<AvroSchema>,
+    ) -> (Self, Option<(usize, Arc<AvroSchema>)>) {
+        let mut learnt = Self::default();
+        let follows = learnt.extend(oldest_first).map(|(index, _)| index);
+        let latest = (learnt.versions.len(), schema.clone());
+        learnt.lineage.push(schema, follows, true);
+        learnt.versions.push((u32::MAX, fingerprint_of(schema)));
+        (learnt, Some(latest))
+    }
+
     fn index(&self, fingerprint: &str) -> Option<usize> {
         self.versions.iter().rposition(|(_, known)| known == fingerprint)
     }
@@ -74,8 +95,8 @@ fn fingerprint_of(schema: &AvroSchema) -> String {
 }
 
 impl Resolver {
-    pub(super) fn new(sink: &str, side: Side, strategy: Strategy) -> Self {
-        Self { sink: sink.to_owned(), side, strategy, subjects: HashMap::new(), outdated: false }
+    pub(super) fn new(names: Names, side: Side, strategy: Strategy) -> Self {
+        Self { names, side, strategy, subjects: HashMap::new(), outdated: false }
     }
 
     pub fn take_outdated(&mut self) -> bool {
@@ -90,7 +111,8 @@ impl Resolver {
         written: &AvroSchema,
     ) -> Result<Option<(avro::Decoder, Schema)>> {
         let subject = self.strategy.subject(topic, self.side, written);
-        let Some(subject) = subject.filter(|_| !written.is_from_connect() && written.to_connect().is_ok()) else {
+        let is_wanted = matches!(self.names, Names::Of(_)) || !written.is_from_connect();
+        let Some(subject) = subject.filter(|_| is_wanted && written.to_connect().is_ok()) else {
             return Ok(None);
         };
         let side = self.side;
@@ -103,8 +125,13 @@ impl Resolver {
                 Error::Fatal(cause) => stop(&cause),
                 other => other,
             })?;
-            let learn = |learnt: &mut Learnt| learnt.extend(versions);
-            let (learnt, latest) = registry.built_in.update_learnt(&self.sink, &subject, learn).await?;
+            let (learnt, latest) = match &self.names {
+                Names::FirstRead(sink) => {
+                    let learn = |learnt: &mut Learnt| learnt.extend(versions);
+                    registry.built_in.update_learnt(sink, &subject, learn).await?
+                }
+                Names::Of(schema) => Learnt::ending_with(versions, schema),
+            };
             self.outdated |= self.subjects.get(&subject).is_some_and(|before| before.latest != latest);
             self.subjects.insert(subject.clone(), History { learnt, latest });
         }

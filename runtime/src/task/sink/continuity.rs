@@ -78,7 +78,7 @@ impl<'a> Continuity<'a> {
         for (name, topic) in topics {
             let note = self.notes.entry(name.to_string()).or_default();
             let mut read_up_to_ms = note.read_up_to_ms.filter(|_| holds_offsets(delivered, name));
-            if topic.contract.is_some() {
+            if topic.contract.is_some() && !topic.events {
                 let noted_ms = *read_up_to_ms.get_or_insert(opened_ms);
                 if !self.watches.contains_key(name) {
                     let watch = TombstoneWatch::start(self.log, self.connector, name, noted_ms).await?;
@@ -156,8 +156,11 @@ struct TombstoneWatch {
 impl TombstoneWatch {
     async fn start(log: &dyn Log, connector: &str, topic: &str, noted_ms: i64) -> Result<Self> {
         let config = log.topic_config(topic).await.for_task()?;
+        // Only compaction drops a tombstone from among records that stay.
+        let is_compacted = config.get("cleanup.policy").is_none_or(|policy| policy.contains("compact"));
+        let retention_ms = config.get("delete.retention.ms").filter(|_| is_compacted);
         Ok(Self {
-            retention_ms: config.get("delete.retention.ms").and_then(|text| text.parse().ok()).unwrap_or(i64::MAX),
+            retention_ms: retention_ms.and_then(|text| text.parse().ok()).unwrap_or(i64::MAX),
             kept_since_ms: log.kept_since_ms(&group_of(connector), topic).await.for_task()?,
             goals: VecDeque::new(),
             newest_goal_ms: noted_ms,

@@ -10,7 +10,7 @@ use lockgate_log::{Offsets, Record, RecordBuffer};
 use super::input::Batch;
 use crate::task::Assignment;
 use crate::task::committer::{Committer, Parcel};
-use crate::task::dead_letters::{DeadLetters, Letter};
+use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
 
 pub struct Delivery<'a> {
     assignment: &'a Assignment,
@@ -24,7 +24,7 @@ fn offsets_after(records: &[SinkRecord]) -> Offsets {
     records.iter().map(|record| ((record.topic.name.clone(), record.partition), record.offset + 1)).collect()
 }
 
-fn located(record: &Record, cause: &str) -> String {
+pub fn located(record: &Record, cause: &str) -> String {
     format!("topic {}, partition {}, offset {}: {cause}", record.topic, record.partition, record.offset)
 }
 
@@ -38,7 +38,11 @@ impl<'a> Delivery<'a> {
     }
 
     pub async fn deliver(&mut self, batch: Batch) -> Result<()> {
-        let Batch { originals, mut records, undecodable, offsets } = batch;
+        let Batch { originals, mut records, undecodable, misfits, offsets } = batch;
+        for (original, misfit) in &misfits {
+            let (cause, contract) = (&misfit.to_string(), Some(misfit.contract()));
+            self.send(original, Letter { stage: MISFIT_STAGE, cause, contract, ..Letter::default() }).await?;
+        }
         if let Some(first) = undecodable.first()
             && let Err(stop) = self.dead_letters.policy(&located(&originals[first.original], &first.cause))
         {
@@ -99,6 +103,11 @@ impl<'a> Delivery<'a> {
 
     async fn dead_letter(&mut self, original: &Record, stage: &str, cause: &str) -> Result<()> {
         self.dead_letters.policy(&located(original, cause))?;
+        self.send(original, Letter { stage, cause, value: original.value.as_deref(), ..Letter::default() }).await
+    }
+
+    /// Adds the place, the key and the headers of `original` to the letter.
+    async fn send(&mut self, original: &Record, letter: Letter<'_>) -> Result<()> {
         let committer = match &mut self.committer {
             Some(committer) => committer,
             none => none.insert(Committer::open(self.assignment, None).await?.0),
@@ -106,11 +115,9 @@ impl<'a> Delivery<'a> {
         let letter = Letter {
             topic: &original.topic,
             origin: Some((original.partition, original.offset)),
-            stage,
-            cause,
             key: original.key.as_deref(),
-            value: original.value.as_deref(),
             headers: original.headers.iter().map(|(name, value)| (&name[..], value.as_deref())).collect(),
+            ..letter
         };
         let mut records = RecordBuffer::default();
         self.dead_letters.add(letter, committer, &mut records).await?;

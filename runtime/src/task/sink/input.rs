@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
 use lockgate_log::{Offsets, ReadFrom, Reader, Record, now_ms};
-use lockgate_registry::Decoder;
-use lockgate_schemas::{Bytes, Datum};
+use lockgate_schemas::Datum;
+use lockgate_transforms::{Contract, Misfit};
 
 use super::continuity::Continuity;
+use super::decoding::{Decoders, LayerReader, Staged};
+use super::delivery::located;
 use super::group_of;
 use crate::config::SinkJob;
+use crate::task::dead_letters::MISFIT_STAGE;
 use crate::task::{Assignment, LogResult};
 
 const POLL_WAIT: Duration = Duration::from_millis(200);
@@ -23,12 +26,26 @@ const RECORDS_BETWEEN_YIELDS: usize = 512;
 
 #[derive(Default)]
 pub struct Batch {
+    /// Without those that a layer leaves out.
     pub originals: Vec<Record>,
     /// One for each original that is not in `undecodable`, in order.
     pub records: Vec<SinkRecord>,
     pub undecodable: Vec<Undecodable>,
+    /// What a layer lets go as dead letters.
+    pub misfits: Vec<(Record, Misfit)>,
     /// The partitions that moved, and where to.
     pub offsets: Offsets,
+}
+
+impl Batch {
+    fn offsets_after_records(&self) -> Offsets {
+        let mut offsets = Offsets::new();
+        for record in self.originals.iter().chain(self.misfits.iter().map(|(record, _)| record)) {
+            let next = offsets.entry((record.topic.clone(), record.partition)).or_default();
+            *next = (record.offset + 1).max(*next);
+        }
+        offsets
+    }
 }
 
 pub struct Undecodable {
@@ -52,8 +69,11 @@ pub struct Input<'a> {
     /// When the topics changed, until `continuity` has been told.
     reopened_ms: Option<i64>,
     discovered_at: Option<Instant>,
-    keys: Decoder,
-    values: Decoder,
+    decoders: Decoders,
+    /// By the topic that each reads.
+    layers: BTreeMap<&'a str, LayerReader>,
+    /// A misfit, which stops the task once the records before it are delivered.
+    stop: Option<Error>,
 }
 
 impl<'a> Input<'a> {
@@ -64,6 +84,9 @@ impl<'a> Input<'a> {
         reset_advice: Option<String>,
     ) -> Result<Self> {
         let (log, connector) = (&*assignment.services.log, &assignment.configured.name);
+        let (sink, registry) = (&*assignment.configured, &assignment.services.registry);
+        let layer =
+            |contract: &'a Arc<Contract>| (contract.read_topic(), LayerReader::new(contract, Some(sink), registry));
         Ok(Self {
             assignment,
             job,
@@ -75,8 +98,9 @@ impl<'a> Input<'a> {
             reader: None,
             reopened_ms: None,
             discovered_at: None,
-            keys: assignment.configured.key_converter.decoder(connector),
-            values: assignment.configured.value_converter.decoder(connector),
+            decoders: Decoders::of_sink(sink, registry),
+            layers: assignment.contracts.iter().filter(|contract| !contract.materialize()).map(layer).collect(),
+            stop: None,
         })
     }
 
@@ -97,28 +121,51 @@ impl<'a> Input<'a> {
 
     /// An empty batch comes after a short wait.
     pub async fn next(&mut self) -> Result<Batch> {
+        self.stop.take().map_or(Ok(()), Err)?;
         let originals = self.read().await.map_err(|error| match (error, &self.reset_advice) {
             (Error::Fatal(cause), Some(advice)) => Error::Fatal(format!("{cause}. To read from the start: {advice}")),
             (error, _) => error,
         })?;
-        let mut batch = Batch { records: Vec::with_capacity(originals.len()), ..Batch::default() };
+        let mut batch = Batch {
+            originals: Vec::with_capacity(originals.len()),
+            records: Vec::with_capacity(originals.len()),
+            ..Batch::default()
+        };
         if let Some(reader) = &self.reader {
             batch.offsets = reader.positions();
             batch.offsets.retain(|partition, offset| self.positions.get(partition) != Some(offset));
         }
-        for (index, original) in originals.iter().enumerate() {
+        for (index, original) in originals.into_iter().enumerate() {
             if index % RECORDS_BETWEEN_YIELDS == 0 {
                 tokio::task::yield_now().await;
             }
-            match self.decode(original).await {
-                Ok(record) => batch.records.push(record),
+            match self.decode(&original).await {
+                Ok(Ok(Some([key, value]))) => batch.records.push(SinkRecord {
+                    topic: self.topics[&original.topic].clone(),
+                    partition: original.partition,
+                    offset: original.offset,
+                    timestamp_ms: original.timestamp_ms,
+                    key,
+                    value,
+                    headers: original.headers.clone(),
+                }),
+                Ok(Ok(None)) => continue,
+                Ok(Err(misfit)) if misfit.is_dead_letter() => {
+                    batch.misfits.push((original, misfit));
+                    continue;
+                }
+                Ok(Err(misfit)) => {
+                    self.stop = Some(Error::Fatal(located(&original, &misfit.to_string())));
+                    batch.offsets = batch.offsets_after_records();
+                    break;
+                }
                 Err((stage, Error::Record(cause))) => {
-                    batch.undecodable.push(Undecodable { original: index, stage, cause })
+                    batch.undecodable.push(Undecodable { original: batch.originals.len(), stage, cause })
                 }
                 Err((_, error)) => return Err(error),
             }
+            batch.originals.push(original);
         }
-        batch.originals = originals;
         Ok(batch)
     }
 
@@ -136,36 +183,31 @@ impl<'a> Input<'a> {
         }
     }
 
-    async fn decode(&mut self, original: &Record) -> Result<SinkRecord, (&'static str, Error)> {
-        async fn datum(decoder: &mut Decoder, record: &Record, bytes: &Option<Bytes>) -> Result<Option<Datum>> {
-            match bytes {
-                Some(bytes) => decoder.decode(record, bytes).await.map(Some),
-                None => Ok(None),
-            }
+    /// `None` if a layer yields nothing for it.
+    async fn decode(&mut self, original: &Record) -> Staged<Result<Option<[Option<Datum>; 2]>, Misfit>> {
+        let Some(reader) = self.layers.get_mut(&*original.topic) else {
+            return Ok(Ok(Some(self.decoders.decode(original).await?)));
+        };
+        match reader.read(original).await? {
+            Ok(Some(record)) => match reader.layer.datums(&record) {
+                Ok(datums) => Ok(Ok(Some(datums))),
+                Err(error) => Err((MISFIT_STAGE, Error::Record(error.to_string()))),
+            },
+            other => Ok(other.map(|_| None)),
         }
-        Ok(SinkRecord {
-            topic: self.topics[&original.topic].clone(),
-            partition: original.partition,
-            offset: original.offset,
-            timestamp_ms: original.timestamp_ms,
-            key: datum(&mut self.keys, original, &original.key).await.map_err(|error| ("KEY_CONVERTER", error))?,
-            value: datum(&mut self.values, original, &original.value)
-                .await
-                .map_err(|error| ("VALUE_CONVERTER", error))?,
-            headers: original.headers.clone(),
-        })
     }
 
     /// Opens a new reader whenever the set of partitions has changed.
     async fn discover(&mut self) -> Result<()> {
         let Assignment { services, configured, contracts, .. } = self.assignment;
         let wanted = |(name, partitions): (String, usize)| {
-            let contract = contracts.iter().find(|contract| contract.topic() == name);
+            let contract = contracts.iter().find(|contract| contract.read_topic() == name);
             let matched = self.job.topics_regex.as_ref().is_some_and(|regex| regex.is_match(&name));
             (contract.is_some() || matched || self.job.topics.contains(&name)).then(|| {
+                let events = contract.is_some_and(|contract| contract.is_events());
                 let contract = contract.map(|contract| (contract.name().to_owned(), contract.version()));
                 let name = Arc::<str>::from(name);
-                (name.clone(), Arc::new(SinkTopic { name, partitions, contract }))
+                (name.clone(), Arc::new(SinkTopic { name, partitions, contract, events }))
             })
         };
         let topics: BTreeMap<_, _> = services.log.topics().await.for_task()?.into_iter().filter_map(wanted).collect();

@@ -3,6 +3,7 @@
 //! Offsets move only past records that the sink confirmed, or whose dead letter is durable.
 
 mod continuity;
+mod decoding;
 mod delivery;
 mod input;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Assignment, LogResult};
 use crate::config::SinkJob;
+pub use decoding::LayerReader;
 use delivery::Delivery;
 use input::Input;
 
@@ -30,7 +32,7 @@ pub fn group_of(connector: &str) -> String {
 
 /// Regular expressions for all that a sink reads.
 pub fn topic_patterns(job: &SinkJob, contracts: &[Arc<Contract>]) -> Vec<String> {
-    let named = job.topics.iter().map(String::as_str).chain(contracts.iter().map(|contract| contract.topic()));
+    let named = job.topics.iter().map(String::as_str).chain(contracts.iter().map(|contract| contract.read_topic()));
     named.map(regex::escape).chain(job.topics_regex.iter().map(|regex| regex.as_str().to_owned())).collect()
 }
 

@@ -38,7 +38,8 @@ impl Version {
 
     fn owe_sweep(&mut self, mark: Vec<i64>, position: Position) {
         let position = String::from_utf8_lossy(&position.to_text()).into_owned();
-        self.progress.sweep = mark.iter().any(|end| *end > 0).then_some(Sweep { mark, position });
+        let is_owed = !self.contract.is_events() && mark.iter().any(|end| *end > 0);
+        self.progress.sweep = is_owed.then_some(Sweep { mark, position });
     }
 
     fn finish_fill(&mut self, position: Position) {
@@ -63,6 +64,11 @@ impl Versions<'_> {
     pub fn fill_anew(&mut self, is_affected: impl Fn(&Contract) -> bool, source: &mut dyn Source) -> Result<()> {
         for (index, version) in self.versions.iter_mut().enumerate() {
             if is_affected(&version.contract) && !matches!(version.progress.fill, Fill::Failed(_)) {
+                let Version { id, contract, progress, .. } = version;
+                if contract.is_events() && !contract.backfill() && matches!(progress.fill, Fill::Done) {
+                    tracing::warn!("{id} has missed events, and its table is not read since it says `backfill: false`");
+                    continue;
+                }
                 source.cancel_reread(index as u64);
                 version.progress.fill = version.progress.fill.anew();
                 version.request_backfill(index, source)?;
@@ -80,6 +86,7 @@ impl Versions<'_> {
         if cursor.is_none() {
             committer.flush().await?;
             *mark = topic_end(&*self.assignment.services.log, contract.topic()).await?;
+            progress.letters.clear();
         }
         Ok(true)
     }
@@ -100,6 +107,7 @@ impl Versions<'_> {
             source.cancel_reread(index as u64);
             let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
             version.progress.fill = Fill::Snapshot { mark };
+            version.progress.letters.clear();
             self.changed = true;
         }
         Ok(())
@@ -122,6 +130,7 @@ impl Versions<'_> {
             let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
             version.owe_sweep(mark, truncate.position);
             version.progress.keys.clear();
+            version.progress.letters.clear();
             self.changed = true;
         }
         Ok(())
@@ -142,6 +151,7 @@ impl Versions<'_> {
             let topic = &version.topic.destination.topic;
             let mut stale =
                 StaleKeys::find(&*services.log, topic, &sweep.mark, services.buffer_bytes / 4).await.for_task()?;
+            version.spare_misfits(&mut stale, services).await?;
             loop {
                 let keys = stale.next_batch().await.for_task()?;
                 if keys.is_empty() {
@@ -169,16 +179,33 @@ pub fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bo
     let fingerprint = contract.yield_fingerprint();
     let Some(stored) = stored else {
         // Records that someone left in the topic may be stale, whatever the contract says.
-        let fill = if contract.backfill() || written { Fill::backfill(false) } else { Fill::Done };
-        return VersionProgress { fingerprint, fill, sweep: None, written, keys: KeyHistory::new() };
+        let may_be_stale = written && !contract.is_events();
+        let fill = if contract.backfill() || may_be_stale { Fill::backfill(false) } else { Fill::Done };
+        return VersionProgress {
+            fingerprint,
+            fill,
+            sweep: None,
+            written,
+            keys: KeyHistory::new(),
+            letters: Default::default(),
+        };
     };
     let was_deleted = stored.written && !written;
     let starts_over = match stored.fill {
         Fill::Failed(_) => true,
         Fill::Snapshot { .. } | Fill::Backfill { .. } if was_deleted => true,
+        // A revision does not make old events happen again.
+        _ if contract.is_events() => contract.backfill() && was_deleted,
         _ => contract.backfill() && (was_deleted || stored.fingerprint != fingerprint),
     };
     let fill = if starts_over { stored.fill.anew() } else { stored.fill };
     let keys = if written { stored.keys } else { KeyHistory::new() };
-    VersionProgress { fingerprint, fill, sweep: stored.sweep.filter(|_| written), written, keys }
+    VersionProgress {
+        fingerprint,
+        fill,
+        sweep: stored.sweep.filter(|_| written),
+        written,
+        keys,
+        letters: stored.letters,
+    }
 }

@@ -1,6 +1,7 @@
 //! A source task: polls the source, encodes each batch and hands it to the committer.
 
 mod fills;
+mod misfits;
 mod offset;
 mod orders;
 mod output;

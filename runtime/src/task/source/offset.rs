@@ -45,6 +45,9 @@ pub struct VersionProgress {
     /// Since the topic was last empty. It outlasts a new fill, since the stream goes on beside that.
     #[serde(default, skip_serializing_if = "KeyHistory::is_empty")]
     pub keys: KeyHistory,
+    /// Where the dead letters of the latest fill begin, by their topic. Its sweep spares their keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub letters: BTreeMap<String, Vec<i64>>,
 }
 
 /// `mark` is the topic's end when the fill began: a key that has no record from there on by the

@@ -155,7 +155,8 @@ impl RawOutput for RawRecords<'_> {
 
 pub struct ContractTopic {
     pub destination: Destination,
-    pub key: WireEncoder,
+    /// Events may have no key.
+    pub key: Option<WireEncoder>,
     pub value: WireEncoder,
 }
 
@@ -168,14 +169,15 @@ pub struct ContractRecords<'a> {
 
 impl Output for ContractRecords<'_> {
     fn record(&mut self, key: Fields<'_>, value: Option<Fields<'_>>) -> Result<(), ValueError> {
-        let key = encoded(self.records, |out| self.topic.key.encode_fields(key, out))?;
+        let key = self.topic.key.as_ref().map(|encoder| encoded(self.records, |out| encoder.encode_fields(key, out)));
+        let key = key.transpose()?;
         let value = value.map(|value| encoded(self.records, |out| self.topic.value.encode_fields(value, out)));
         let value = value.transpose()?;
         self.records.push_header(POSITION_HEADER, Some(self.position));
         if self.reread && value.is_some() {
             self.records.push_header(REREAD_HEADER, Some(b"true"));
         }
-        let pushed = self.topic.destination.push(self.records, Some(key), value);
+        let pushed = self.topic.destination.push(self.records, key, value);
         pushed.map_err(|message| ValueError { path: String::new(), message })
     }
 }

@@ -125,6 +125,9 @@ impl<'a> Publisher<'a> {
                     self.versions.truncate(change, self.committer).await?;
                 }
                 self.write_contracts(outputs, change, source)?;
+                if !self.versions.letters.is_empty() {
+                    Box::pin(self.write_misfits()).await?;
+                }
                 // The raw view comes last, since it takes the rows.
                 self.write_raw(outputs, change).await
             }
@@ -139,7 +142,9 @@ impl<'a> Publisher<'a> {
             Event::Rewritten { topic, columns } => {
                 let uses_one =
                     |contract: &Contract| contract.columns_used().is_none_or(|used| !used.is_disjoint(columns));
-                self.versions.fill_anew(|contract| contract.from() == topic && uses_one(contract), source)
+                // A rewrite does not make old events happen again.
+                let is_stale = |contract: &Contract| !contract.is_events() && uses_one(contract);
+                self.versions.fill_anew(|contract| contract.from() == topic && is_stale(contract), source)
             }
             Event::Recovered(cause) => {
                 self.raw_reads.note_loss(cause, source)?;
@@ -172,6 +177,10 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
+    async fn write_misfits(&mut self) -> Result<()> {
+        self.versions.write_letters(&mut self.dead_letters, self.committer, &mut self.records).await
+    }
+
     async fn write_raw(&mut self, outputs: usize, change: &mut Change) -> Result<()> {
         let Some(raw) = &mut self.outputs[outputs].raw else { return Ok(()) };
         raw.write(change, &mut self.records).await
@@ -188,6 +197,7 @@ impl<'a> Publisher<'a> {
                 self.versions.write(route, row, &row.position.to_text(), &mut self.records, source)?;
             }
         }
+        self.write_misfits().await?;
         self.versions.advance_backfill(version, chunk.rows.len(), chunk.cursor.take(), source.position());
         Ok(())
     }

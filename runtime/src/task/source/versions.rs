@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 
 use lockgate_connector::{Error, Result, Source};
 use lockgate_log::{RecordBuffer, TopicSpec};
-use lockgate_schemas::{Change, Table};
+use lockgate_schemas::{Change, Op, Table};
 use lockgate_transforms::{Applied, Contract, Plan};
 
 use super::fills::{resumed, topic_end};
+use super::misfits::MisfitLetter;
 use super::offset::{Fill, Progress, VersionProgress, version_id};
 use super::output::{ContractRecords, ContractTopic, Destination};
 use crate::task::Assignment;
@@ -17,8 +18,12 @@ use crate::task::committer::Committer;
 const TOMBSTONE_RETENTION_MS: u64 = 30 * 24 * 60 * 60 * 1000;
 
 pub fn topic_spec(contract: &Contract) -> TopicSpec {
-    let defaults =
-        [("cleanup.policy", "compact".to_owned()), ("delete.retention.ms", TOMBSTONE_RETENTION_MS.to_string())];
+    let defaults = match contract.is_events() {
+        true => vec![("cleanup.policy", "delete".to_owned())],
+        false => {
+            vec![("cleanup.policy", "compact".to_owned()), ("delete.retention.ms", TOMBSTONE_RETENTION_MS.to_string())]
+        }
+    };
     let defaults = defaults.into_iter().map(|(setting, value)| (setting.to_owned(), value));
     let config = defaults.chain(contract.topic_config().clone()).collect();
     TopicSpec { partitions: contract.partitions(), replication_factor: None, config }
@@ -43,6 +48,8 @@ pub struct Versions<'a> {
     pub versions: Vec<Version>,
     /// The progress differs from what was last handed to the committer.
     pub changed: bool,
+    /// Owed for the event that is being written.
+    pub letters: Vec<MisfitLetter>,
 }
 
 impl<'a> Versions<'a> {
@@ -53,9 +60,13 @@ impl<'a> Versions<'a> {
         for contract in &assignment.contracts {
             let (id, name) = (version_id(contract), contract.topic());
             let max_record_bytes = committer.prepare_topic(name, &topic_spec(contract)).await?;
+            let key = match contract.key() {
+                [] => None,
+                _ => Some(services.registry.wire_encoder(&format!("{name}-key"), contract.key_schema()).await?),
+            };
             let topic = ContractTopic {
                 destination: Destination { topic: name.into(), max_record_bytes },
-                key: services.registry.wire_encoder(&format!("{name}-key"), contract.key_schema()).await?,
+                key,
                 value: services.registry.wire_encoder(&format!("{name}-value"), contract.value_schema()).await?,
             };
             let written = topic_end(&*services.log, name).await?.iter().any(|end| *end > 0);
@@ -63,7 +74,7 @@ impl<'a> Versions<'a> {
             versions.push(Version { id, contract: contract.clone(), topic, progress });
         }
         assignment.monitor.condition().warnings.clear();
-        Ok(Self { assignment, versions, changed })
+        Ok(Self { assignment, versions, changed, letters: Vec::new() })
     }
 
     /// Shows the source's warnings in the task's status, beside why versions have failed.
@@ -94,12 +105,14 @@ impl<'a> Versions<'a> {
             return Ok(());
         }
         let (kept, known_keys) = (records.len(), version.progress.keys.len());
+        // An event that was read from its table may have been published before.
+        let reread = change.reread || (change.op == Op::Read && version.contract.is_events());
         let mut apply = || {
             let plan = match &mut route.plan {
                 Some(plan) => plan,
                 none => none.insert(version.contract.plan_for_stream(&change.table)?),
             };
-            let mut output = ContractRecords { topic: &version.topic, records, position, reread: change.reread };
+            let mut output = ContractRecords { topic: &version.topic, records, position, reread };
             let applied = plan.apply_after(&mut version.progress.keys, change, &mut output);
             applied.map(|applied| (applied, plan.defaults_used()))
         };
@@ -108,6 +121,13 @@ impl<'a> Versions<'a> {
             Ok((Applied::RowGone, _)) => _ = monitor.updates_left_out.fetch_add(1, Ordering::Relaxed),
             Ok((Applied::Written, defaults @ 1..)) => _ = monitor.defaults_used.fetch_add(defaults, Ordering::Relaxed),
             Ok(_) => {}
+            Err(misfit)
+                if misfit.is_dead_letter()
+                    && let Some(plan) = &mut route.plan =>
+            {
+                records.truncate(kept);
+                self.letters.push(MisfitLetter::skip(route.version, version, plan, change, &misfit, records));
+            }
             Err(misfit) if matches!(version.progress.fill, Fill::Backfill { revision: false, .. }) => {
                 records.truncate(kept);
                 source.cancel_reread(route.version as u64);

@@ -1,6 +1,10 @@
 //! Contracts on a real Postgres, as their users meet them.
 
 mod backfill;
+mod dead_letters;
+mod derived;
+mod events;
+mod layers;
 mod misfits;
 mod publishing;
 mod reread;

@@ -45,6 +45,37 @@ impl Shop {
         self.version(version, &[field("name", "string")], steps(json!([{"rename": {"full_name": "name"}}])))
     }
 
+    /// A version that derives from version `base`.
+    pub fn derived(&self, version: u32, base: u32, fields: &[Value], changes: Value) -> Value {
+        amend(self.version(version, fields, changes), json!({"from": self.id(base)}))
+    }
+
+    /// `name@version`.
+    pub fn id(&self, version: u32) -> String {
+        format!("{}@{version}", self.contract)
+    }
+
+    /// Starts a sink of one version, in the database that it returns.
+    pub async fn sink(&self, name: &str, version: u32) -> Database {
+        let target = Database::new().await;
+        self.worker.create(name, target.bare_sink_config(json!({"contracts": self.id(version)}))).await;
+        target
+    }
+
+    /// Waits until a sink's table for this version, cut to `columns`, has these rows, which are sorted.
+    pub async fn wait_for_table(&self, target: &Database, version: u32, columns: &str, rows: &[&str]) {
+        let query = format!(
+            "select coalesce(string_agg(line, ', ' order by line), '')
+             from (select concat_ws(' ', {columns}) as line from {}_v{version}) lines",
+            self.contract
+        );
+        let has_them = async || match target.try_rows(&query).await {
+            Ok(_) => Some(target.value(&query).await).filter(|found| *found != rows.join(", ")).map_or(Ok(()), Err),
+            Err(error) => Err(error),
+        };
+        self.worker.eventually(&format!("the rows {rows:?}"), has_them).await;
+    }
+
     pub async fn put(&self, definition: Value) {
         self.worker.put_contract(definition).await.success();
     }

@@ -260,3 +260,39 @@ async fn any_document_can_be_published_as_json() {
     shop.customers.delete_many(doc! {}).await.unwrap();
     shop.wait_for_values(1, []).await;
 }
+
+#[tokio::test]
+async fn derived_versions_layers_events_and_dead_letters_hold_for_documents() {
+    let shop = Shop::open(LogKind::Embedded).await;
+    let (fields, target) = ([field("id", "int"), field("n", "int")], MongoDatabase::new().await);
+    let from = |version, base: u32, changes| {
+        let doubling = json!([{"steps": [{"filter": "row.n > 0"}, {"set": {"n": "row.n * 2"}}]}]);
+        let origin = json!({"from": format!("{}@{base}", shop.contract), "chains": doubling});
+        amend(amend(shop.version(version, &fields, &[]), origin), changes)
+    };
+    shop.customers.insert_many((1..=4).map(|id| doc! {"_id": id, "n": id})).await.unwrap();
+    shop.put(amend(shop.version(4, &fields, &[]), json!({"kind": "events", "on_misfit": "dead-letter"}))).await;
+    shop.publish(amend(shop.version(1, &fields, &[]), json!({"on_misfit": "dead-letter"}))).await;
+    shop.put(from(2, 1, json!({}))).await;
+    shop.put(from(3, 2, json!({"materialize": false}))).await;
+    shop.wait_until_active(2).await;
+    let contracts = format!("{0}@3,{0}@4", shop.contract);
+    shop.worker.create("reader", target.sink_config(json!({"contracts": contracts}))).await;
+
+    shop.customers.delete_one(doc! {"_id": 1}).await.unwrap();
+    for (id, n) in [(2, Bson::Int32(0)), (3, "private".into()), (4, Bson::Int32(5))] {
+        shop.customers.update_one(doc! {"_id": id}, doc! {"$set": {"n": n}}).await.unwrap();
+    }
+    shop.wait_for_values(2, [json!({"id": 3, "n": 6}), json!({"id": 4, "n": 10})]).await;
+    let letters = shop.worker.wait_for_records("source.dead-letters", 3).await;
+    assert!(!json!(letters).to_string().contains("private"));
+    for (version, expected) in [(3, vec![12, 20]), (4, vec![0, 1, 2, 3, 4, 5])] {
+        let has_them = async || {
+            let documents = target.raw_documents(&format!("{}_v{version}", shop.contract)).await;
+            let mut found: Vec<_> = documents.iter().map(|document| document.get_i32("n").unwrap()).collect();
+            found.sort();
+            if found == expected { Ok(()) } else { Err(format!("{found:?}")) }
+        };
+        shop.worker.eventually("the sink's documents", has_them).await;
+    }
+}

@@ -63,6 +63,25 @@ fn two_ids_never_become_one_key() {
 }
 
 #[test]
+fn another_spelling_remembers_where_the_keys_came_from() {
+    let hex = format!("'{OID}'");
+    for (old, new, published, other) in [
+        ("row._id", "string(row._id)", &["'admin'", "@oid"][..], hex.as_str()),
+        ("row._id", "string(row._id)", &["'5'"], "5"),
+        ("string(row._id)", "row._id", &["@oid"], &hex),
+        ("'c-' + row._id", "'c-' + string(row._id)", &["'5'"], "5"),
+    ] {
+        let mut history = Default::default();
+        let mut add = |expression, id: &str| {
+            let mut things = Publisher::new(keyed("string", expression), collection(false));
+            things.apply_after(&mut history, document(&format!("{{_id: {id}}}")))
+        };
+        published.iter().for_each(|id| assert_eq!(add(old, id), Ok(Written)));
+        assert_mentions(&add(new, other).unwrap_err(), &["one key"]);
+    }
+}
+
+#[test]
 fn ids_of_several_types_fit_where_they_cannot_meet() {
     let (hex, hyphens) = (format!("'{OID}'"), format!("'{UUID}'"));
     let scalars = ["@oid", &hex, "@uuid", &hyphens, "5", "'5'", "0.1", "NumberDecimal('0.1')"];

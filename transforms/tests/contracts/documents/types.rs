@@ -154,3 +154,20 @@ fn damaged_bytes_are_a_misfit_or_go_unread() {
     }
     assert!(misfits > 1000, "only {misfits} were noticed");
 }
+
+#[test]
+fn a_misfit_names_the_source_and_its_type_whatever_its_size() {
+    let mut things = publisher("{x: {type: fixed, name: Two, size: 2}}", "{rename: {a.b: x}}");
+    assert_mentions(&things.add("a: {b: @oid}").unwrap_err(), &["`a.b` is a BSON objectId", "fixed of size 2"]);
+    let mut things = publisher("{x: int, z: {type: array, items: int}}", "{rename: {a.b: x, c: z}}");
+    for (value, name) in [("{$minKey: 1}", "minKey"), ("{$maxKey: 1}", "maxKey"), ("{$undefined: true}", "undefined")] {
+        let nested = things.add(&format!("a: {{first: {value}, b: {value}}}, c: []")).unwrap_err();
+        assert_mentions(&nested, &[&format!("`a.b` is a BSON {name}")]);
+        let item = things.add(&format!("a: {{b: 1}}, c: [1, {value}]")).unwrap_err();
+        assert_mentions(&item, &[&format!("`c[1]` is a BSON {name}")]);
+        assert_mentions(
+            &things.add(&format!("a: {{b: 1}}, c: {value}")).unwrap_err(),
+            &[&format!("`c` is a BSON {name}")],
+        );
+    }
+}

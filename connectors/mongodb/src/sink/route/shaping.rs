@@ -80,6 +80,7 @@ impl Shaping {
     fn strategy(&self, input: &Input) -> &IdStrategy {
         match &self.strategy {
             Some(strategy) => strategy,
+            None if input.record.topic.events => &IdStrategy::Position,
             None if !input.is_contract() || input.record.key.is_none() => &IdStrategy::ObjectId,
             None if self.deletes_by_business_key => &IdStrategy::FullKey,
             None => &IdStrategy::ContractKey,
