@@ -6,7 +6,9 @@ use lockgate_schemas::{Field, Schema, Table, TimeUnit, Type, json as plain};
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
+use crate::convert::holds_json;
 use crate::definition::{Chain, Definition, Problems};
+use crate::particulars::particulars;
 use crate::plan::{self, Survey};
 use crate::suggest::{did_you_mean, excerpt};
 use crate::targets::Targets;
@@ -102,6 +104,21 @@ impl Contract {
         &self.key_schema
     }
 
+    /// Whether a key of the same fields would be written in the same way. A document's string is
+    /// quoted in a field that is marked as JSON.
+    pub fn has_key_types_of(&self, other: &Self) -> bool {
+        let quoted = |contract: &Self| -> Vec<bool> {
+            let fields = contract.of_documents.key.iter();
+            fields.map(|field| contract.may_read_documents() && holds_json(&field.schema)).collect()
+        };
+        self.key_schema.json == other.key_schema.json && quoted(self) == quoted(other)
+    }
+
+    /// Only events can be keyed without `_id`, and they are never backfilled.
+    fn may_read_documents(&self) -> bool {
+        self.survey.columns.as_ref().is_none_or(|columns| columns.contains("_id"))
+    }
+
     pub fn value_schema(&self) -> &AvroSchema {
         &self.value_schema
     }
@@ -136,9 +153,11 @@ impl Contract {
     /// stored, so how it is made must not change.
     pub fn yield_fingerprint(&self) -> String {
         let chains: Json = self.parts.chains.iter().map(Chain::to_json).collect();
-        let fields = outline_fields(&self.of_rows.value, self.survey.uses_defaults);
+        let fields = outline_fields(&self.of_rows.value, self.survey.uses_defaults || !self.materialize());
         let from = self.linked_base.as_ref().map_or_else(|| self.parts.from.clone(), |base| base.yield_fingerprint());
-        let digest = Sha256::digest(json!([from, self.parts.key, chains, fields]).to_string());
+        let mut deciding = vec![json!(from), json!(self.parts.key), chains, fields];
+        deciding.extend(particulars(&self.value_schema, self.may_read_documents()).into_iter().map(Json::from));
+        let digest = Sha256::digest(Json::from(deciding).to_string());
         format!("1-{}", hex::encode(&digest[..16]))
     }
 

@@ -11,6 +11,7 @@ mod expression;
 mod layer;
 mod lineage;
 mod misfit;
+mod particulars;
 mod plan;
 mod suggest;
 mod targets;

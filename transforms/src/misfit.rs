@@ -1,7 +1,7 @@
 use lockgate_schemas::bson::type_name;
 use lockgate_schemas::{Bson, ValueError, clip_to};
 
-use crate::document::{join_path, locate};
+use crate::document::{Spelled, join_path, locate};
 
 /// Why a table or one of its rows does not fit a contract. Of a row it shows only the key.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -67,17 +67,18 @@ impl Clue {
         Self { within: Some(value.clone()), path: String::new(), state }
     }
 
-    fn whole_path(&self, roots: &[(&str, &Bson)]) -> Option<String> {
+    fn whole_path(&self, roots: &[(&str, &Bson)], spelled: &Spelled) -> Option<String> {
         let Some(value) = &self.within else { return Some(self.path.clone()) };
-        let start = roots.iter().find_map(|(name, root)| Some(join_path(name, &locate(root, value)?)))?;
+        let start = roots.iter().find_map(|(name, root)| Some(join_path(name, &locate(root, value, spelled)?)))?;
         Some(join_path(&start, &self.path)).filter(|path| !path.is_empty())
     }
 }
 
 impl From<ValueError> for Fault {
+    /// Without its path, which may hold a map's keys.
     #[cold]
     fn from(error: ValueError) -> Self {
-        Self::bad(error.to_string())
+        Self::bad(error.message)
     }
 }
 
@@ -130,24 +131,24 @@ impl Fault {
     }
 
     pub fn into_cause(self) -> String {
-        self.explain(&[])
+        self.explain(&[], &Spelled::new())
     }
 
     /// `roots` are the documents in which clues are looked for, each with the start of its paths.
-    pub fn explain(self, roots: &[(&str, &Bson)]) -> String {
+    pub fn explain(self, roots: &[(&str, &Bson)], spelled: &Spelled) -> String {
         match self {
             Self::RowGone => "the database did not send a large value".to_owned(),
             Self::OverBudget => "the expressions build or loop over too much data for one record".to_owned(),
             Self::NotSent(cause) => cause,
-            Self::Bad(flaw) => flaw.explain(roots),
+            Self::Bad(flaw) => flaw.explain(roots, spelled),
         }
     }
 }
 
 impl Flaw {
-    fn explain(self, roots: &[(&str, &Bson)]) -> String {
+    fn explain(self, roots: &[(&str, &Bson)], spelled: &Spelled) -> String {
         let Self { place, field, clues, cause } = self;
-        let clues: Vec<_> = clues.iter().map(|clue| (clue.whole_path(roots), &clue.state)).collect();
+        let clues: Vec<_> = clues.iter().map(|clue| (clue.whole_path(roots, spelled), &clue.state)).collect();
         let told = clues.iter().map(|(path, state)| match path {
             Some(path) => format!("`{path}` is {state}"),
             None => format!("a value is {state}"),

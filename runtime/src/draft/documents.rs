@@ -16,7 +16,8 @@ const DECIMAL_PRECISIONS: [u32; 2] = [38, 76];
 const EMPTY: &str = "The collection is empty, so the draft has only `_id`, taken to be an ObjectId. Add fields by hand, or \
                      draft again once there are documents";
 const LEFT_OUT: &str = "Some of the documents' own fields are left out: they are too many, or their names too long";
-const ID_AS_JSON: &str = "The key is `_id` as canonical Extended JSON, since no one Avro type tells all of them apart";
+const ID_AS_JSON: &str = "The key is `_id` as canonical Extended JSON, since no one Avro type tells all of them apart. Equal \
+                          numbers are written alike, whatever their types";
 const UNKNOWN: &str = "JSON text, which takes whatever comes, since the sample shows only null or nothing here";
 const EXOTIC: &str = "Extended JSON text, since no Avro type holds these values";
 const TOO_LARGE: &str = "Extended JSON text, since the schema would otherwise be too deep or too large";

@@ -45,7 +45,7 @@ fn what_must_stay(previous: &Contract, revised: &Contract) -> Vec<String> {
     }
     if previous.key() != revised.key() {
         breaks.push(format!("key: it was [{}]", previous.key().join(", ")));
-    } else if previous.key_schema().json != revised.key_schema().json {
+    } else if !previous.has_key_types_of(revised) {
         breaks.push(format!(
             "key: the types of [{}] changed, so the same row would get another key",
             revised.key().join(", ")

@@ -5,8 +5,9 @@ use std::cell::Cell;
 use lockgate_schemas::bson::{ElementType, JsonMode};
 use lockgate_schemas::{Bson, Value};
 
-use super::{Conversion, Form, Member, advice, in_branch};
-use crate::document::{self, LEGACY_UUID, Names, held, type_of};
+use super::union::{in_branch, outdone};
+use super::{Conversion, Form, Member, advice};
+use crate::document::{self, LEGACY_UUID, Names, SOME_KEY, held, type_of};
 use crate::expression::Kind;
 use crate::misfit::{Clue, Fault, Outcome};
 
@@ -38,7 +39,7 @@ impl Conversion {
             (Form::Map(element), EmbeddedDocument) => {
                 let entries = raw.elements()?.map(|field| {
                     let (name, value) = field?;
-                    let value = element.owned(&held(value), defaults).map_err(|fault| fault.in_field(name))?;
+                    let value = element.owned(&held(value), defaults).map_err(|fault| fault.in_field(SOME_KEY))?;
                     Ok((Value::text(name), value))
                 });
                 entries.collect::<Outcome<_>>().map(Value::Map)
@@ -57,8 +58,11 @@ impl Conversion {
         defaults: &Cell<u64>,
     ) -> Outcome<Value> {
         let (counted, mut nearest) = (defaults.get(), None);
+        let outdone = outdone(branches, value)?;
         for distance in 0..=UNRELATED {
-            for (at, branch) in branches.iter().filter(|(_, branch)| branch.form.distance(value) == distance) {
+            let is_next =
+                |(at, branch): &&(usize, Self)| branch.form.distance(value) == distance && !outdone.contains(at);
+            for (at, branch) in branches.iter().filter(is_next) {
                 match branch.owned(value, defaults) {
                     Ok(fitted) => return Ok(in_branch(*at, width, fitted)),
                     Err(fault) if distance < UNRELATED => nearest = nearest.or(Some(fault)),
@@ -128,7 +132,7 @@ impl Form {
             Self::Int { .. } => Kind::Int,
             Self::Float | Self::Double => Kind::Double,
             Self::Decimal { .. } => Kind::Decimal,
-            Self::Text | Self::Json | Self::Uuid | Self::Symbol(_) => Kind::Text,
+            Self::Text | Self::Json | Self::JsonText | Self::Uuid | Self::Symbol(_) => Kind::Text,
             Self::Bytes | Self::Fixed(_) => Kind::Bytes,
             Self::Ticks(ticks) if ticks.to_per_day == 1 => Kind::Date,
             Self::Ticks(_) => Kind::INSTANT,

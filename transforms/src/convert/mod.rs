@@ -1,8 +1,10 @@
 //! Fits a value to a field's type. A conversion is exact or it fails, so it is also one-to-one.
 
 mod document;
+mod json;
 mod record;
 mod ticks;
+mod union;
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -11,11 +13,13 @@ use bigdecimal::ToPrimitive;
 use lockgate_schemas::bson::JsonMode;
 use lockgate_schemas::{Decimal, Field, Schema, TimeUnit, Type, Value};
 
+use self::json::is_json;
+pub use self::json::{JSON_NAME, check_json_default, holds_json};
 pub use self::record::take_default;
 use self::record::{Member, record};
 pub use self::ticks::Purpose;
 use self::ticks::Ticks;
-use crate::document::{MILLIS_PER_DAY, Names, to_json, whole};
+use crate::document::{MILLIS_PER_DAY, Names, SOME_KEY, to_json, whole};
 use crate::expression::{Kind, parse_date, parse_timestamp, to_decimal, to_double};
 use crate::misfit::{Fault, Outcome};
 
@@ -35,6 +39,8 @@ pub struct Conversion {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Input {
     Rows,
+    /// Rows in which, as in documents, only a declared default does.
+    Records,
     Documents,
 }
 
@@ -55,6 +61,8 @@ enum Form {
     Text,
     /// Any value of a document, as Extended JSON.
     Json,
+    /// A string that is JSON already.
+    JsonText,
     Uuid,
     /// Sorted.
     Symbol(Vec<String>),
@@ -86,6 +94,10 @@ impl Conversion {
         let (days, always) = (i32::MIN.into()..i32::MAX.into(), i64::MIN + 1..i64::MAX);
         let inner = |from: &Kind, to: &Schema| Self::new(from, to, input).map(Box::new);
         let is_dynamic = *from == Kind::Bson;
+        let takes_json = input == Input::Documents && holds_json(to);
+        if takes_json {
+            check_json_default(to)?;
+        }
         let form = match (if is_dynamic { &Dyn } else { from }, &to.ty) {
             (Kind::Null | Kind::Unknown, _) => Form::Null,
             (Kind::Record(held), Type::Struct(branches)) if to.is_union() && is_union_within(held, branches) => {
@@ -95,7 +107,8 @@ impl Conversion {
                 })?
             }
             (_, Type::Struct(branches)) if to.is_union() => union(from, branches, input)?,
-            _ if is_dynamic && holds_json(to) => Form::Json,
+            (Text, _) if takes_json => Form::JsonText,
+            _ if takes_json && from.is_self_describing() => Form::Json,
             (_, Type::Date) if is_dynamic => ticks(None, MILLIS_PER_DAY, 1, days),
             (_, Type::Timestamp { unit, .. }) if is_dynamic => ticks(None, MILLIS_PER_DAY, per_day(unit), always),
             (Bool | Dyn, Type::Bool) => Form::Bool,
@@ -171,6 +184,9 @@ impl Conversion {
                 ));
             }
             (Form::Json, _) => to_json(value, JsonMode::Relaxed)?,
+            (Form::JsonText, Value::Text(text)) => {
+                return unchanged_if(is_json(text), "the text is not JSON; write the value with `toJson(x)`");
+            }
             (Form::Ticks(ticks), _) if !self.is_dynamic => return ticks.apply(value),
             (Form::Fixed(size), Value::Bytes(bytes)) if bytes.len() == *size => return Ok(None),
             (Form::Fixed(size), Value::Bytes(bytes)) => {
@@ -223,24 +239,15 @@ impl Conversion {
                 Value::Array(items)
             }
             (Form::Map(element), Value::Map(entries)) => {
-                // The keys of a table's JSON are values of its row.
-                let name = |key: &Value| key.as_str().filter(|_| element.is_dynamic).unwrap_or("[…]").to_owned();
                 let entries = entries.iter().map(|(key, value)| {
-                    Ok((key.clone(), element.owned(value, defaults).map_err(|fault| fault.in_field(&name(key)))?))
+                    Ok((key.clone(), element.owned(value, defaults).map_err(|fault| fault.in_field(SOME_KEY))?))
                 });
                 Value::Map(entries.collect::<Outcome<_>>()?)
             }
             (Form::Union { branches, width }, _) if self.is_dynamic => {
                 self.in_own_branch(branches, *width, value, defaults)?
             }
-            (Form::Union { branches, width }, _) => {
-                let counted = defaults.get();
-                let fitted = branches.iter().find_map(|(at, branch)| {
-                    defaults.set(counted);
-                    Some(in_branch(*at, *width, branch.owned(value, defaults).ok()?))
-                });
-                fitted.ok_or_else(|| Fault::bad("the value fits no branch of the union"))?
-            }
+            (Form::Union { branches, width }, _) => union::in_first_branch(branches, *width, value, defaults)?,
             (Form::Record { members, .. }, Value::Record(_) | Value::Map(_)) => {
                 let values = members.iter().map(|member| member.fit(member.find(value), None, defaults));
                 Value::Record(values.collect::<Outcome<_>>()?)
@@ -254,17 +261,6 @@ impl Conversion {
     fn owned(&self, value: &Value, defaults: &Cell<u64>) -> Outcome<Value> {
         Ok(self.apply(value, defaults)?.unwrap_or_else(|| value.clone()))
     }
-}
-
-/// Whether a string is marked as JSON, as Debezium marks it.
-pub fn holds_json(field: &Schema) -> bool {
-    field.ty == Type::String && field.name.as_deref() == Some("io.debezium.data.Json")
-}
-
-fn in_branch(at: usize, width: usize, value: Value) -> Value {
-    let mut slots = vec![Value::Null; width];
-    slots[at] = value;
-    Value::Record(slots)
 }
 
 fn names(key: &Kind) -> bool {

@@ -14,10 +14,10 @@ const MAX_DEFAULTS: u64 = 4_000_000;
 
 #[derive(Debug, Clone)]
 pub struct Member {
-    name: String,
+    pub(super) name: String,
     /// Its place in a source that is a record; a map is searched by name.
     index: Option<usize>,
-    conversion: Conversion,
+    pub(super) conversion: Conversion,
     default: Option<Value>,
 }
 
@@ -29,7 +29,7 @@ pub(super) fn record<'a>(
     let members = fields.iter().map(|Field { name, schema }| {
         let (index, kind) = match source(name) {
             Some((index, kind)) => (Some(index), kind),
-            None if input == Input::Documents && schema.default.is_some() => (None, &Kind::Null),
+            None if input != Input::Rows && schema.default.is_some() => (None, &Kind::Null),
             None => return Err(format!("nothing fills its field `{name}`")),
         };
         let conversion = Conversion::new(kind, schema, input).map_err(|cause| format!("field `{name}`: {cause}"))?;

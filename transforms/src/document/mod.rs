@@ -4,6 +4,7 @@
 //! its place in the document's buffer. Dates, ObjectIds, UUIDs and the rarer types stay so for good:
 //! no plain value could be told apart from an integer or a string.
 
+mod alike;
 mod names;
 mod place;
 
@@ -12,8 +13,9 @@ use std::borrow::Cow;
 use lockgate_schemas::bson::{self, ElementType, JsonMode, JsonStyle};
 use lockgate_schemas::{Bson, Bytes, Value, utf8};
 
+pub use alike::{is_exactly, key_form};
 pub use names::Names;
-pub use place::{join_path, locate};
+pub use place::{SOME_KEY, Spelled, join_path, locate};
 
 use crate::misfit::{Clue, Fault, Outcome};
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use lockgate_schemas::bson::ElementType;
 use lockgate_schemas::{Value, json};
 
-use super::numbers::{Arithmetic, compare, equal, fractions_to_decimals, to_decimal};
+use super::numbers::{Arithmetic, compare, fractions_to_decimals, to_decimal};
 use super::search::Found;
 use super::{Node, Op, Scope, blame, lists};
 use crate::document::whole;
@@ -29,10 +29,17 @@ impl Node {
             Op::Local(outward) => return Ok(Cow::Borrowed(scope.local(*outward))),
             Op::Choice => return self.branch(scope)?.eval(scope),
             Op::Lookup if !scope.is_document() => {
-                let found = lists::lookup(args[0].present(scope)?, &*args[1].present(scope)?)?;
+                let found = lists::lookup(args[0].present(scope)?, &*args[1].present(scope)?, scope)?;
                 return found.ok_or_else(|| args[1].not_found());
             }
-            Op::Field(..) | Op::Lookup | Op::Call(_) | Op::Convert(_) | Op::ToBson | Op::Json | Op::Merge => {
+            Op::Field(..)
+            | Op::Lookup
+            | Op::Call(_)
+            | Op::Convert(_)
+            | Op::ToBson
+            | Op::KeyForm
+            | Op::Json
+            | Op::Merge => {
                 return self.probe(scope)?.ok_or_else(|| self.absent(scope));
             }
             Op::Unfilled if scope.is_document() => return Err(self.absent(scope)),
@@ -62,12 +69,12 @@ impl Node {
             Op::Not => Ok(!args[0].test(scope)?),
             Op::And => decide(false, args.iter().map(|arg| arg.test(scope))),
             Op::Or => decide(true, args.iter().map(|arg| arg.test(scope))),
-            Op::Equal => equal(&*args[0].or_null(scope)?, &*args[1].or_null(scope)?),
+            Op::Equal => scope.equal(&*args[0].or_null(scope)?, &*args[1].or_null(scope)?),
             Op::Compare(holds) => {
                 let order = compare(&*args[0].present(scope)?, &*args[1].present(scope)?);
                 Ok(order.map_err(|fault| blame(fault, args, scope))?.is_some_and(*holds))
             }
-            Op::In => lists::contains(&*args[1].present(scope)?, &*scope.open(args[0].or_null(scope)?)?)
+            Op::In => lists::contains(&*args[1].present(scope)?, &*scope.open(args[0].or_null(scope)?)?, scope)
                 .map_err(|fault| blame(fault, &args[1..], scope)),
             _ => match *self.present(scope)? {
                 Value::Bool(truth) => Ok(truth),
@@ -212,11 +219,13 @@ fn members<'a>(nodes: &'a [Node], scope: &Scope<'a>) -> Outcome<Vec<Value>> {
     nodes.iter().map(|node| Ok(node.optional(scope)?.map_or(Value::Absent, Cow::into_owned))).collect()
 }
 
+/// Shared bytes count each time, since each use may be written out.
 pub fn weight(value: &Value) -> usize {
     size_of::<Value>()
         + match value {
             Value::Text(text) => text.len(),
             Value::Bytes(bytes) => bytes.len(),
+            Value::Bson(raw) => raw.bytes().len(),
             Value::Decimal(number) => number.with_be_bytes(<[u8]>::len),
             Value::Array(values) | Value::Record(values) => values.iter().map(weight).sum(),
             Value::Map(entries) => entries.iter().map(|(key, value)| weight(key) + weight(value)).sum(),

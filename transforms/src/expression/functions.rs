@@ -177,7 +177,9 @@ pub fn call(name: &str, is_method: bool, args: Vec<Node>) -> Result<Node, String
         Kind::Unknown => to_bson(arg),
         _ => Ok(arg),
     });
-    Node::apply(Op::Call(function), args.collect::<Result<_, _>>()?, result)
+    let (op, args) = (Op::Call(function), args.collect::<Result<_, _>>()?);
+    // As a constant, JSON would pass for any other string.
+    if function.writes_json() { Ok(Node { op, args, kind: result }) } else { Node::apply(op, args, result) }
 }
 
 fn accepts(parameter: &Kind, given: &Kind) -> bool {
@@ -222,6 +224,10 @@ impl fmt::Debug for Function {
 impl Function {
     pub fn name(&self) -> &str {
         self.name
+    }
+
+    pub fn writes_json(&self) -> bool {
+        matches!(self.body, Body::Json(_))
     }
 
     pub fn is_one_to_one(&self, given: &Kind) -> bool {

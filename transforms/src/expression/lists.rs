@@ -79,29 +79,34 @@ fn not_a_container() -> Fault {
     Fault::bad("a value is neither a list nor a map")
 }
 
-pub fn lookup<'a>(container: Cow<'a, Value>, key: &Value) -> Outcome<Option<Cow<'a, Value>>> {
-    fn find<'a>(container: &'a Value, key: &Value) -> Outcome<Option<&'a Value>> {
+pub fn lookup<'a>(container: Cow<'a, Value>, key: &Value, scope: &Scope<'_>) -> Outcome<Option<Cow<'a, Value>>> {
+    fn find<'a>(container: &'a Value, key: &Value, scope: &Scope<'_>) -> Outcome<Option<&'a Value>> {
         match (container, key) {
             (Value::Array(items) | Value::Record(items), Value::Int(index)) => {
                 Ok(usize::try_from(*index).ok().and_then(|index| items.get(index)))
             }
             // Of a key that JSON repeats, the last counts.
-            (Value::Map(entries), _) => Ok(entries.iter().rfind(|(other, _)| other == key).map(|(_, value)| value)),
+            (Value::Map(entries), _) => {
+                let found = entries.iter().rposition(|(other, _)| other == key);
+                scope.spend(entries.len() - found.unwrap_or(0))?;
+                Ok(found.map(|at| &entries[at].1))
+            }
             (Value::Array(_), _) => Err(Fault::bad("a list was asked for a key")),
             _ => Err(not_a_container()),
         }
     }
     Ok(match container {
-        _ if let Value::Bson(raw) = &*container => document::child(raw, key)?.map(Cow::Owned),
-        Cow::Borrowed(container) => find(container, key)?.map(Cow::Borrowed),
-        Cow::Owned(container) => find(&container, key)?.cloned().map(Cow::Owned),
+        _ if let Value::Bson(raw) = &*container => scope.child(raw, key)?.map(Cow::Owned),
+        Cow::Borrowed(container) => find(container, key, scope)?.map(Cow::Borrowed),
+        Cow::Owned(container) => find(&container, key, scope)?.cloned().map(Cow::Owned),
     })
 }
 
-pub fn contains(container: &Value, wanted: &Value) -> Outcome<bool> {
+pub fn contains(container: &Value, wanted: &Value, scope: &Scope<'_>) -> Outcome<bool> {
+    let is_wanted = |item| scope.spend(1).and_then(|()| scope.equal(item, wanted));
     match container {
-        Value::Array(items) => decide(true, items.iter().map(|item| equal(item, wanted))),
-        Value::Map(entries) => decide(true, entries.iter().map(|(key, _)| equal(key, wanted))),
+        Value::Array(items) => decide(true, items.iter().map(is_wanted)),
+        Value::Map(entries) => decide(true, entries.iter().map(|(key, _)| is_wanted(key))),
         _ => Err(not_a_container()),
     }
 }
@@ -148,7 +153,7 @@ pub fn distinct(items: &[Value], scope: &Scope<'_>) -> Outcome<Value> {
     let mut kept = Vec::new();
     for item in items {
         scope.spend(size_of_val(kept.as_slice()))?;
-        if !decide(true, kept.iter().map(|other| equal(other, item)))? {
+        if !decide(true, kept.iter().map(|other| scope.equal(other, item)))? {
             kept.push(item.clone());
         }
     }

@@ -57,6 +57,8 @@ pub enum Op {
     Convert(Box<Conversion>),
     /// Makes a value of a known kind one of [`Kind::Bson`].
     ToBson,
+    /// `_id`, or a part of it, in the one form that all equal values have.
+    KeyForm,
     /// A document with some fields set or taken out: it, and then their names and values in turn.
     Merge,
     TypeOf(Naming),
@@ -124,6 +126,11 @@ impl Node {
 
     pub fn is(&self, truth: bool) -> bool {
         self.as_constant() == Some(&Value::Bool(truth))
+    }
+
+    /// Whether it is a call of `toJson` or `toCanonicalJson`.
+    pub fn writes_json(&self) -> bool {
+        matches!(self.op, Op::Call(function) if function.writes_json())
     }
 
     pub fn is_unknown(&self) -> bool {

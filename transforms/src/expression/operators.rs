@@ -74,8 +74,13 @@ pub fn widen(node: Node, kind: &Kind) -> Built {
 
 /// It is never worked out ahead, so that a field can still be filled from the value as it was.
 pub fn to_bson(node: Node) -> Built {
+    if node.kind.is_self_describing() { Ok(node) } else { as_bson(node) }
+}
+
+/// As [`to_bson`], and always of [`Kind::Bson`].
+pub fn as_bson(node: Node) -> Built {
     match &node.kind {
-        kind if kind.is_self_describing() => Ok(node),
+        Kind::Bson => Ok(node),
         kind if kind.fits_bson() => Ok(Node { op: Op::ToBson, args: vec![node], kind: Kind::Bson }),
         kind => Err(format!("a document cannot hold a value of type {kind}; convert it with `string`")),
     }

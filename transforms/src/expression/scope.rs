@@ -4,16 +4,21 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 
-use lockgate_schemas::{ByteString, Change, Field, Op, SnapshotMark, Value};
+use lockgate_schemas::bson::ElementType;
+use lockgate_schemas::{Bson, ByteString, Change, Field, Op, SnapshotMark, Value};
 
 use super::Meta;
 use super::eval::weight;
+use super::index::Indexes;
+use super::numbers::equal;
 use crate::document;
 use crate::misfit::{Fault, Outcome};
 
 /// Bytes that one row's expressions may build; each turn of a loop counts as one value.
 const ROW_BUDGET: usize = 256 << 20;
 const CONSTANT_BUDGET: usize = 512 << 10;
+/// The bytes of a document's string that are checked for the price of building one.
+const READ_PER_BYTE: usize = 64;
 
 /// What the expressions of one row share.
 pub struct Scratch {
@@ -24,6 +29,7 @@ pub struct Scratch {
     pub fields: Vec<Value>,
     /// How many fields have taken their default.
     pub defaults: Cell<u64>,
+    indexes: OnceCell<Box<Indexes>>,
 }
 
 impl Scratch {
@@ -32,7 +38,13 @@ impl Scratch {
     }
 
     pub fn for_document(fields: Vec<Value>) -> Self {
-        Self { budget: Cell::new(ROW_BUDGET), parsed: OnceCell::new(), fields, defaults: Cell::new(0) }
+        Self {
+            budget: Cell::new(ROW_BUDGET),
+            parsed: OnceCell::new(),
+            fields,
+            defaults: Cell::new(0),
+            indexes: OnceCell::new(),
+        }
     }
 
     pub fn for_constants() -> Self {
@@ -86,11 +98,40 @@ impl<'a> Scope<'a> {
     #[inline]
     pub fn open<'v>(&self, value: Cow<'v, Value>) -> Outcome<Cow<'v, Value>> {
         let Value::Bson(raw) = &*value else { return Ok(value) };
-        Ok(match document::open(raw)? {
-            None => value,
-            Some(container @ (Value::Array(_) | Value::Map(_))) => Cow::Owned(self.built(container)?),
-            Some(scalar) => Cow::Owned(scalar),
-        })
+        let Some(plain) = document::open(raw)? else { return Ok(value) };
+        // What is inside stays unread, and is paid for where it is put into something new.
+        match &plain {
+            Value::Array(items) => self.spend(size_of_val(items.as_slice()))?,
+            Value::Map(entries) => self.spend(entries.iter().map(|(key, _)| weight(key) + size_of::<Value>()).sum())?,
+            Value::Text(text) => self.spend(text.len() / READ_PER_BYTE)?,
+            _ => {}
+        }
+        Ok(Cow::Owned(plain))
+    }
+
+    /// A document's field or an array's item.
+    #[inline]
+    pub fn child(&self, container: &Bson, key: &Value) -> Outcome<Option<Value>> {
+        match self.local {
+            None => document::child(container, key),
+            Some(_) => self.scratch.indexes.get_or_init(Box::default).child(container, key, self),
+        }
+    }
+
+    /// Pays for the parts of a document that it reads.
+    #[inline]
+    pub fn equal(&self, left: &Value, right: &Value) -> Outcome<bool> {
+        for (side, other) in [(left, right), (right, left)] {
+            let Value::Bson(raw) = side else { continue };
+            match raw.kind() {
+                ElementType::EmbeddedDocument | ElementType::Array => match document::type_of(other) {
+                    kind if kind == raw.kind() => self.spend(raw.bytes().len())?,
+                    _ => return Ok(false),
+                },
+                _ => self.spend(raw.bytes().len() / READ_PER_BYTE)?,
+            }
+        }
+        equal(left, right)
     }
 
     pub fn spend(&self, bytes: usize) -> Outcome<()> {

@@ -9,7 +9,7 @@ use lockgate_schemas::bson::ElementType;
 use lockgate_schemas::{Bson, TimeUnit, Value};
 
 use super::{Kind, Node, Op, Scope, lists};
-use crate::document::{self, MILLIS_PER_DAY, join_path, type_of};
+use crate::document::{self, MILLIS_PER_DAY, SOME_KEY, join_path, type_of};
 use crate::misfit::{Clue, Fault, Outcome};
 
 pub type Found<'a> = Option<Cow<'a, Value>>;
@@ -69,6 +69,11 @@ impl Node {
                 let Some(value) = args[0].optional(scope)? else { return Ok(None) };
                 Ok(Some(Cow::Owned(scope.built(to_bson(&value, &args[0].kind)?)?)))
             }
+            Op::KeyForm => {
+                let found = args[0].find(scope, dead_end)?;
+                let Some(Value::Bson(id)) = found.as_deref() else { return Ok(found) };
+                Ok(document::key_form(id)?.map(|form| Cow::Owned(Value::Bson(form))).or(found))
+            }
             Op::Json => args[0].parsed_json(scope),
             Op::Merge => merge(&args[0], &args[1..], scope),
             _ => self.eval(scope).map(Some),
@@ -78,11 +83,11 @@ impl Node {
     fn look_in<'a>(&'a self, container: Cow<'a, Value>, scope: &Scope<'a>, dead_end: DeadEnd) -> Outcome<Found<'a>> {
         let key = scope.open(self.args[1].eval(scope)?)?;
         if !scope.is_document() {
-            return lists::lookup(container, &key);
+            return lists::lookup(container, &key, scope);
         }
         match dead_end {
             _ if document::can_hold(&container, &key) => {
-                Ok(lists::lookup(container, &key)?.filter(|found| !matches!(**found, Value::Absent)))
+                Ok(lists::lookup(container, &key, scope)?.filter(|found| !matches!(**found, Value::Absent)))
             }
             DeadEnd::Absent => Ok(None),
             DeadEnd::Fault => {
@@ -99,6 +104,9 @@ impl Node {
     }
 
     fn clue<'a>(&'a self, scope: &Scope<'a>) -> Option<Clue> {
+        if let Op::KeyForm = self.op {
+            return self.args[0].clue(scope);
+        }
         scope.spend(CLUE_BYTES).ok()?;
         let state = match self.peek(scope).ok()?.as_deref() {
             Some(Value::Bson(raw)) => return Some(Clue::of(raw)),
@@ -114,7 +122,7 @@ impl Node {
         match &self.op {
             Op::Field(_, name) => Some((None, name.clone())),
             Op::Choice => self.branch(scope).ok()?.place(scope),
-            Op::Call(_) | Op::Convert(_) | Op::ToBson | Op::Json | Op::Merge => self.args[0].place(scope),
+            Op::Call(_) | Op::Convert(_) | Op::ToBson | Op::KeyForm | Op::Json | Op::Merge => self.args[0].place(scope),
             Op::Lookup => {
                 let (within, path) = match self.args[0].peek(scope).ok()?.as_deref() {
                     Some(Value::Bson(container)) => (Some(container.clone()), String::new()),
@@ -131,7 +139,7 @@ impl Node {
         match self.as_constant() {
             Some(Value::Text(name)) => name.to_string(),
             Some(Value::Int(index)) => format!("[{index}]"),
-            _ => "[…]".to_owned(),
+            _ => SOME_KEY.to_owned(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use lockgate_schemas::Field;
 
 use super::fill::{Fill, Filler};
+use super::moves::Moves;
 use crate::definition::{Action, Chain, Step};
 use crate::expression::{Absence, Draft, Expression, Findings, Kind, Node, Op, Path, Scope, check};
 use crate::misfit::Outcome;
@@ -59,6 +60,7 @@ pub fn check_chain(
         findings,
         readable: Draft::default(),
         result: Draft::default(),
+        moves: Moves::default(),
         filters: Vec::new(),
         set_aside: Vec::new(),
     };
@@ -96,6 +98,8 @@ struct Steps<'a, 't> {
     readable: Draft,
     /// What fills the fields.
     result: Draft,
+    /// Kept only for documents.
+    moves: Moves,
     filters: Vec<Condition>,
     set_aside: Vec<String>,
 }
@@ -114,7 +118,7 @@ impl Steps<'_, '_> {
         }
         let when = when.filter(|when| !when.is(true));
         let (lacked, mistaken) = (self.findings.lacking.len(), self.findings.mistakes.len());
-        let mut values = self.values(place, &step.action);
+        let mut values = self.values(place, &step.action, when.as_ref());
         // The rows that reach a step which cannot run must not get past it unchanged.
         if when.is_some()
             && let Some(lacking) = take_lacking(self.findings, lacked)
@@ -129,7 +133,7 @@ impl Steps<'_, '_> {
     }
 
     /// One for each of the action's targets, or a filter's test.
-    fn values(&mut self, place: &str, action: &Action) -> Vec<Node> {
+    fn values(&mut self, place: &str, action: &Action, when: Option<&Node>) -> Vec<Node> {
         match action {
             Action::Filter(test) => vec![self.condition(format!("{place}, filter"), test, Absence::Lacking).node],
             Action::Set(values) => {
@@ -140,9 +144,14 @@ impl Steps<'_, '_> {
                 values.iter().map(value).collect()
             }
             Action::Rename(names) => {
+                if self.findings.of_documents() {
+                    names.keys().for_each(|from| self.moves.note(from, None, when));
+                }
                 let value = |from: &Path| {
                     let path = self.source_path(from);
-                    let read = self.findings.read(&self.readable, &path);
+                    let remains = self.moves.remains_of(&path, self.findings);
+                    let read =
+                        remains.and_then(|row| self.findings.read(row.as_ref().unwrap_or(&self.readable), &path));
                     self.findings.or_note(&format!("{place}, rename `{}`", from.join(".")), read)
                 };
                 names.keys().map(value).collect()
@@ -177,6 +186,9 @@ impl Steps<'_, '_> {
             }
         }
         for (target, value) in assignments {
+            if self.findings.of_documents() {
+                self.moves.note(target, Some(&value), when.as_ref());
+            }
             self.readable.assign(target, value.clone(), when.as_ref(), self.findings)?;
             self.result.assign(target, value, when.as_ref(), self.findings)?;
         }

@@ -1,14 +1,15 @@
 //! Turns a collection's changes into a contract's records.
 //!
-//! `_id` never changes, so no key moves. What the topic holds for a document may have come from a
+//! `_id` only ever changes to an equal value, so no key moves. What the topic holds for a document may have come from a
 //! look-up or a copy, and so be newer than any pre-image: every filtered update gets a tombstone.
 
-use lockgate_schemas::{Bson, Change, Op, Table, Value};
+use lockgate_schemas::{Bson, Change, Field, Op, Schema, Table, Type, Value};
 
+use super::chain::PreparedChain;
 use super::identity::{Identity, KeyHistory};
 use super::{Applied, Output, Rules, Values, write};
-use crate::document::Names;
-use crate::expression::{ID_SLOT, Scope, Scratch};
+use crate::document::{Names, Spelled};
+use crate::expression::{self, ID_SLOT, Node, Scope, Scratch};
 use crate::misfit::{Fault, Outcome};
 
 #[derive(Debug)]
@@ -33,6 +34,33 @@ pub fn roots(change: &Change) -> Vec<(&'static str, &Bson)> {
     let [new, old] = [&change.after, &change.before].map(|row| part(row.as_ref(), Table::DOCUMENT_COLUMN));
     let roots = [("", new), ("_id", id_of(change)), ("before", old)];
     roots.into_iter().filter_map(|(name, root)| Some((name, root?))).collect()
+}
+
+pub fn spelled(fields: &[Field], chains: &[PreparedChain]) -> Spelled {
+    fn add_names(schema: &Schema, names: &mut Spelled) {
+        if let Type::Array(inner) | Type::Map { value: inner, .. } = &schema.ty {
+            add_names(inner, names);
+        }
+        for field in schema.fields() {
+            names.extend((!schema.is_union()).then(|| field.name.clone()));
+            add_names(&field.schema, names);
+        }
+    }
+    let mut names = Spelled::new();
+    for field in fields {
+        names.insert(field.name.clone());
+        add_names(&field.schema, &mut names);
+    }
+    let mut note = |node: &Node| match &node.op {
+        expression::Op::Field(_, name) => _ = names.insert(name.clone()),
+        expression::Op::Constant(Value::Text(text)) => _ = names.insert(text.to_string()),
+        _ => {}
+    };
+    for chain in chains {
+        chain.conditions().for_each(|condition| condition.visit(&mut note));
+        chain.fields.iter().for_each(|fill| fill.visit(&mut note));
+    }
+    names
 }
 
 impl Documents {

@@ -3,8 +3,8 @@ use std::cell::Cell;
 
 use lockgate_schemas::{Field, Schema, TimeUnit, Type, Value};
 
-use crate::convert::{Conversion, Input, take_default};
-use crate::expression::{Draft, Findings, Kind, Meta, Naming, Node, Op, Path, Scope, blame, decimal_beside};
+use crate::convert::{Conversion, Input, check_json_default, holds_json, take_default};
+use crate::expression::{Draft, Findings, Kind, Meta, Naming, Node, Op, Path, Scope, as_bson, blame, decimal_beside};
 use crate::misfit::Outcome;
 
 /// How one field gets its value.
@@ -62,7 +62,7 @@ impl Filler<'_, '_> {
             if !node.can_fill() && schema.default.is_none() {
                 return Err("it was renamed away and has no default, so no document can fill it".to_owned());
             }
-            return self.branches(node, schema);
+            return check_json_default(schema).and_then(|()| self.branches(node, schema));
         }
         if has_parts && self.findings.table.is_some() {
             return Err("it is not a record, so a dotted path cannot fill it".to_owned());
@@ -76,8 +76,11 @@ impl Filler<'_, '_> {
             Node::unfilled()
         });
         match self.findings.table {
-            Some(_) if self.findings.takes_defaults => computed(node, schema, Input::Documents),
+            Some(_) if self.findings.takes_defaults => computed(node, schema, Input::Records),
             Some(_) => computed(node, schema, Input::Rows),
+            None if holds_json(schema) => {
+                self.branches(node.clone(), schema).or_else(|_| computed(node, schema, Input::Rows))
+            }
             None => computed(node.clone(), schema, Input::Documents).or_else(|_| computed(node, schema, Input::Rows)),
         }
     }
@@ -107,11 +110,13 @@ impl Filler<'_, '_> {
     fn branches(&mut self, mut node: Node, schema: &Schema) -> Result<Source, String> {
         match node.op {
             Op::ToBson => self.branches(node.args.remove(0), schema),
-            Op::Choice if node.kind == Kind::Bson => {
+            Op::Choice if node.kind == Kind::Bson || holds_json(schema) => {
                 self.findings.spend(Kind::of(schema).size())?;
                 let [test, then, otherwise] = node.args.try_into().expect("a choice has three arguments");
                 Ok(Source::Either(test, Box::new([self.branches(then, schema)?, self.branches(otherwise, schema)?])))
             }
+            _ if node.writes_json() && holds_json(schema) => computed(node, schema, Input::Records),
+            _ if holds_json(schema) && node.kind != Kind::Null => computed(as_bson(node)?, schema, Input::Documents),
             _ => computed(node, schema, Input::Documents),
         }
     }
@@ -176,6 +181,10 @@ impl Fill {
     /// The one expression that gives its value, if there is one.
     pub fn node(&self) -> Option<&Node> {
         if let Source::Computed { node, .. } = &self.source { Some(node) } else { None }
+    }
+
+    pub fn node_mut(&mut self) -> Option<&mut Node> {
+        if let Source::Computed { node, .. } = &mut self.source { Some(node) } else { None }
     }
 
     /// The column that it is one-to-one with, and how: the same for fills that give the same values.

@@ -4,16 +4,19 @@
 //! nothing of any one type. Two types may still be spelled alike, as an ObjectId and the string of
 //! its digits are, and MongoDB tells `{a, b}` from `{b, a}`. So a [`KeyHistory`] holds the first
 //! type or order that was published for each such spelling, and any other is a misfit.
+//!
+//! Nor does one `_id` become two keys. A replacement may store it as an equal number of another type,
+//! so a key that would show the type is made from [`document::key_form`].
 
 use std::collections::BTreeMap;
 
 use lockgate_schemas::bson::{ElementType, type_name};
-use lockgate_schemas::{Bson, Field, Type};
+use lockgate_schemas::{Bson, Field, Type, Value};
 
 use super::chain::Checked;
 use crate::convert::{holds_json, is_uuid};
 use crate::document::{self, join_path};
-use crate::expression::{ID_SLOT, Kind, Naming, Node, Op, Path};
+use crate::expression::{ID_SLOT, Kind, Naming, Node, Op, Path, to_decimal};
 use crate::misfit::{Clue, Fault, Outcome};
 use crate::suggest::excerpt;
 
@@ -49,13 +52,14 @@ enum Spelling {
     /// With its type's name, which is the same for all binary data.
     Typed,
     /// A decimal may print as a double that it does not equal.
-    Floating,
+    Floating { is_float: bool },
     /// Field by field, in the order of their names.
     Fields(Vec<(String, Identity)>),
 }
 
 impl Identity {
-    pub fn new(chains: &[Checked], key: &[Field]) -> Result<Self, String> {
+    /// Also has the key's fields spell equal `_id`s alike.
+    pub fn new(chains: &mut [Checked], key: &[Field]) -> Result<Self, String> {
         let mut parts = Vec::new();
         for field in key {
             let name = &field.name;
@@ -78,6 +82,14 @@ impl Identity {
                 }
             }
             parts.push(part);
+            let fills = chains.iter_mut().flat_map(|checked| checked.key.iter_mut().chain(&mut checked.chain.fields));
+            for node in fills.filter(|fill| fill.name == *name).filter_map(|fill| fill.node_mut()) {
+                // Any other field's own type leaves a number only one form.
+                let shows_form = holds_json(&field.schema) || matches!(field.schema.ty, Type::Float32 | Type::Float64);
+                if shows_form || id_path(node).is_none() {
+                    read_key_forms(node);
+                }
+            }
         }
         Ok(Self::of_parts("_id".to_owned(), parts))
     }
@@ -99,7 +111,7 @@ impl Identity {
 
     /// Fails if another `_id` may have the same key as `id`. What is new about it goes to `news`.
     pub fn check(&self, id: &Bson, history: &KeyHistory, news: &mut Vec<(String, String)>) -> Outcome<()> {
-        use ElementType::{Binary, Decimal128, Double, Int32, Int64, ObjectId};
+        use ElementType::{Binary, Decimal128, Double, Int32, Int64, ObjectId, Symbol};
         if let Spelling::Fields(fields) = &self.spelling {
             return self.check_fields(fields, id, history, news);
         }
@@ -111,7 +123,8 @@ impl Identity {
                 hex::encode_to_slice([subtype], &mut buffer[21..]).expect("two digits for one byte");
                 str::from_utf8(&buffer).expect("digits are text")
             }
-            Int64 => type_name(Int32),
+            Int32 | Int64 | Double | Decimal128 => "number",
+            Symbol => type_name(ElementType::String),
             _ => type_name(kind),
         };
         let is_hex = |text: &str| text.len() == 24 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -126,11 +139,15 @@ impl Identity {
         let other_type = self.note(TYPE, form, history, news);
         let other_identifier = identifier.and_then(|entry| self.note(entry, type_name(kind), history, news));
         let other = match (&self.spelling, kind) {
+            (Spelling::Untyped, Double | Decimal128) if other_type.is_none() => {
+                ambiguous_number(id, false)?.and_then(|form| self.note(AS_NUMBER, form, history, news))
+            }
             (Spelling::Untyped, _) => other_identifier.or(other_type),
             (Spelling::Identifier, _) => other_identifier,
             (Spelling::Typed, Binary) => self.note(SUBTYPE, form, history, news),
-            (Spelling::Floating, Decimal128) => self.note(AS_NUMBER, form, history, news),
-            (Spelling::Floating, _) => self.note(AS_NUMBER, type_name(Double), history, news),
+            (Spelling::Floating { is_float }, _) => {
+                ambiguous_number(id, *is_float)?.and_then(|form| self.note(AS_NUMBER, form, history, news))
+            }
             _ => None,
         };
         let Some(other) = other else { return Ok(()) };
@@ -192,18 +209,41 @@ impl Identity {
     }
 }
 
+/// The type of a number that may print like another: a decimal that no double equals, or a binary
+/// number whose shortest digits are not exact.
+fn ambiguous_number(id: &Bson, is_float: bool) -> Outcome<Option<&'static str>> {
+    let form = document::key_form(id)?;
+    let form = form.as_ref().unwrap_or(id);
+    let Some(number) = form.as_f64().or(form.as_i64().map(|integer| integer as f64)) else {
+        return Ok(Some(type_name(form.kind())));
+    };
+    let printed = to_decimal(&if is_float { Value::Float(number as f32) } else { Value::Double(number) });
+    let is_inexact = printed.is_some_and(|printed| !document::is_exactly(number, &printed.to_big()));
+    Ok(is_inexact.then_some(type_name(ElementType::Double)))
+}
+
+fn read_key_forms(node: &mut Node) {
+    match id_path(node) {
+        Some(_) => *node = Node { op: Op::KeyForm, args: vec![node.clone()], kind: Kind::Bson },
+        None => node.args.iter_mut().for_each(read_key_forms),
+    }
+}
+
 fn letter(index: usize) -> u8 {
     b'A' + index as u8
 }
 
 /// The part of `_id` that `node` spells out for `field`, and how.
 fn trace(node: &Node, field: &Field) -> Option<(Path, Spelling)> {
+    if let Op::ToBson = node.op {
+        return trace_text(&node.args[0]);
+    }
     let Some(path) = id_path(node) else { return trace_text(node) };
     let spelling = match field.schema.ty {
         _ if holds_json(&field.schema) => Spelling::Exact,
         Type::String | Type::Uuid => Spelling::Identifier,
         Type::Bytes => Spelling::Untyped,
-        Type::Float32 | Type::Float64 => Spelling::Floating,
+        Type::Float32 | Type::Float64 => Spelling::Floating { is_float: field.schema.ty == Type::Float32 },
         _ => Spelling::Exact,
     };
     Some((path, spelling))
@@ -221,7 +261,7 @@ fn trace_text(node: &Node) -> Option<(Path, Spelling)> {
             Some((path, if matches!(spelling, Spelling::Untyped) { Spelling::Typed } else { spelling }))
         }
         (Op::Call(function), [only]) => match function.name() {
-            "toJson" | "toCanonicalJson" => Some((id_path(only)?, Spelling::Exact)),
+            _ if function.writes_json() => Some((id_path(only)?, Spelling::Exact)),
             "string" | "bytes" if only.kind == Kind::Text => trace_text(only),
             "string" | "bytes" => Some((id_path(only)?, Spelling::Untyped)),
             _ => None,

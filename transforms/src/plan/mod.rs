@@ -10,6 +10,7 @@ mod documents;
 mod events;
 mod fill;
 mod identity;
+mod moves;
 mod prepare;
 mod skip;
 
@@ -26,6 +27,7 @@ use self::fill::Fill;
 pub use self::identity::KeyHistory;
 pub use self::prepare::{Survey, survey};
 use crate::Misfit;
+use crate::document::Spelled;
 use crate::expression::{Scope, Scratch};
 use crate::misfit::{Fault, Outcome};
 
@@ -56,6 +58,7 @@ struct Rules {
     chains: Vec<PreparedChain>,
     /// The columns that filters read and old rows lack.
     unsent_for_filters: BTreeSet<usize>,
+    spelled: Spelled,
     reads_records: bool,
     dead_letters: bool,
 }
@@ -265,7 +268,12 @@ impl Rules {
         if self.table.documents {
             let id = documents::id_of(change).map_or_else(|| "unknown".to_owned(), Bson::describe);
             let subject = format!("the document of {} with _id {id}", self.table.topic);
-            return Misfit { contract, subject, cause: fault.explain(&documents::roots(change)), is_dead_letter };
+            return Misfit {
+                contract,
+                subject,
+                cause: fault.explain(&documents::roots(change), &self.spelled),
+                is_dead_letter,
+            };
         }
         let row = change.after.as_deref().or(change.before.as_deref()).unwrap_or_default();
         let key = self.key_columns.iter().filter_map(|column| Some((&self.table.columns[*column], row.get(*column)?)));
@@ -283,5 +291,6 @@ fn no_row() -> Fault {
 }
 
 fn write(output: &mut impl Output, key: &[Cow<'_, Value>], value: Option<&[Cow<'_, Value>]>) -> Outcome<()> {
-    Ok(output.record(Fields(key.iter()), value.map(|value| Fields(value.iter())))?)
+    let written = output.record(Fields(key.iter()), value.map(|value| Fields(value.iter())));
+    written.map_err(|error| Fault::bad(error.to_string()))
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use lockgate_schemas::{Field, Table, nearest};
 
 use super::chain::{Checked, PreparedChain, check_chain};
-use super::documents::Documents;
+use super::documents::{Documents, spelled};
 use super::fill::Fill;
 use super::identity::Identity;
 use super::{Plan, Rules};
 use crate::definition::{Chain, Problems};
-use crate::document::Names;
+use crate::document::{Names, Spelled};
 use crate::expression::{Findings, Node, Op};
 use crate::{Contract, Misfit};
 
@@ -69,7 +69,7 @@ impl Plan {
         let mut plan = Self::without_chains(contract, table);
         if table.documents {
             let is_keyed = plan.rules.event_key.is_none();
-            let identity = is_keyed.then(|| Identity::new(&usable, &contract.of_documents.key));
+            let identity = is_keyed.then(|| Identity::new(&mut usable, &contract.of_documents.key));
             let (identity, slots) = (identity.transpose().map_err(refuse)?, findings.slots.len() + 1);
             plan.documents = Some(Documents { slots, names: Names::new(findings.slots), identity });
         } else if !contract.is_events() {
@@ -80,6 +80,9 @@ impl Plan {
             rules.key = std::mem::take(&mut complete.key);
         }
         rules.chains = usable.into_iter().map(|checked| checked.chain).collect();
+        if table.documents {
+            rules.spelled = spelled(&contract.of_documents.value, &rules.chains);
+        }
         if !table.full_old_rows && rules.chains.iter().any(reads_before) {
             let old = if table.documents { "each document's pre-image" } else { "the whole old row" };
             return Err(refuse(ask_for_old_rows(&format!("`before` needs {old}"), table)));
@@ -116,6 +119,7 @@ impl Plan {
             event_key: contract.is_events().then(|| contract.key_positions()),
             chains: Vec::new(),
             unsent_for_filters: BTreeSet::new(),
+            spelled: Spelled::new(),
             reads_records: contract.parts.reads_records(),
             dead_letters: contract.parts.form.dead_letters,
         };

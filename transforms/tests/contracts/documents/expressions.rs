@@ -144,3 +144,24 @@ fn no_expression_panics() {
     }
     assert!(ran > 100, "only {ran} expressions ran");
 }
+
+#[test]
+fn a_value_counts_against_the_budget_each_time_it_is_repeated() {
+    let fields = format!("lines: [{}], note: '{}'", ["1"; 3000].join(", "), "x".repeat(250_000));
+    let add = |expression: &str| prepare(expression).unwrap().add(&fields);
+    for repeating in ["{'n': l, 'note': row.note}", "row.note", "[row]"] {
+        let misfit = add(&format!("size(row.lines.map(l, {repeating})) > 0"));
+        assert_mentions(&misfit.unwrap_err(), &["too much data"]);
+    }
+    assert_eq!(add("row.lines.all(l, size(row) == 3 && row != null)"), Ok(json!({"x": true})));
+}
+
+#[test]
+fn a_loop_finds_each_field_of_a_large_document_without_a_scan() {
+    let entries: Vec<_> = (0..40_000).rev().map(|at| format!("k{at}: {at}")).collect();
+    let items: Vec<_> = (0..40_000).map(|at| at.to_string()).collect();
+    let fields = format!("m: {{{}}}, a: [{}]", entries.join(", "), items.join(", "));
+    let found = "row.m.all(k, 'k' + string(row.m[k]) == k && !has(row.m[k + '?']) && row.m.k0 == 0)
+        && row.a.all(at, row.a[at] == at && row.a[string(at)] == at && !has(row.a[at + 40000]))";
+    assert_eq!(prepare(found).unwrap().add(&fields), Ok(json!({"x": true})));
+}

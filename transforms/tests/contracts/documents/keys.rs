@@ -119,3 +119,48 @@ fn a_compound_id_needs_all_its_fields_in_one_order() {
         assert_eq!(things.apply(Op::Delete, only_id(id, Value::Absent), None), Ok((Filtered, json!([]))));
     }
 }
+
+#[test]
+fn equal_ids_have_one_key_whatever_the_types_of_their_numbers() {
+    let equals = [
+        &["5", "NumberLong(5)", "5.0", "NumberDecimal('5.00')", "NumberDecimal('0.5E1')"][..],
+        &["-7", "NumberLong(-7)", "-7.0"],
+        &["0", "{$numberDouble: '-0.0'}", "NumberDecimal('-0E+3')"],
+        &["NumberLong('5000000000')", "5.0e9", "NumberDecimal('5E+9')"],
+        &["0.5", "NumberDecimal('0.50')"],
+        &["NumberDecimal('0.1')", "NumberDecimal('0.100')"],
+        &["{$numberDouble: 'NaN'}", "NumberDecimal('NaN')"],
+    ];
+    let as_json = "{type: string, connect.name: io.debezium.data.Json}";
+    for (ty, expression, shape) in [
+        ("string", "toCanonicalJson(row._id)", "#"),
+        ("string", "toJson(row._id)", "{a: 'x', b: {c: [#]}}"),
+        ("string", "bsonType(row._id) + ':' + string(row._id)", "#"),
+        ("string", "string(row._id.n)", "{n: #}"),
+        ("double", "row._id", "#"),
+        (as_json, "row._id", "{n: #}"),
+    ] {
+        let mut things = Publisher::new(keyed(ty, expression), collection(false));
+        let mut keys = std::collections::BTreeSet::new();
+        for ids in equals {
+            let key = key_of(&mut things, &shape.replace('#', ids[0])).unwrap();
+            for id in ids.iter().map(|id| shape.replace('#', id)) {
+                let (_, replaced) = things.apply(Op::Update, None, document(&format!("{{_id: {id}}}"))).unwrap();
+                let (_, deleted) = things.apply(Op::Delete, only_id(&id, Value::Absent), None).unwrap();
+                let expected = json!([[[key, key]], [[key, null]]]);
+                assert_eq!(json!([replaced, deleted]).to_string(), expected.to_string(), "{expression} of {id}");
+            }
+            assert!(keys.insert(key.to_string()), "{expression}: {key}");
+        }
+    }
+    let mut things = publisher("{stored: string}", "{set: {stored: toCanonicalJson(row._id)}}");
+    let (_, records) = things.apply(Op::Create, None, document("{_id: NumberLong(5)}")).unwrap();
+    assert_eq!(records[0][1]["stored"], r#"{"$numberLong": "5"}"#);
+}
+
+#[test]
+fn marking_a_key_as_json_changes_its_type() {
+    let [plain, marked] = ["string", "{type: string, connect.name: io.debezium.data.Json}"]
+        .map(|ty| lockgate_transforms::Contract::parse(keyed(ty, "row._id")).unwrap());
+    assert!(marked.has_key_types_of(&marked) && !plain.has_key_types_of(&marked) && !marked.has_key_types_of(&plain));
+}

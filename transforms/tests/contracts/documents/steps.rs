@@ -156,3 +156,50 @@ fn the_fingerprint_follows_defaults() {
     assert_ne!(fingerprint("x"), fingerprint("z"));
     assert_ne!(fingerprint("x"), fingerprint("null"));
 }
+
+#[test]
+fn the_fingerprint_follows_all_that_decides_a_value() {
+    let fingerprint = |ty: &str| Contract::parse(with_steps(&format!("{{x: {ty}}}"), "")).unwrap().yield_fingerprint();
+    let json = "{type: string, connect.name: io.debezium.data.Json}";
+    let record = |fields: &str| format!("{{type: record, name: R, fields: [{fields}]}}");
+    let named = |a, b| {
+        record(&format!("{{name: a, type: int, lockgate.name: {a}}}, {{name: b, type: int, lockgate.name: {b}}}"))
+    };
+    let in_union = |field| format!("[{}, {{type: map, values: int}}]", record(&format!("{{name: a, {field}}}")));
+    for (one, other) in [
+        ("string".to_owned(), json.to_owned()),
+        ("{type: array, items: ['null', string]}".to_owned(), format!("{{type: array, items: ['null', {json}]}}")),
+        (named("p", "q"), named("q", "p")),
+        ("[long, double]".to_owned(), "[double, long]".to_owned()),
+        (in_union("type: int"), in_union("type: ['null', int]")),
+        (in_union("type: ['null', int]"), in_union("type: ['null', int], default: null")),
+        (
+            in_union("type: {type: enum, name: E, symbols: [A]}"),
+            in_union("type: {type: enum, name: E, symbols: [A, B]}"),
+        ),
+        (in_union("type: {type: fixed, name: F, size: 1}"), in_union("type: {type: fixed, name: F, size: 2}")),
+    ] {
+        assert_ne!(fingerprint(&one), fingerprint(&other), "{other}");
+    }
+    assert_eq!(fingerprint("string"), fingerprint("['null', string]"));
+    let of_table = |ty| Contract::parse(definition(&format!("{{x: {ty}}}"), "[]")).unwrap().yield_fingerprint();
+    assert_eq!(of_table("string"), of_table(json), "the mark changes nothing in a row");
+}
+
+#[test]
+fn what_was_renamed_away_does_not_move_with_its_document() {
+    let fields = "{p: {type: string, connect.name: io.debezium.data.Json}, z: {type: string, default: none}}";
+    let (whole, thinned) = (r#"{"ssn": "1", "n": 2}"#, r#"{"n": 2}"#);
+    for (steps, p, z) in [
+        ("{rename: {a.b.ssn: z}}, {rename: {a.b: p}}", thinned, "1"),
+        ("{rename: {a.b.ssn: z, a.b: p}}", thinned, "1"),
+        ("{rename: {a.b.ssn: z}}, {rename: {a: c}}, {rename: {c.b: p}}", thinned, "1"),
+        ("{rename: {a: c}}, {rename: {c.b.ssn: z}}, {rename: {c.b: d}}, {rename: {c.b: p}}", thinned, "1"),
+        ("{when: has(row.a), rename: {a.b.ssn: z}}, {rename: {a.b: p}}", thinned, "1"),
+        ("{when: has(row.q), rename: {a.b.ssn: z}}, {rename: {a.b: p}}", whole, "none"),
+        ("{rename: {a.b.ssn: z}}, {set: {a.b.ssn: 0}}, {rename: {a.b: p}}", r#"{"ssn": 0, "n": 2}"#, "1"),
+        ("{rename: {a.b.ssn: q}}, {rename: {a.b: p}}, {set: {z: row.a.b.ssn}}", thinned, "1"),
+    ] {
+        assert_eq!(publisher(fields, steps).add("a: {b: {ssn: '1', n: 2}}"), Ok(json!({"p": p, "z": z})), "{steps}");
+    }
+}

@@ -89,7 +89,7 @@ fn anything_else_is_a_misfit_with_the_path_the_type_and_the_way_out() {
         (LINES, "[{n: 7777}, {n: '7777'}]", &["field `x[1].n` is a BSON string"]),
         (LINES, "[{n: 7777}, {}]", &["field `x[1].n` is absent", "`default`"]),
         (LINES, "[{n: 7777, unit: null}]", &["field `x[0].unit` is null"]),
-        ("{type: map, values: int}", "{a: 7777, b: true}", &["field `x.b` is a BSON bool"]),
+        ("{type: map, values: int}", "{a: 7777, b: true}", &["field `x[…]` is a BSON bool"]),
     ] {
         let misfit = convert(field, value).unwrap_err();
         assert_mentions(&misfit, &[&["things@2", "the document of shop.public.things with _id 1:"], parts].concat());
@@ -169,5 +169,76 @@ fn a_misfit_names_the_source_and_its_type_whatever_its_size() {
             &things.add(&format!("a: {{b: 1}}, c: {value}")).unwrap_err(),
             &[&format!("`c` is a BSON {name}")],
         );
+    }
+}
+
+#[test]
+fn a_union_takes_the_record_that_knows_most_names() {
+    let record = |name, field, ty| {
+        format!("{{type: record, name: {name}, fields: [{{name: {field}, type: ['null', {ty}], default: null}}]}}")
+    };
+    let (card, bank) = (record("Card", "last4", "string"), record("Bank", "iban", "string"));
+    let (either, counted) = (format!("[{card}, {bank}]"), record("Counted", "last4", "int"));
+    for (union, value) in [
+        (either.clone(), json!({"iban": "DE1"})),
+        (either.clone(), json!({"last4": "1234"})),
+        (format!("[{card}, {bank}, {counted}]"), json!({"last4": 1234})),
+        (format!("[{card}, {{type: map, values: string}}]"), json!({"iban": "DE1"})),
+        (format!("[{}, {}]", record("A", "by", &card), record("B", "by", &bank)), json!({"by": {"iban": "DE1"}})),
+    ] {
+        assert_eq!(convert(&union, &value.to_string()), Ok(value.clone()), "{union}");
+        let definition = definition(&format!("{{x: {union}}}"), "[{steps: [{set: {x: json(row.x)}}]}]");
+        let row = Publisher::new(definition, text_table(&["x"])).insert(&[text(&value.to_string())]);
+        assert_eq!(row.unwrap()["x"], value, "{union} from a column");
+    }
+    for value in ["{last4: 1234}", "{last4: 1234, iban: 'DE1'}"] {
+        assert_mentions(&convert(&either, value).unwrap_err(), &["field `x.last4` is a BSON int"]);
+    }
+    let definition = definition(&format!("{{x: {either}}}"), "[{steps: [{set: {x: json(row.x)}}]}]");
+    let row = Publisher::new(definition, text_table(&["x"])).insert(&[text(r#"{"last4": 1234}"#)]);
+    assert_mentions(&row.unwrap_err(), &["field `x.last4`"]);
+}
+
+#[test]
+fn a_misfit_shows_only_names_that_the_contract_has() {
+    let map = format!("{{type: map, values: {LINES}}}");
+    for (field, steps, path) in [
+        (map.as_str(), "{rename: {priv: x}}", "field `x[…][0].n`: `priv[…][0].n` is a BSON string"),
+        (&map, "{set: {priv.more: '[]'}}, {rename: {priv: x}}", "`priv[…][0].n`"),
+        ("boolean", "{set: {x: 'row.priv.all(k, row.priv[k] > 0)'}}", "`priv[…]` is a BSON array"),
+        ("boolean", "{set: {x: 'row.priv.all(k, row.priv[k][0].age > 0)'}}", "`priv[…][0].age` is absent"),
+    ] {
+        let misfit = publisher(&format!("{{x: {field}}}"), steps).add("priv: {'alice@example.com': [{n: 'a'}]}");
+        let misfit = misfit.unwrap_err();
+        assert_mentions(&misfit, &[path]);
+        assert!(!misfit.contains("alice"), "{misfit}");
+    }
+}
+
+#[test]
+fn a_json_field_holds_json_whatever_fills_it() {
+    let add = |field: &str, expression: &str| {
+        let mut definition = with_steps(&format!("{{x: {field}}}"), "{set: {x: '1'}}");
+        definition["chains"][0]["steps"][1]["set"]["x"] = expression.into();
+        Publisher::try_new(definition, collection(false))?.add("s: 'a', l: ['a']").map(|value| value["x"].clone())
+    };
+    for (expression, json) in [
+        ("has(row.m) ? row.m : 'none'", r#""none""#),
+        ("has(row.m) ? toJson(row.m) : '5'", r#""5""#),
+        ("has(row.m) ? row.m : 0", "0"),
+        ("has(row.m) ? row.m : toJson({})", "{}"),
+        ("row.s + '!'", r#""a!""#),
+        ("toJson(row.s)", r#""a""#),
+        ("json('\"a\"')", r#""a""#),
+        ("{'at': timestamp(1), 'n': 1}", r#"{"at": {"$date": "1970-01-01T00:00:01Z"}, "n": 1}"#),
+    ] {
+        assert_eq!(add(AS_JSON, expression), Ok(json!(json)), "{expression}");
+    }
+    let list = format!("{{type: array, items: {AS_JSON}}}");
+    assert_eq!(add(&list, "row.l.map(e, toJson(e))"), Ok(json!([r#""a""#])));
+    assert_mentions(&add(&list, "row.l.map(e, e + '!')").unwrap_err(), &["`x[0]`", "not JSON", "`toJson(x)`"]);
+    for expression in ["row.m", "toJson(row.m)"] {
+        let refused = add(&format!("{{type: {AS_JSON}, default: none}}"), expression);
+        assert_mentions(&refused.unwrap_err(), &["default must be JSON"]);
     }
 }
