@@ -50,8 +50,11 @@ pub fn unquoted(message: &str) -> &str {
     let first_quote = message.find(['{', '[', '"']).into_iter().chain(message.find(" '")).min();
     let last_layer = message[..first_quote.unwrap_or(message.len())].rfind(CAUSED_BY);
     let cause = &message[last_layer.map_or(0, |at| at + CAUSED_BY.len())..];
-    let value_starts = |at: &usize| {
-        matches!(cause.as_bytes()[*at..], [b'{' | b'[' | b'"' | b':', ..] | [b' ', b'\'' | b'-' | b'0'..=b'9', ..])
+    let value_starts = |at: &usize| match cause.as_bytes()[*at..] {
+        [b'{' | b'[' | b'"' | b':', ..] | [b' ', b'\'' | b'-', ..] => true,
+        // That one number is the server's own limit.
+        [b' ', b'0'..=b'9', ..] => !cause[..*at].ends_with("nesting depth of"),
+        _ => false,
     };
     let (words, rest) = cause.split_at((0..cause.len()).find(value_starts).unwrap_or(cause.len()));
     let operator = rest.trim_matches([':', ' ', '\'']).strip_prefix('$');
@@ -120,6 +123,7 @@ mod tests {
                 "Conversion would overflow with no onError value",
             ),
             ("$ln's argument must be a positive number, but is -5", "$ln's argument must be a positive number, but is"),
+            ("exceeds maximum nesting depth of 180", "exceeds maximum nesting depth of 180"),
             ("unknown time unit value: $2b$10$hash", "unknown time unit value"),
             ("Unrecognized pipeline stage name: '$mach'", "Unrecognized pipeline stage name: '$mach'"),
         ] {

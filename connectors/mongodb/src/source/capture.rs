@@ -58,6 +58,14 @@ pub(super) fn collision(scope: &Scope, holder: &Name, name: &Name, topic: &str) 
     (!scope.settings.dialect.shares_topics()).then(|| format!("{}; exclude or rename one", clash()))
 }
 
+fn nothing_captured(scope: &Scope, near_name: Option<&Name>) -> String {
+    let watched = scope.watched();
+    let place = if watched.database.is_empty() { "the deployment".to_owned() } else { watched.to_string() };
+    let advice =
+        near_name.map_or("check the names and lists in the options".to_owned(), |name| format!("is {name} meant?"));
+    format!("no collection is captured while watching {place}; {advice}")
+}
+
 /// What the source's parts share.
 pub(super) struct Capture {
     pub server: Arc<Server>,
@@ -91,6 +99,8 @@ pub(super) struct Notices {
     pub gaps: BTreeSet<String>,
     /// The collections or the warnings have changed.
     pub is_stale: bool,
+    /// What the watched name may be a typo of, if nothing was captured at the start.
+    pub near_name: Option<Name>,
     recent: VecDeque<String>,
     told: Vec<String>,
 }
@@ -255,7 +265,7 @@ impl Capture {
     }
 
     pub fn take_notices(&mut self) -> Vec<Event> {
-        let Notices { copy_started, loss, gaps, is_stale, recent, told } = &mut self.notices;
+        let Notices { copy_started, loss, gaps, is_stale, near_name, recent, told } = &mut self.notices;
         let mut events = Vec::from_iter(std::mem::take(copy_started).then_some(Event::SnapshotStarted));
         events.extend(loss.take().map(Event::Recovered));
         events.extend(std::mem::take(gaps).into_iter().map(|topic| Event::Gap { topic }));
@@ -263,7 +273,9 @@ impl Capture {
             let unfed = self.server.scope.needs.tables.keys().filter(|topic| !self.holders.contains_key(*topic));
             let unfed =
                 unfed.map(|topic| format!("no collection has the topic {topic}, so its contracts wait for one"));
-            let standing = unfed.chain(self.rivals.values().cloned()).take(MAX_WARNINGS);
+            let is_idle = self.server.scope.needs.raw && self.offset.ledger.entries().is_empty();
+            let idle = is_idle.then(|| nothing_captured(&self.server.scope, near_name.as_ref()));
+            let standing = idle.into_iter().chain(unfed).chain(self.rivals.values().cloned()).take(MAX_WARNINGS);
             let warnings: Vec<String> = standing.chain(recent.iter().cloned()).collect();
             if warnings != *told {
                 warnings.iter().filter(|warning| !told.contains(warning)).for_each(|new| tracing::warn!("{new}"));

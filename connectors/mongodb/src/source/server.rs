@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use lockgate_connector::Error;
+use lockgate_schemas::nearest;
 use mongodb::Client;
 use mongodb::bson::{Document, RawArrayBuf, RawBson, RawDocumentBuf, doc, rawdoc};
 use mongodb::options::RunCursorCommandOptions;
@@ -113,6 +114,18 @@ impl Server {
         }
         let databases = self.client.list_database_names().authorized_databases(true).await?;
         self.list_in(databases.iter().filter(|name| !is_internal_database(name)).map(|name| Name::new(name, ""))).await
+    }
+
+    /// What the watched name may be a typo of, as far as the user may see.
+    pub async fn near_name(&self) -> Option<Name> {
+        let Name { database, collection } = Some(self.scope.watched()).filter(|name| !name.database.is_empty())?;
+        let databases = self.client.list_database_names().authorized_databases(true).await.ok()?;
+        if !databases.contains(&database) {
+            return Some(Name::new(nearest(&database, databases.iter().map(String::as_str))?, &collection));
+        }
+        let names = self.client.database(&database).list_collection_names().await.ok()?;
+        let others = names.iter().map(String::as_str).filter(|name| !collection.is_empty() && *name != collection);
+        Some(Name::new(&database, nearest(&collection, others)?))
     }
 
     /// The captured ones among these collections, or in these databases.

@@ -134,6 +134,9 @@ async fn take_in(capture: &mut Capture, Listing { mut collections, warnings }: L
         offset.ledger.set_unread(&namespace, unread);
     }
 
+    if scope.needs.raw && collections.is_empty() {
+        capture.notices.near_name = server.near_name().await;
+    }
     let Offset { raw, contracts, origin, position, ledger, .. } = &mut capture.offset;
     (*raw, *contracts) = (scope.needs.raw, scope.needs.tables.keys().cloned().collect());
     let watch = scope.watched().to_string();

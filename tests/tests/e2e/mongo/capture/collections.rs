@@ -123,3 +123,18 @@ async fn a_collection_whose_topic_is_taken_waits_until_it_has_its_own() {
     assert_eq!(worker.wait_for_records(&db.topic("a_c"), 1).await[0]["key"], json!({"id": "2"}));
     assert_eq!(worker.tail(&db.topic("a_b")).await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_source_that_captures_nothing_says_so_until_it_does() {
+    let db = MongoDatabase::new().await;
+    fill(&db, "items", [1]).await;
+    let worker = capture(&db, json!({"database": db.name().to_uppercase()})).await;
+    wait_for_warning(&worker, &format!("watching {}; is {} meant?", db.name().to_uppercase(), db.name())).await;
+    worker.put_connector(SOURCE, config(&db, json!({"collection": "item"}))).await.success();
+    wait_for_warning(&worker, &format!("is {}.items meant?", db.name())).await;
+
+    fill(&db, "item", [1]).await;
+    worker.wait_for_records(&db.topic("item"), 1).await;
+    let status = worker.status(SOURCE).await.to_string();
+    assert!(!status.contains("no collection is captured"), "{status}");
+}
