@@ -1,4 +1,4 @@
-//! Words that every database source needs when it cannot start.
+//! Words that every connector needs when it cannot start.
 
 use std::collections::HashSet;
 

@@ -16,6 +16,11 @@ pub trait SinkConnector: Send + Sync {
         Ok(())
     }
 
+    /// Whether its sinks have [`Sink::stored_offsets`], which the consumer group then only mirrors.
+    fn keeps_offsets(&self) -> bool {
+        false
+    }
+
     /// Opens the target, and fences any earlier task of this connector where it can.
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>>;
 }
@@ -25,6 +30,8 @@ pub struct SinkContext {
     pub connector: String,
     /// Identifies the log. Offsets that were stored for another one mean nothing here.
     pub log_id: String,
+    /// The last that [`Sink::take_memo`] gave in an earlier task of this connector.
+    pub memo: Option<serde_json::Value>,
 }
 
 /// The next offset to read, by topic and partition.
@@ -44,10 +51,16 @@ pub trait Sink: Send {
         None
     }
 
-    /// Whether the batch that it has just finished is best not written twice. Its offsets then go to
-    /// the consumer group before the next batch, so that a crash repeats at most one.
-    fn minds_replay(&self) -> bool {
+    /// Whether anything that it has finished since the last call is best not written twice. The offsets
+    /// then go to the consumer group before the next batch, so that a crash repeats at most one.
+    fn minds_replay(&mut self) -> bool {
         false
+    }
+
+    /// What later tasks must know of the target, if that has changed since the last call. It is stored
+    /// before the consumer group passes the records that changed it, and outlasts a reset of the offsets.
+    fn take_memo(&mut self) -> Option<serde_json::Value> {
+        None
     }
 
     /// Accepts a batch and finishes it later. The runtime reads and decodes the next batch

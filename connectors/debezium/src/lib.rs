@@ -1,6 +1,7 @@
 //! What the sources that speak Debezium's dialect share: options, names and parts of the envelope.
 
 pub mod envelope;
+mod key_header;
 pub mod names;
 pub mod options;
 pub mod patterns;
@@ -8,4 +9,5 @@ pub mod placeholder;
 pub mod signals;
 mod skipping;
 
+pub use key_header::read_key_header;
 pub use skipping::skipping;

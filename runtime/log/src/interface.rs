@@ -74,6 +74,9 @@ pub trait Log: Send + Sync {
 
     async fn commit_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<()>;
 
+    /// Forgets the group's offsets in every topic, if it has any.
+    async fn delete_group_offsets(&self, group: &str) -> Result<()>;
+
     /// Declares which topics a group reads, as regular expressions over whole names, in place of
     /// what it declared before. The embedded log keeps what such a group has not read, also in
     /// topics that appear later. No patterns ends the claim, and keeps the offsets.

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use committer::writer_name;
-pub use sink::{LayerReader, group_of, topic_patterns};
+pub use sink::{LayerReader, group_of, reset_group, topic_patterns};
 pub use source::{Action, Order, StoredOffset, Subject, VersionState, needs_of, offset_key, topic_spec, version_id};
 
 use crate::config::{Configured, Job};

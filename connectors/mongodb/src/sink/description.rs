@@ -12,7 +12,7 @@ use lockgate_schemas::{Bson, ValueError, clip_to};
 use super::raw::{self, Checked, Push, is_document, present, refuse};
 
 const MAX_PATH_LENGTH: usize = 200;
-/// MongoDB's own limit on the nulls that one update adds to an array.
+/// The nulls that one statement may add to its arrays; MongoDB's own limit for one array.
 const MAX_PADDING: usize = 1_500_000;
 
 pub struct Description {
@@ -32,6 +32,8 @@ struct Edit {
 enum Change {
     Truncate(usize),
     Remove,
+    /// Sets null where nulls are left out: a field goes, and an array keeps its place.
+    Clear,
     Set(Bson),
 }
 
@@ -124,11 +126,10 @@ impl Description {
     }
 
     pub fn without_nulls(mut self) -> Checked<Self> {
-        self.edits.retain(|edit| !matches!(&edit.change, Change::Set(value) if value.kind() == ElementType::Null));
         for edit in &mut self.edits {
-            if let Change::Set(value) = &mut edit.change {
+            if let Change::Set(value) = &edit.change {
                 let wrapped = raw::document(value.bytes().len(), |wrapper| wrapper.value("", value))?;
-                *value = raw::without_nulls(&wrapped)?.get("")?.expect("only nulls are removed");
+                edit.change = raw::without_nulls(&wrapped)?.get("")?.map_or(Change::Clear, Change::Set);
             }
         }
         Ok(self)
@@ -153,7 +154,7 @@ impl Description {
                 _ => Ok(()),
             })
         })?;
-        let mut removed = self.edits.iter().filter(|edit| matches!(edit.change, Change::Remove));
+        let mut removed = self.edits.iter().filter(|edit| matches!(edit.change, Change::Remove | Change::Clear));
         update.nested("$unset", |unset| removed.try_for_each(|edit| unset.flag(&edit.path, true)))
     }
 }
@@ -169,9 +170,10 @@ pub fn amended<'a>(
     mut strayed: impl FnMut(&str),
 ) -> Checked<Bson> {
     let mut root = Node::Closed(document.kind(), document.bytes());
+    let mut padding_left = MAX_PADDING;
     for description in descriptions {
         for edit in &description.edits {
-            if !edit.apply(&mut root, description.is_disambiguated)? {
+            if !edit.apply(&mut root, description.is_disambiguated, &mut padding_left)? {
                 strayed(&edit.path);
             }
         }
@@ -219,17 +221,17 @@ impl<'a> Node<'a> {
     }
 
     /// Adds a part that it lacks, if it can have one of that name.
-    fn add(&mut self, name: &'a str, value: Self) -> Checked<()> {
+    fn add(&mut self, name: &'a str, value: Self, padding_left: &mut usize) -> Checked<()> {
         match (self, name.parse::<usize>()) {
             (Self::Document { members, places }, _) => {
                 places.insert(name, members.len());
                 members.push(Some((name, value)));
             }
-            (Self::Array(_), Ok(index)) if index > 10 * MAX_PADDING => return refuse("no array can be that long"),
             (Self::Array(items), Ok(index)) => {
-                if index - items.len() > MAX_PADDING {
+                let Some(left) = padding_left.checked_sub(index - items.len()) else {
                     return refuse("the index is too far past the array's end");
-                }
+                };
+                *padding_left = left;
                 items.resize_with(index, || NULL);
                 items.push(value);
             }
@@ -251,10 +253,10 @@ impl<'a> Node<'a> {
 
 impl Edit {
     /// Whether the document had what the path leads through.
-    fn apply<'a>(&'a self, root: &mut Node<'a>, is_disambiguated: bool) -> Checked<bool> {
+    fn apply<'a>(&'a self, root: &mut Node<'a>, is_disambiguated: bool, padding_left: &mut usize) -> Checked<bool> {
         let names: Vec<&str> = match &self.names {
             Some(names) => names.iter().map(String::as_str).collect(),
-            None => self.path.split('.').collect(),
+            None => self.path.split('.').take(MAX_PATH_LENGTH + 1).collect(),
         };
         if names.len() > MAX_PATH_LENGTH {
             return Err(at(&self.path, "the path is deeper than any document"));
@@ -267,12 +269,14 @@ impl Edit {
                 self.check_spelling(node, rest)?;
                 rest = &rest[name.len() + 1..];
             }
-            if let (Change::Remove, true, Node::Document { members, places }) = (&self.change, is_last, &mut *node) {
+            if let (Change::Remove | Change::Clear, true, Node::Document { members, places }) =
+                (&self.change, is_last, &mut *node)
+            {
                 places.remove(name).into_iter().for_each(|place| members[place] = None);
                 return Ok(true);
             }
-            if matches!(self.change, Change::Set(_)) && node.part(name).is_none() {
-                node.add(name, EMPTY).map_err(|error| at(&self.path, &error.message))?;
+            if matches!(self.change, Change::Set(_) | Change::Clear) && node.part(name).is_none() {
+                node.add(name, EMPTY, padding_left).map_err(|error| at(&self.path, &error.message))?;
                 fits &= is_last;
             }
             let Some(part) = node.part(name) else { return Ok(false) };
@@ -280,7 +284,7 @@ impl Edit {
         }
         match &self.change {
             Change::Set(value) => *node = Node::Closed(value.kind(), value.bytes()),
-            Change::Remove => *node = NULL,
+            Change::Remove | Change::Clear => *node = NULL,
             Change::Truncate(size) => {
                 node.open()?;
                 let Node::Array(items) = node else { return Ok(false) };
@@ -302,5 +306,32 @@ impl Edit {
             )),
             false => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_schemas::bson::read_option_json;
+
+    use super::*;
+
+    fn setting(paths: &str) -> Description {
+        let description = read_option_json(&format!("{{updatedFields: {paths}}}")).unwrap();
+        Description::read(&description, |part| Ok(part.clone())).unwrap()
+    }
+
+    #[test]
+    fn a_null_that_is_left_out_takes_the_old_value_with_it() {
+        let stored = read_option_json("{a: 1, b: {c: 1}, list: [1]}").unwrap();
+        let description = setting("{a: null, 'b.c': null, 'list.0': null, 'list.1': null}").without_nulls().unwrap();
+        let expected = read_option_json("{b: {}, list: [null, null]}").unwrap();
+        assert_eq!(amended(&stored, [&description], |path| panic!("{path}")).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_short_update_cannot_pad_many_arrays_to_the_limit() {
+        let stored = read_option_json("{a: [], b: []}").unwrap();
+        let error = amended(&stored, [&setting("{'a.100': 1, 'b.1500000': 1}")], |_| ()).unwrap_err();
+        assert_eq!(error.path, "b.1500000");
     }
 }

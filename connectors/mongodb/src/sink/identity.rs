@@ -16,6 +16,20 @@ pub fn same_value(one: &Bson, other: &Bson) -> bool {
     one == other || class(one, false) == class(other, false)
 }
 
+/// Equal for values that differ only in the order of their documents' fields, which a time series does not keep.
+pub fn content(kind: ElementType, bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    if let ElementType::EmbeddedDocument | ElementType::Array = kind {
+        let mut parts: Vec<_> =
+            fields(bytes).flatten().map(|(name, kind, bytes)| (name, content(kind, bytes))).collect();
+        parts.sort_unstable();
+        (kind as u8, parts).hash(&mut hasher);
+    } else {
+        feed(kind, bytes, false, &mut hasher);
+    }
+    hasher.finish()
+}
+
 fn feed(kind: ElementType, bytes: &[u8], is_collated: bool, hasher: &mut DefaultHasher) {
     match kind {
         ElementType::Int32 => bytes.try_into().ok().map(|bytes| i64::from(i32::from_le_bytes(bytes))).hash(hasher),

@@ -26,7 +26,7 @@ use tokio::task::AbortHandle;
 use crate::connection::Connection;
 use apply::{Deployment, Targets};
 use options::SinkOptions;
-use route::Router;
+use route::{Origins, Router};
 use write::Write;
 
 const COLLECTIONS_AT_ONCE: usize = 4;
@@ -58,9 +58,10 @@ impl SinkConnector for MongoConnector {
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {
         let deployment = Deployment::open(self.connection.connect().await?, &context).await?;
+        let origins = Origins::read(context.memo)?;
         let (options, targets) = (self.options.clone(), Targets::new(deployment));
-        let writer =
-            Writer { router: Router::new(options.clone(), context.log_id), options, targets, minds_replay: false };
+        let router = Router::new(options.clone(), context.log_id, origins);
+        let writer = Writer { router, options, targets, minds_replay: false };
         Ok(Box::new(MongoSink { writer: Arc::new(Mutex::new(writer)), writing: None }))
     }
 }
@@ -72,8 +73,12 @@ struct MongoSink {
 
 #[async_trait]
 impl Sink for MongoSink {
-    fn minds_replay(&self) -> bool {
-        self.writer.try_lock().is_ok_and(|writer| writer.minds_replay)
+    fn minds_replay(&mut self) -> bool {
+        self.writer.try_lock().is_ok_and(|mut writer| std::mem::take(&mut writer.minds_replay))
+    }
+
+    fn take_memo(&mut self) -> Option<serde_json::Value> {
+        self.writer.try_lock().ok()?.router.origins.take_memo()
     }
 
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
@@ -96,7 +101,7 @@ struct Writer {
     options: Arc<SinkOptions>,
     router: Router,
     targets: Targets,
-    /// A replay of the last batch, after later ones, could be refused or change another document.
+    /// A replay of what was written lately, after later records, could be refused or change another document.
     minds_replay: bool,
 }
 
@@ -107,9 +112,11 @@ impl Writer {
         let jobs: Vec<_> =
             targets.iter().zip(&groups).map(|(target, group)| apply::apply(target, &group.writes, records)).collect();
         let mut undelivered: Vec<_> = stream::iter(jobs).buffer_unordered(COLLECTIONS_AT_ONCE).try_concat().await?;
-        self.minds_replay = targets.iter().any(|target| target.keeps_order())
+        self.minds_replay |= targets.iter().any(|target| target.keeps_order())
             || groups.iter().flat_map(|group| &group.writes).any(Write::minds_replay);
-        undelivered.sort_unstable_by_key(|(record, _)| *record);
+        undelivered.sort_by_key(|(record, _)| *record);
+        // A key change makes two writes of one record.
+        undelivered.dedup_by_key(|(record, _)| *record);
         if let Some((first, error)) = stop {
             // A record's fault counts only once all before it are settled.
             let outcome = match error {
@@ -129,6 +136,7 @@ impl Writer {
                 return Err(Error::Fatal(format!("{}: {cause}. {advice}", place(record))));
             }
         }
+        self.router.plain_deletes.forget_settled(records, &undelivered);
         Ok(undelivered)
     }
 }

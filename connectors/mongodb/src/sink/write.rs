@@ -55,6 +55,8 @@ pub enum Action {
     /// Applies an update description, if there is a document.
     Amend(Description),
     Complete(Box<Incomplete>),
+    /// Unless there is a document, copies the one with this `_id`, whose delete follows.
+    Adopt(Bson),
     Delete,
 }
 
@@ -62,8 +64,6 @@ pub enum Action {
 pub struct Incomplete {
     pub document: Bson,
     pub unchanged: Vec<String>,
-    /// The `_id` that it is stored under, if the row's key has changed.
-    pub old_id: Option<Bson>,
     /// The source has seen that the row is deleted later.
     pub is_doomed: bool,
 }
@@ -72,7 +72,7 @@ impl Write {
     /// Whether it relies on what is stored in a way that later writes can upset.
     pub fn minds_replay(&self) -> bool {
         matches!(self.selector, Selector::Fields(_))
-            || matches!(self.action, Action::Insert { has_own_id: false, .. } | Action::Complete(_))
+            || matches!(self.action, Action::Insert { has_own_id: false, .. } | Action::Complete(_) | Action::Adopt(_))
     }
 }
 

@@ -4,14 +4,10 @@
 //! The move happens at the delete, since the create may come in a later batch. It is safe only in a
 //! one-partition topic: elsewhere the new key's own records may already have been applied.
 
-use std::collections::HashMap;
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use lockgate_connector::SinkRecord;
 use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
-use lockgate_schemas::{Decimal, Field, Type, Value};
-use serde_json::value::RawValue;
+use lockgate_debezium::read_key_header;
+use lockgate_schemas::Value;
 
 use super::layout;
 use super::plan::Plan;
@@ -48,7 +44,7 @@ pub fn find_moves(actions: &mut [Action], records: &[SinkRecord]) {
                 Some(layout::key_of(next).clone())
             }
             Some(_) => None,
-            None => read_key(record, new_key),
+            None => record.key.as_ref().and_then(|key| read_key_header(new_key, key)),
         };
         if let Some(new_key) = moved {
             *op = Op::MoveKey(Box::new(new_key));
@@ -59,25 +55,4 @@ pub fn find_moves(actions: &mut [Action], records: &[SinkRecord]) {
 fn lacks_a_value(plan: &Plan, record: &SinkRecord) -> bool {
     let (key, row) = (layout::key_of(record), plan.after(record));
     plan.slots.iter().any(|slot| slot.placeholder.as_ref() == Some(&slot.value(record, key, row)))
-}
-
-/// Reads a header's JSON object as a key like the record's own. `None` unless it is beyond doubt.
-fn read_key(record: &SinkRecord, header: &[u8]) -> Option<Value> {
-    let members: HashMap<String, &RawValue> = serde_json::from_slice(header).ok()?;
-    let part = |field: &Field| {
-        let json = members.get(&field.name)?.get();
-        let text = || serde_json::from_str::<String>(json).ok();
-        match field.schema.ty {
-            Type::Bool => json.parse().ok().map(Value::Bool),
-            Type::Int8 | Type::Int16 | Type::Int32 | Type::Int64 => json.parse().ok().map(Value::Int),
-            Type::Float32 => json.parse().ok().map(Value::Float),
-            Type::Float64 => json.parse().ok().map(Value::Double),
-            Type::Decimal { .. } => Decimal::parse(json).map(Value::Decimal),
-            Type::String | Type::Uuid | Type::Enum(_) => text().map(Value::text),
-            Type::Bytes => STANDARD.decode(text()?).ok().map(|bytes| Value::Bytes(bytes.into())),
-            _ => None,
-        }
-    };
-    let fields = record.key.as_ref()?.schema.as_ref()?.fields();
-    fields.iter().map(part).collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty()).map(Value::Record)
 }

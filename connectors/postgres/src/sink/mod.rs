@@ -76,6 +76,10 @@ impl SinkConnector for PostgresConnector {
         offsets::check(&*self.session().await?).await
     }
 
+    fn keeps_offsets(&self) -> bool {
+        true
+    }
+
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {
         let session = self.session().await?;
         let (store, claims) = OffsetStore::open(&session, context).await?;

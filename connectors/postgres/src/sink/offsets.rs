@@ -61,7 +61,7 @@ pub struct OffsetStore {
 impl OffsetStore {
     /// Fences earlier tasks. A row that belongs to another log or release is left as it is.
     pub async fn open(client: &Client, context: SinkContext) -> Result<(Self, Claims)> {
-        let SinkContext { connector, log_id } = context;
+        let SinkContext { connector, log_id, .. } = context;
         let (table, create) = locate(client).await?;
         if let Some(create) = create {
             run_ddl(client, &create).await?;

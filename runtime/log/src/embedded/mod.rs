@@ -114,6 +114,11 @@ impl Log for EmbeddedLog {
         self.with_store(move |store| store.commit_group_offsets(&group, &offsets)).await
     }
 
+    async fn delete_group_offsets(&self, group: &str) -> Result<()> {
+        let group = group.to_owned();
+        self.with_store(move |store| store.delete_group_offsets(&group)).await
+    }
+
     async fn register_reader(&self, group: &str, topic_patterns: &[String]) -> Result<()> {
         let (group, patterns) = (group.to_owned(), topic_patterns.to_vec());
         self.with_store(move |store| store.register_reader(&group, &patterns)).await

@@ -142,6 +142,19 @@ impl Store {
         Ok(())
     }
 
+    pub fn delete_group_offsets(&self, group: &str) -> Result<()> {
+        let db = self.db.lock();
+        let mut moves = Vec::new();
+        for topic in self.topics().iter() {
+            let Some(old) = self.claims.lock().offset(group, topic) else { continue };
+            moves.push((topic.clone(), topic.size_between(&db, 0, old)?));
+        }
+        db.execute("DELETE FROM reader_offsets WHERE reader = ?", [group])?;
+        let mut claims = self.claims.lock();
+        moves.into_iter().for_each(|(topic, passed)| claims.moved(group, &topic, 0, -passed));
+        Ok(())
+    }
+
     pub fn register_reader(&self, group: &str, patterns: &[String]) -> Result<()> {
         let mut db = self.db.lock();
         let (transaction, topics) = (db.transaction()?, self.topics());

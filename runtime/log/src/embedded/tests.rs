@@ -220,6 +220,9 @@ fn a_backlog_holds_back_the_topics_of_its_reader_alone() {
         log.store.commit_group_offsets("sink", &Offsets::from([(("t2".into(), 0), offset)])).unwrap();
         assert_eq!(log.writer(1500).held_back(&records("t2", "k")).unwrap().is_some(), is_held, "at {offset}");
     }
+    log.store.commit_group_offsets("sink", &Offsets::from([(("t2".into(), 0), 2)])).unwrap();
+    log.store.delete_group_offsets("sink").unwrap();
+    assert!(log.writer(1500).held_back(&records("t2", "k")).unwrap().is_some());
 }
 
 #[tokio::test]

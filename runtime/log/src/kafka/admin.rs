@@ -228,10 +228,24 @@ impl Admin {
             })
             .and_then(|answer| group_result(only(answer.get(), sys::rd_kafka_AlterConsumerGroupOffsets_result_groups)?))
         };
-        committed.map(drop).map_err(|failure| match failure.code {
-            Code::UnknownMemberId => Failure::new(failure.code, "other consumers are active in the group: stop them"),
-            _ => failure,
-        })
+        committed.map(drop).map_err(blame_consumers)
+    }
+
+    pub fn delete_group(&self, group: &str) -> Outcome {
+        let group = c_string(group)?;
+        // SAFETY: see `request`.
+        let deleted = unsafe {
+            let group = Owned::new(sys::rd_kafka_DeleteGroup_new(group.as_ptr()), sys::rd_kafka_DeleteGroup_destroy)?;
+            self.request(RD_KAFKA_ADMIN_OP_DELETEGROUPS, |client, options, queue| {
+                sys::rd_kafka_DeleteGroups(client, &mut group.get(), 1, options, queue);
+                Ok(())
+            })
+            .and_then(|answer| group_result(only(answer.get(), sys::rd_kafka_DeleteGroups_result_groups)?))
+        };
+        match deleted {
+            Err(failure) if failure.code == Code::GroupIdNotFound => Ok(()),
+            outcome => outcome.map(drop).map_err(blame_consumers),
+        }
     }
 
     /// Sends one request and waits for its answer, which is an event of the request's own kind.
@@ -259,6 +273,15 @@ impl Admin {
         send(client, options.get(), queue.get())?;
         let answer = queue.next(2 * REQUEST_WAIT).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"))?;
         answer.outcome().map(|()| answer)
+    }
+}
+
+fn blame_consumers(group_failure: Failure) -> Failure {
+    match group_failure.code {
+        Code::UnknownMemberId | Code::NonEmptyGroup => {
+            Failure::new(group_failure.code, "other consumers are active in the group: stop them")
+        }
+        _ => group_failure,
     }
 }
 

@@ -172,6 +172,14 @@ impl Log for KafkaLog {
         .await
     }
 
+    async fn delete_group_offsets(&self, group: &str) -> Result<()> {
+        let group = group.to_owned();
+        self.with_parts(move |parts| {
+            parts.cluster.ask(format_args!("delete group `{group}`"), |admin| admin.delete_group(&group))
+        })
+        .await
+    }
+
     /// Kafka's retention heeds no reader.
     async fn register_reader(&self, _: &str, _: &[String]) -> Result<()> {
         Ok(())

@@ -74,6 +74,9 @@ impl Log for FlakyLog {
     async fn commit_group_offsets(&self, _: &str, _: &Offsets) -> Result<()> {
         unreachable!()
     }
+    async fn delete_group_offsets(&self, _: &str) -> Result<()> {
+        unreachable!()
+    }
     async fn register_reader(&self, _: &str, _: &[String]) -> Result<()> {
         unreachable!()
     }

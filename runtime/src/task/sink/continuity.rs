@@ -43,7 +43,7 @@ pub struct Continuity<'a> {
     watches: BTreeMap<Arc<str>, TombstoneWatch>,
 }
 
-fn state_key(connector: &str) -> String {
+pub fn state_key(connector: &str) -> String {
     format!("readers/{connector}")
 }
 
@@ -53,11 +53,11 @@ fn holds_offsets(delivered: &Offsets, topic: &str) -> bool {
 }
 
 impl<'a> Continuity<'a> {
-    pub async fn load(log: &'a dyn Log, connector: &'a str, reset_advice: Option<&str>) -> Result<Self> {
+    pub async fn load(log: &'a dyn Log, connector: &'a str, reset_advice: &str) -> Result<Self> {
         Ok(Self {
             log,
             connector,
-            reset_advice: reset_advice.unwrap_or("give the connector a new name").to_owned(),
+            reset_advice: reset_advice.to_owned(),
             notes: store::load(log, &state_key(connector)).await?.remove("").unwrap_or_default(),
             is_saved: true,
             topics: Vec::new(),

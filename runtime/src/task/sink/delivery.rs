@@ -14,7 +14,7 @@ use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
 
 pub struct Delivery<'a> {
     assignment: &'a Assignment,
-    sink: Box<dyn Sink>,
+    pub sink: Box<dyn Sink>,
     dead_letters: DeadLetters<'a>,
     /// Opened for the first dead letter.
     committer: Option<Committer>,
@@ -31,10 +31,6 @@ pub fn located(record: &Record, cause: &str) -> String {
 impl<'a> Delivery<'a> {
     pub fn new(assignment: &'a Assignment, sink: Box<dyn Sink>) -> Self {
         Self { assignment, sink, dead_letters: DeadLetters::new(assignment), committer: None }
-    }
-
-    pub fn minds_replay(&self) -> bool {
-        self.sink.minds_replay()
     }
 
     pub async fn deliver(&mut self, batch: Batch) -> Result<()> {

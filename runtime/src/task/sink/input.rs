@@ -60,7 +60,7 @@ pub struct Input<'a> {
     job: &'a SinkJob,
     /// The sink keeps no offsets of its own.
     follows_group: bool,
-    reset_advice: Option<String>,
+    reset_advice: String,
     continuity: Continuity<'a>,
     /// Past every batch that was admitted.
     positions: Offsets,
@@ -81,7 +81,7 @@ impl<'a> Input<'a> {
         assignment: &'a Assignment,
         job: &'a SinkJob,
         stored: Option<Offsets>,
-        reset_advice: Option<String>,
+        reset_advice: String,
     ) -> Result<Self> {
         let (log, connector) = (&*assignment.services.log, &assignment.configured.name);
         let (sink, registry) = (&*assignment.configured, &assignment.services.registry);
@@ -91,7 +91,7 @@ impl<'a> Input<'a> {
             assignment,
             job,
             follows_group: stored.is_none(),
-            continuity: Continuity::load(log, connector, reset_advice.as_deref()).await?,
+            continuity: Continuity::load(log, connector, &reset_advice).await?,
             reset_advice,
             positions: stored.unwrap_or_default(),
             topics: BTreeMap::new(),
@@ -122,9 +122,9 @@ impl<'a> Input<'a> {
     /// An empty batch comes after a short wait.
     pub async fn next(&mut self) -> Result<Batch> {
         self.stop.take().map_or(Ok(()), Err)?;
-        let originals = self.read().await.map_err(|error| match (error, &self.reset_advice) {
-            (Error::Fatal(cause), Some(advice)) => Error::Fatal(format!("{cause}. To read from the start: {advice}")),
-            (error, _) => error,
+        let originals = self.read().await.map_err(|error| match error {
+            Error::Fatal(cause) => Error::Fatal(format!("{cause}. To read from the start: {}", self.reset_advice)),
+            error => error,
         })?;
         let mut batch = Batch {
             originals: Vec::with_capacity(originals.len()),

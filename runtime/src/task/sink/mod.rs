@@ -12,13 +12,15 @@ mod tests;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lockgate_connector::advice::RESET_ADVICE;
 use lockgate_connector::{Result, SinkContext};
-use lockgate_log::Offsets;
+use lockgate_log::{Log, Offsets};
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
 use super::{Assignment, LogResult};
 use crate::config::SinkJob;
+use crate::worker::store;
 pub use decoding::LayerReader;
 use delivery::Delivery;
 use input::Input;
@@ -36,15 +38,25 @@ pub fn topic_patterns(job: &SinkJob, contracts: &[Arc<Contract>]) -> Vec<String>
     named.map(regex::escape).chain(job.topics_regex.iter().map(|regex| regex.as_str().to_owned())).collect()
 }
 
+/// Has a stopped sink that follows its consumer group read from the start.
+pub async fn reset_group(log: &dyn Log, connector: &str) -> lockgate_log::Result<()> {
+    log.delete_group_offsets(&group_of(connector)).await?;
+    log.put_state(&continuity::state_key(connector), None).await
+}
+
 pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToken) -> Result<()> {
     let log = &assignment.services.log;
     let group = group_of(&assignment.configured.name);
     let mut uncommitted = Offsets::new();
     let pump = async {
-        let context = SinkContext { connector: assignment.configured.name.clone(), log_id: log.id().to_owned() };
+        let connector = &assignment.configured.name;
+        let memo_key = format!("memos/{connector}");
+        let memo = store::load(&**log, &memo_key).await?.remove("");
+        let context = SinkContext { connector: connector.clone(), log_id: log.id().to_owned(), memo };
         let sink = job.connector.open(context).await?;
         let stored = sink.stored_offsets();
-        let mut input = Input::open(assignment, job, stored.clone(), sink.reset_advice()).await?;
+        let reset_advice = sink.reset_advice().unwrap_or_else(|| RESET_ADVICE.to_owned());
+        let mut input = Input::open(assignment, job, stored.clone(), reset_advice).await?;
         let mut delivery = Delivery::new(assignment, sink);
         let mut committed_at = Instant::now();
         let mut batch = input.next().await?;
@@ -56,8 +68,15 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
             let (delivered, next) = tokio::join!(delivery.deliver(batch), input.next());
             delivered?;
             assignment.monitor.set_waiting(None);
+            let memo = delivery.sink.take_memo();
+            if let Some(memo) = &memo {
+                store::save(&**log, &memo_key, memo).await?;
+            }
             uncommitted.extend(offsets);
-            let is_due = idle || delivery.minds_replay() || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL;
+            let is_due = delivery.sink.minds_replay()
+                || memo.is_some()
+                || idle
+                || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL;
             if !uncommitted.is_empty() && is_due {
                 log.commit_group_offsets(&group, &uncommitted).await.for_task()?;
                 (uncommitted, committed_at) = (Offsets::new(), Instant::now());

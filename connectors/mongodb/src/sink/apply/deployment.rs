@@ -70,6 +70,10 @@ impl Deployment {
         RawDocumentBuf::from_bytes(bytes).map_err(|error| unreadable(ValueError::new(error.to_string())))
     }
 
+    pub(super) fn waits_for_majority(&self) -> bool {
+        matches!(self.write_concern.get("w"), Ok(Some(members)) if members.as_str() == Some("majority"))
+    }
+
     /// For a retryable write. It ascends in each of the driver's sessions, as the driver makes no such writes here.
     pub(super) fn next_write_number(&self) -> i64 {
         self.write_number.fetch_add(1, Ordering::Relaxed)

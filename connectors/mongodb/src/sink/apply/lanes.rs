@@ -75,7 +75,7 @@ impl Job<'_> {
         let mut whole: Vec<_> = steps.iter_mut().filter(|step| step.is_first_in_class).filter(is_whole).collect();
         for chunk in whole.chunks_mut(1000) {
             let ids: Vec<_> = chunk.iter().filter_map(|step| self.writes[step.write].selector.as_id()).collect();
-            let found = self.target.stored_ids(&ids, None).await?;
+            let found = self.target.stored_ids(&ids).await?;
             let found: HashSet<_> = found.iter().map(|id| identity::class(id, self.traits.is_collated)).collect();
             for step in chunk {
                 step.method = match found.contains(&step.class) {

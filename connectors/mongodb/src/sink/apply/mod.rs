@@ -6,6 +6,7 @@
 //! Where documents do not depend on each other, the writes are folded and shared out among a few
 //! connections. Whatever that leaves undone, and everything in other collections, is written in order.
 
+mod adoption;
 mod command;
 mod deployment;
 mod fault;
@@ -65,10 +66,8 @@ impl Job<'_> {
                 return Ok(Some((last, fault)));
             }
         }
-        let stands_alone = |write: &Write| match &write.action {
-            Action::Complete(incomplete) if incomplete.old_id.is_some() => false,
-            _ => write.selector.as_id().is_some(),
-        };
+        let stands_alone =
+            |write: &Write| write.selector.as_id().is_some() && !matches!(write.action, Action::Adopt(_));
         if !self.traits.keeps_order && self.progress.pending().all(|index| stands_alone(&self.writes[index])) {
             self.in_lanes(self.folded()).await?;
         }
@@ -90,7 +89,15 @@ impl Job<'_> {
                     rest = &rest[1..];
                     continue;
                 }
-                let free = rest.iter().take(length).take_while(|step| !waiting.contains(&step.class)).count();
+                if let Action::Adopt(old_id) = &self.writes[next.write].action {
+                    self.adopt(next, old_id).await?;
+                    rest = &rest[1..];
+                    continue;
+                }
+                let is_free = |step: &&Step| {
+                    !waiting.contains(&step.class) && !matches!(self.writes[step.write].action, Action::Adopt(_))
+                };
+                let free = rest.iter().take(length).take_while(is_free).count();
                 let mut sent = self.send(&rest[..free], true).await?;
                 // After a fault, commands start short again, so that many faults do not cost a long one each.
                 length = length.saturating_mul(2);

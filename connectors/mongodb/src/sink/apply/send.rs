@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use lockgate_connector::Result;
-use lockgate_schemas::Bson;
 
 use super::Job;
 use super::command::{Command, MAX_STATEMENTS, Reply, Verb};
@@ -12,7 +11,7 @@ use super::fault::Fault;
 use super::fold::{Method, Step};
 use super::statement::Pushed;
 use crate::sink::raw::{self, ID};
-use crate::sink::write::{Action, Selector};
+use crate::sink::write::Action;
 
 pub struct Sent {
     /// How many steps were dealt with; at least one.
@@ -76,8 +75,7 @@ impl Job<'_> {
             }
             classes.extend(steps[noted..*index].iter().map(|earlier| earlier.class));
             (noted, reads) = (*index, reads + 1);
-            let reads_another = matches!(&self.writes[step.write].action, Action::Complete(it) if it.old_id.is_some());
-            *index == 0 || (reads <= self.target.read_limit() && !classes.contains(&step.class) && !reads_another)
+            *index == 0 || (reads <= self.target.read_limit() && !classes.contains(&step.class))
         };
         steps.iter().take(limit).enumerate().take_while(joins).count()
     }
@@ -91,22 +89,16 @@ impl Job<'_> {
         let mut sent = Sent { taken: 0, faults: Vec::new() };
         for (index, step) in steps.iter().enumerate() {
             let write = &self.writes[step.write];
-            let mut stored = None;
-            if !ids.is_empty() || write.selector.as_id().is_none() {
-                if let Action::Complete(incomplete) = &write.action
-                    && let Some(old_id) = &incomplete.old_id
+            let stored = match write.selector.as_id() {
+                _ if !self.reads(step) => None,
+                Some(id)
+                    if let Some((kind, document)) = at_hand.remove(id.bytes())
+                        && kind == id.kind() =>
                 {
-                    stored = self.target.document(&Selector::Id(old_id.clone())).await?;
+                    Some(document)
                 }
-                if stored.is_none() && self.reads(step) {
-                    stored = match write.selector.as_id().and_then(|id| at_hand.remove(id.bytes())) {
-                        Some((kind, document)) if write.selector.as_id().map(Bson::kind) == Some(kind) => {
-                            Some(document)
-                        }
-                        _ => self.target.document(&write.selector).await?,
-                    };
-                }
-            }
+                _ => self.target.document(&write.selector).await?,
+            };
             match self.push(step, stored, &mut command) {
                 Ok(Pushed::Yes) => members.push(index),
                 Ok(Pushed::Needless) => self.progress.finish(step),

@@ -114,6 +114,7 @@ impl Job<'_> {
             (Action::Complete(incomplete), stored) => (complete(incomplete, stored.as_ref())?, true),
             (Action::Put { document, .. }, _) => (self.amend(step, document.clone())?, step.method != Method::InPlace),
             (Action::Replace(document) | Action::Insert { document, .. }, _) => (document.clone(), false),
+            (Action::Adopt(_), _) => unreachable!("it is no statement"),
         };
         let has_dollar = inspect(&document, command)?;
         let fits = command.push(|out| match self.verb(step) {

@@ -83,6 +83,12 @@ pub struct Traits {
     pub is_collated: bool,
 }
 
+/// Which writes a read shows.
+pub enum Seen {
+    Written,
+    ByMajority,
+}
+
 impl Target {
     pub(super) async fn traits(&self) -> Result<Traits> {
         let known = *self.traits.lock().expect("no holder panics");
@@ -186,7 +192,7 @@ impl Target {
             find.nested("filter", |filter| write_filter(filter, selector))?;
             find.int("limit", 1)
         };
-        Ok(self.find(usize::MAX, query).await?.pop())
+        Ok(self.find(Seen::Written, usize::MAX, query).await?.pop())
     }
 
     /// With the type of its `_id`, by the bytes of that. It leaves some out if they are larger than expected.
@@ -194,7 +200,8 @@ impl Target {
         if ids.is_empty() {
             return Ok(HashMap::new());
         }
-        let found = self.find(4 * READ_BYTES, |find| find.nested("filter", |filter| among(filter, ids))).await?;
+        let found =
+            self.find(Seen::Written, 4 * READ_BYTES, |find| find.nested("filter", |filter| among(filter, ids))).await?;
         if let Some(largest) = found.iter().map(|document| document.bytes().len()).max() {
             self.read_limit.store((READ_BYTES / largest).clamp(1, MAX_READ_DOCUMENTS), Relaxed);
         }
@@ -202,27 +209,30 @@ impl Target {
         Ok(found.into_iter().filter_map(entry).collect())
     }
 
-    /// Those of `ids` that the collection has, among the documents that also match `also`.
-    pub(super) async fn stored_ids(&self, ids: &[&Bson], also: Option<&Bson>) -> Result<Vec<Bson>> {
+    /// Those of `ids` that the collection has.
+    pub(super) async fn stored_ids(&self, ids: &[&Bson]) -> Result<Vec<Bson>> {
         let query = |find: &mut DocumentWriter| {
-            find.nested("filter", |filter| {
-                also.iter().try_for_each(|also| filter.fields_of(also, |_| true))?;
-                among(filter, ids)
-            })?;
+            find.nested("filter", |filter| among(filter, ids))?;
             find.nested("projection", |projection| projection.int(ID, 1))
         };
-        Ok(self.find(usize::MAX, query).await?.iter().filter_map(|document| document.get(ID).ok()?).collect())
+        let found = self.find(Seen::Written, usize::MAX, query).await?;
+        Ok(found.iter().filter_map(|document| document.get(ID).ok()?).collect())
     }
 
     /// From the primary, whatever the connection string prefers, since it must show our own writes.
-    async fn find(
+    pub(super) async fn find(
         &self,
+        seen: Seen,
         max_bytes: usize,
         query: impl FnOnce(&mut DocumentWriter) -> Checked<()>,
     ) -> Result<Vec<Bson>> {
+        let level = match seen {
+            Seen::Written => "local",
+            Seen::ByMajority => "majority",
+        };
         let command = self.deployment.command(256, |find| {
             find.value("find", &raw::text(&self.namespace.collection))?;
-            find.nested("readConcern", |concern| concern.value("level", &raw::text("local")))?;
+            find.nested("readConcern", |concern| concern.value("level", &raw::text(level)))?;
             find.int("batchSize", 1001)?;
             query(find)
         })?;
@@ -237,7 +247,7 @@ impl Target {
 }
 
 /// No `_id` is a pattern or an operator: see [`Selector::id`].
-fn among(filter: &mut DocumentWriter, ids: &[&Bson]) -> Checked<()> {
+pub fn among(filter: &mut DocumentWriter, ids: &[&Bson]) -> Checked<()> {
     filter.nested(ID, |test| {
         test.push_with("$in", |out| write_array(out, ids, |id, out| raw::copy(id.kind(), id.bytes(), out)))
     })

@@ -1,22 +1,22 @@
 //! A time series has no unique `_id`, so it would take a replayed measurement twice.
 //!
 //! Measurements are written in order, so those that an earlier task wrote are a start of each partition.
-//! A task therefore looks for its generated `_id`s until it has written one of that partition itself.
+//! A task therefore looks for its measurements until it has written one of that partition itself.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use lockgate_connector::{Error, Result, SinkRecord};
 use lockgate_schemas::Bson;
-use lockgate_schemas::bson::ElementType;
+use lockgate_schemas::bson::{DocumentWriter, ElementType, write_array};
 use mongodb::bson::doc;
 
-use super::deployment::unreadable;
-use super::target::Target;
+use super::target::{Seen, Target, among};
 use super::{Job, Refusal};
 use crate::connection::classify;
+use crate::sink::identity::content;
 use crate::sink::options::TimeSeries;
-use crate::sink::raw::{self, Push};
+use crate::sink::raw::{self, ID, Push};
 use crate::sink::write::Action;
 
 /// The partitions whose further records no earlier task wrote.
@@ -27,6 +27,8 @@ struct Measurement<'a> {
     write: usize,
     id: &'a Bson,
     millis: i64,
+    /// What tells it from all others: a generated `_id`, or else the whole document.
+    mark: &'a Bson,
 }
 
 impl Target {
@@ -58,12 +60,13 @@ impl Job<'_> {
         let settled = || self.target.settled.0.lock().expect("no holder panics");
         let doubtful = |index: usize| {
             let write = &self.writes[index];
-            let Action::Insert { document, has_own_id: true } = &write.action else { return None };
+            let Action::Insert { document, has_own_id } = &write.action else { return None };
             if settled().contains(&partition(index)) {
                 return None;
             }
             let millis = document.get(&series.time_field).ok()??.as_millis()?;
-            Some(Measurement { write: index, id: write.selector.as_id()?, millis })
+            let id = write.selector.as_id()?;
+            Some(Measurement { write: index, id, millis, mark: if *has_own_id { id } else { document } })
         };
         let doubtful: Vec<_> = (0..self.writes.len()).filter_map(doubtful).collect();
         for chunk in doubtful.chunks(1000) {
@@ -79,18 +82,43 @@ impl Job<'_> {
     async fn finish_stored(&self, series: &TimeSeries, measurements: &[Measurement<'_>]) -> Result<()> {
         let times = || measurements.iter().map(|each| each.millis);
         let bounds = [("$gte", times().min()), ("$lte", times().max())];
-        let span = raw::document(64, |filter| {
-            filter.nested(&series.time_field, |range| {
-                bounds.iter().try_for_each(|(name, time)| {
-                    range.push(name, ElementType::DateTime, &time.unwrap_or(0).to_le_bytes())
+        let date = |millis: i64, out: &mut Vec<u8>| raw::copy(ElementType::DateTime, &millis.to_le_bytes(), out);
+        let ids: Vec<_> = measurements.iter().map(|each| each.id).collect();
+        let query = |find: &mut DocumentWriter| {
+            find.nested("filter", |filter| {
+                among(filter, &ids)?;
+                filter.nested(&series.time_field, |test| {
+                    bounds
+                        .iter()
+                        .try_for_each(|(name, time)| test.push_with(name, |out| date(time.unwrap_or(0), out)))?;
+                    // An `_id` that is not generated may be that of a whole series.
+                    match measurements.iter().any(|each| each.mark != each.id) {
+                        true => test.push_with("$in", |out| write_array(out, times(), date)),
+                        false => Ok(()),
+                    }
                 })
             })
-        });
-        let ids: Vec<_> = measurements.iter().map(|each| each.id).collect();
-        let stored = self.target.stored_ids(&ids, Some(&span.map_err(unreadable)?)).await?;
-        let stored: HashSet<_> = stored.iter().map(Bson::bytes).collect();
-        for found in measurements.iter().filter(|each| stored.contains(each.id.bytes())) {
-            self.progress.finish(&self.step(found.write));
+        };
+        let stored = self.target.find(Seen::Written, usize::MAX, &query).await?;
+        // No write of ours waits for these, and a step-down could still take them back.
+        if !stored.is_empty()
+            && self.target.deployment.waits_for_majority()
+            && self.target.find(Seen::ByMajority, usize::MAX, &query).await?.len() < stored.len()
+        {
+            return Err(Error::Transient("a majority has yet to confirm the last task's measurements".to_owned()));
+        }
+        let hash = |mark: &Bson| content(mark.kind(), mark.bytes());
+        let mut counts = HashMap::<u64, usize>::new();
+        for document in &stored {
+            for mark in document.get(ID).ok().flatten().iter().chain([document]) {
+                *counts.entry(hash(mark)).or_default() += 1;
+            }
+        }
+        for each in measurements {
+            if let Some(count) = counts.get_mut(&hash(each.mark)).filter(|count| **count > 0) {
+                *count -= 1;
+                self.progress.finish(&self.step(each.write));
+            }
         }
         Ok(())
     }

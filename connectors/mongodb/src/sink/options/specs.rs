@@ -137,7 +137,12 @@ pub const OF_TOPIC: &[OptionSpec] = &[
     ),
     OptionSpec::refused("field.value.transformer").instead(TRANSFORM),
     OptionSpec::refused("field.value.transformer.fields").instead(TRANSFORM),
-    OptionSpec::tuning("bulk.write.ordered"),
+    OptionSpec::new(
+        "bulk.write.ordered",
+        Kind::Bool,
+        "Whether keys that may spread a document's change events over partitions stop the task.",
+    )
+    .default("true"),
     OptionSpec::tuning("max.num.retries"),
     OptionSpec::tuning("retries.defer.timeout"),
 ];

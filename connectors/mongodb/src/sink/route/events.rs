@@ -1,12 +1,13 @@
 //! The change data capture handlers. An event's whole document is preferred to its list of changes.
 
-use lockgate_connector::Options;
+use lockgate_connector::{Error, Options, Result};
 use lockgate_schemas::bson::{fields, read_json};
 use lockgate_schemas::{Bson, clip_to};
 
 use super::Intent;
 use super::ids::object_id;
 use super::input::{Event, Input, embedded};
+use super::origins::Origin;
 use super::placeholder::Placeholder;
 use crate::sink::description::Description;
 use crate::sink::options::reject_unused;
@@ -31,6 +32,7 @@ const NOTICES: [&str; 9] = [
 pub struct Handler {
     dialect: Dialect,
     removes_nulls: bool,
+    minds_order: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +72,11 @@ impl Handler {
             _ if class.contains(".debezium.") => Dialect::DebeziumDocuments,
             _ => Dialect::ChangeStream,
         };
-        Some(Self { dialect, removes_nulls: options.flag("change.data.capture.handler.remove.null.values") })
+        Some(Self {
+            dialect,
+            removes_nulls: options.flag("change.data.capture.handler.remove.null.values"),
+            minds_order: options.flag("bulk.write.ordered"),
+        })
     }
 
     pub(super) fn event(&self, input: &Input, placeholder: &Placeholder) -> Checked<Intent> {
@@ -85,6 +91,49 @@ impl Handler {
             op if self.dialect == Dialect::DebeziumRows => self.row(needed(op, "op")?, &event, input, placeholder),
             op => self.document(needed(op, "op")?, &event, input),
         }
+    }
+
+    pub(super) fn origin<'a>(&self, input: &'a Input) -> Checked<Origin<'a>> {
+        let event = input.event()?;
+        let flat = |[database, name]: [Option<&'a str>; 2]| [database, None, name];
+        let names = match self.dialect {
+            Dialect::ChangeStream => flat(event.texts_within("ns", ["db", "coll"])),
+            Dialect::DebeziumDocuments => flat(event.texts_within("source", ["db", "collection"])),
+            Dialect::DebeziumRows => event.texts_within("source", ["db", "schema", "table"]),
+        };
+        let [database, schema, name] = names.map(Option::unwrap_or_default);
+        Ok([&input.record.topic.name, database, schema, name])
+    }
+
+    /// The new name in a rename, whose documents are gone too if it had any.
+    pub(super) fn replaced<'a>(&self, input: &'a Input) -> Checked<Option<Origin<'a>>> {
+        let [database, name] = input.event()?.texts_within("to", ["db", "coll"]);
+        Ok(database.zip(name).map(|(database, name)| [&input.record.topic.name, database, "", name]))
+    }
+
+    /// Stops at a key that may send the events of one document to several partitions, where an older one
+    /// could overwrite or delete a newer. A copied document's key has no shard key, and a shard key can change.
+    pub(super) fn check_order(&self, input: &Input) -> Result<()> {
+        let partitions = input.record.topic.partitions;
+        if partitions == 1 || self.dialect != Dialect::ChangeStream || !self.minds_order {
+            return Ok(());
+        }
+        let Ok(Some(key)) = input.key() else { return Ok(()) };
+        let Ok(Some(id)) = key.get(ID) else { return Ok(()) };
+        let is_token = match id.as_str() {
+            Some(json) => json.starts_with(r#"{"_data""#),
+            None => raw::is_document(&id) && matches!(id.get("_data"), Ok(Some(_))),
+        };
+        let what = match fields(key.bytes()).nth(1) {
+            _ if is_token => "is a resume token",
+            Some(_) => "holds a shard key",
+            None => return Ok(()),
+        };
+        Err(Error::Fatal(format!(
+            "the topic has {partitions} partitions and the record's key {what}, so one document's events may be out \
+             of order. Use one partition, or have output.schema.key hold only documentKey._id. If each document \
+             stays in one partition anyway (nothing is copied, and no shard key changes), set bulk.write.ordered=false"
+        )))
     }
 
     /// It follows a delete event, which compaction may have removed.

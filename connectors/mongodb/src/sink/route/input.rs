@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::fmt;
 
 use lockgate_connector::SinkRecord;
-use lockgate_schemas::bson::{ElementType, MAX_DEPTH, fields, read_json, type_name, write_value};
+use lockgate_schemas::bson::{ElementType, MAX_DEPTH, fields, find, read_json, text_of, type_name, write_value};
 use lockgate_schemas::{Bson, Datum, Located, Schema, Value, ValueError};
 
 use super::fine_times;
@@ -110,7 +110,7 @@ pub enum Event<'a> {
     Document(&'a Bson),
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
     pub fn has(&self, name: &str) -> Checked<bool> {
         match self {
             Self::Struct(schema, _) => Ok(schema.field_index(name).is_some()),
@@ -121,12 +121,25 @@ impl Event<'_> {
     pub fn text(&self, name: &str) -> Checked<Option<&str>> {
         match self {
             Self::Struct(schema, values) => Ok(schema.field_index(name).and_then(|index| values.get(index)?.as_str())),
-            Self::Document(event) => {
-                let found = fields(event.bytes()).flatten().find(|field| field.0 == name);
-                // Between its length and its NUL.
-                let text = found.filter(|field| field.1 == ElementType::String).and_then(|(.., bytes)| bytes.get(4..));
-                Ok(text.and_then(|text| str::from_utf8(text.split_last()?.1).ok()))
+            Self::Document(event) => Ok(texts_in(event.bytes(), [name])[0]),
+        }
+    }
+
+    /// The texts of these names within the struct or document `part`.
+    pub fn texts_within<const N: usize>(&self, part: &str, names: [&str; N]) -> [Option<&'a str>; N] {
+        match *self {
+            Self::Struct(schema, values) => {
+                match schema.fields().iter().zip(values).find(|(field, _)| field.name == part) {
+                    Some((field, Value::Record(inner))) => {
+                        names.map(|name| inner.get(field.schema.field_index(name)?)?.as_str())
+                    }
+                    _ => [None; N],
+                }
             }
+            Self::Document(event) => match find(event.bytes(), part) {
+                Ok(Some((ElementType::EmbeddedDocument, inner))) => texts_in(inner, names),
+                _ => [None; N],
+            },
         }
     }
 
@@ -142,6 +155,19 @@ impl Event<'_> {
         };
         document.transpose().map_err(|error| error.in_field(name))
     }
+}
+
+fn texts_in<'a, const N: usize>(document: &'a [u8], names: [&str; N]) -> [Option<&'a str>; N] {
+    let mut texts = [None; N];
+    for (name, kind, bytes) in fields(document).flatten() {
+        if let Some(place) = names.iter().position(|wanted| *wanted == name) {
+            texts[place] = text_of(kind, bytes);
+            if texts.iter().all(Option::is_some) {
+                break;
+            }
+        }
+    }
+    texts
 }
 
 /// A document, or the one that a JSON text holds.

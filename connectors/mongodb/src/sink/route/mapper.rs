@@ -109,6 +109,11 @@ impl Mapper {
         self.fields().any(|field| field.side == Side::Value)
     }
 
+    /// Whether all the rows of a table go to one collection.
+    pub fn goes_by_table(&self) -> bool {
+        self.fields().all(|field| field.side == Side::Value && field.path.starts_with("source."))
+    }
+
     pub fn reads_collection(&self) -> bool {
         self.collection_field.is_some()
     }

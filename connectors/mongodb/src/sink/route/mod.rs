@@ -4,7 +4,9 @@ mod events;
 mod fine_times;
 mod ids;
 mod input;
+mod key_change;
 mod mapper;
+mod origins;
 mod placeholder;
 mod processors;
 mod projection;
@@ -15,14 +17,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Result, SinkRecord};
-use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
 use lockgate_schemas::ValueError;
 
 use super::options::{Reading, SinkOptions, TopicOptions};
+use super::raw::Checked;
 use super::write::{Action, Namespace, Selector, Write};
 pub use events::Handler;
 use input::Input;
+use key_change::PlainDeletes;
 pub use mapper::Mapper;
+pub use origins::Origins;
 pub use placeholder::Placeholder;
 pub use shaping::Shaping;
 
@@ -49,7 +53,9 @@ struct Route {
 pub struct Router {
     options: Arc<SinkOptions>,
     log_id: String,
-    routes: HashMap<Arc<str>, Route>,
+    routes: HashMap<Arc<str>, Arc<Route>>,
+    pub origins: Origins,
+    pub plain_deletes: PlainDeletes,
 }
 
 fn refusal(error: ValueError) -> Error {
@@ -57,8 +63,8 @@ fn refusal(error: ValueError) -> Error {
 }
 
 impl Router {
-    pub fn new(options: Arc<SinkOptions>, log_id: String) -> Self {
-        Self { options, log_id, routes: HashMap::new() }
+    pub fn new(options: Arc<SinkOptions>, log_id: String, origins: Origins) -> Self {
+        Self { options, log_id, routes: HashMap::new(), origins, plain_deletes: PlainDeletes::default() }
     }
 
     /// The writes up to the first record that is refused or stops the task, and then why it is or does.
@@ -67,13 +73,13 @@ impl Router {
         let mut index = 0;
         for run in records.chunk_by(|one, next| Arc::ptr_eq(&one.topic, &next.topic)) {
             let topic = &run[0].topic;
-            self.routes.entry(topic.name.clone()).or_insert_with(|| {
+            let new = || {
                 let options = self.options.of(&topic.name).clone();
-                Route { usual: options.mapper.usual(topic), options }
-            });
-            let route = &self.routes[&topic.name];
+                Arc::new(Route { usual: options.mapper.usual(topic), options })
+            };
+            let route = self.routes.entry(topic.name.clone()).or_insert_with(new).clone();
             for _ in run {
-                if let Err(error) = self.add(route, records, index, &mut groups) {
+                if let Err(error) = self.add(&route, records, index, &mut groups) {
                     return (groups.list, Some((index, error)));
                 }
                 index += 1;
@@ -82,24 +88,42 @@ impl Router {
         (groups.list, None)
     }
 
-    fn add(&self, route: &Route, records: &[SinkRecord], index: usize, groups: &mut Groups) -> Result<()> {
+    fn add(&mut self, route: &Route, records: &[SinkRecord], index: usize, groups: &mut Groups) -> Result<()> {
         let (options, input) = (&*route.options, Input::new(&records[index], &self.log_id));
-        let intent = match &options.reading {
-            _ if input.is_tombstone() => tombstone(options, &input)?,
-            Reading::Values(shaping) => shaping.value(&input, options).map_err(refusal)?,
-            Reading::Events(handler) => handler.event(&input, &options.placeholder).map_err(refusal)?,
-        };
-        let (selector, action) = match intent {
+        let (selector, action) = match intent(options, &input)? {
             Intent::Write(selector, action) => (selector, action),
             Intent::Empty(what) if self.empties(route, &input, what)? => (Selector::All, Action::Delete),
             Intent::Empty(_) | Intent::Nothing => return Ok(()),
         };
         let namespace = options.mapper.of(&input, &route.usual).map_err(refusal)?;
+        let is_delete = matches!(action, Action::Delete);
+        if let Reading::Events(handler) = &options.reading
+            && !is_delete
+        {
+            self.origins.note(&namespace, handler.origin(&input).map_err(refusal)?);
+        }
         let writes = groups.of(&namespace, &route.options);
-        let mut write = Write { record: index, selector, action };
-        let place = follow_key_change(&mut write, writes, records);
-        writes.insert(place, write);
+        if let Some(old_id) = selector.as_id().filter(|_| is_delete)
+            && let Some(new) = key_change::heir(options, &input, &records[index + 1..], &mut self.plain_deletes)
+        {
+            writes.push(Write { record: index, selector: new, action: Action::Adopt(old_id.clone()) });
+        }
+        writes.push(Write { record: index, selector, action });
         Ok(())
+    }
+
+    /// Why emptying its collection may remove other documents than a drop or rename did.
+    fn doubt(&self, route: &Route, input: &Input) -> Checked<Option<String>> {
+        let Reading::Events(handler) = &route.options.reading else { return Ok(None) };
+        let mapper = &route.options.mapper;
+        let (namespace, replaced) = (mapper.of(input, &route.usual)?, handler.replaced(input)?);
+        if let Some(holder) = replaced.filter(|_| mapper.reads_value()).and_then(|new| self.origins.holder(new))
+            && *holder != *namespace
+        {
+            return Ok(Some(format!("it replaces the documents of {holder}, which namespace.mapper does not name")));
+        }
+        let is_replaced = replaced.is_some_and(|new| self.origins.rival(&namespace, new).is_none());
+        Ok(self.origins.rival(&namespace, handler.origin(input)?).filter(|_| !is_replaced))
     }
 
     fn empties(&self, route: &Route, input: &Input, what: &str) -> Result<bool> {
@@ -124,12 +148,27 @@ impl Router {
             _ if !mapper.reads_collection() && self.options.shares_collection(topic) => {
                 format!("other topics may write to {} too", route.usual)
             }
+            _ if let Some(reason) = self.doubt(route, input).map_err(refusal)? => reason,
             _ => return Ok(true),
         };
         Err(Error::Fatal(format!(
             "cannot apply a {what}: {reason}. Read a contract or a one-partition topic with a collection of its own, or \
              set truncate.enabled=false and remove the old documents yourself"
         )))
+    }
+}
+
+fn intent(options: &TopicOptions, input: &Input) -> Result<Intent> {
+    match &options.reading {
+        _ if input.is_tombstone() => tombstone(options, input),
+        Reading::Values(shaping) => shaping.value(input, options).map_err(refusal),
+        Reading::Events(handler) => {
+            let intent = handler.event(input, &options.placeholder).map_err(refusal)?;
+            if matches!(intent, Intent::Write(..)) {
+                handler.check_order(input)?;
+            }
+            Ok(intent)
+        }
     }
 }
 
@@ -151,25 +190,6 @@ fn tombstone(options: &TopicOptions, input: &Input) -> Result<Intent> {
         )),
         (Reading::Values(shaping), _) => shaping.tombstone(input),
     }
-}
-
-/// Where `write` belongs among `earlier`. A changed key arrives as a delete, a tombstone and a create;
-/// a create that lacks a large value goes before them, and takes the value from the old document.
-fn follow_key_change(write: &mut Write, earlier: &[Write], records: &[SinkRecord]) -> usize {
-    let record = &records[write.record];
-    let Action::Complete(incomplete) = &mut write.action else { return earlier.len() };
-    let is_other_half = |other: &&Write| {
-        let before = &records[other.record];
-        matches!(other.action, Action::Delete)
-            && before.topic.name == record.topic.name
-            && before.header(NEW_KEY_HEADER).is_some()
-    };
-    // With more partitions, the delete before it need not be its own.
-    let moves = record.topic.partitions == 1 && record.header(OLD_KEY_HEADER).is_some();
-    let Some(last) = earlier.last().filter(|last| moves && is_other_half(last)) else { return earlier.len() };
-    incomplete.old_id = last.selector.as_id().cloned();
-    let halves = earlier.iter().rev().take_while(|other| is_other_half(other) && other.selector == last.selector);
-    earlier.len() - halves.count()
 }
 
 #[derive(Default)]

@@ -69,6 +69,6 @@ impl Placeholder {
             return Ok(Action::put(document, may_be_new));
         }
         let is_doomed = input.record.header(REREAD_HEADER).is_some();
-        Ok(Action::Complete(Box::new(Incomplete { document, unchanged, old_id: None, is_doomed })))
+        Ok(Action::Complete(Box::new(Incomplete { document, unchanged, is_doomed })))
     }
 }

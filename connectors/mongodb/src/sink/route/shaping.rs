@@ -77,6 +77,11 @@ impl Shaping {
         shaping
     }
 
+    /// Whether a value may meet a stored document.
+    pub(super) fn overwrites(&self) -> bool {
+        matches!(self.model, Model::Replace | Model::Update { .. })
+    }
+
     fn strategy(&self, input: &Input) -> &IdStrategy {
         match &self.strategy {
             Some(strategy) => strategy,
@@ -147,6 +152,10 @@ impl Shaping {
         }
         let action = match self.model {
             Model::Replace => Action::put(document, true),
+            // A position comes again in a topic that is made anew.
+            Model::Insert if matches!(self.strategy(input), IdStrategy::Position) => {
+                Action::Insert { document, has_own_id: false }
+            }
             Model::Insert => Action::Insert { document, has_own_id },
             Model::Update { stamps } => Action::Set(operators(&document, stamps, input)?),
             Model::Delete => Action::Delete,

@@ -111,3 +111,24 @@ async fn a_sharded_collection_has_each_id_once_when_shard_keys_change() {
     feed.holds(&(0..10).map(|id| doc! {"_id": id, "zone": id + 100, "n": 2}).collect::<Vec<_>>()).await;
     feed.replays_alike().await;
 }
+
+#[tokio::test]
+async fn a_measurement_that_no_majority_has_is_not_taken_for_delivered() {
+    let (worker, mongo) = tokio::join!(worker(), Mongo::start(MongoOptions::default()));
+    let feed = Feed::with(&worker, mongo.database().await, 1).await;
+    let measurement = || [r#"{"at": {"$date": 0}}"#];
+    feed.send_values(measurement()).await;
+    feed.sink(json!({"connection.uri": format!("{}&wtimeoutMS=200", mongo.uri()), "timeseries.timefield": "at"})).await;
+    feed.drained().await;
+    let admin = mongo.client().database("admin");
+    let hold_majority = async |mode: &str| {
+        admin.run_command(doc! {"configureFailPoint": "disableSnapshotting", "mode": mode}).await.unwrap();
+    };
+    hold_majority("alwaysOn").await;
+    feed.send_values(measurement()).await;
+    let waits = async || worker.status(&feed.name).await.to_string().contains("a majority has yet to confirm");
+    eventually("the next task to wait", waits).await;
+    hold_majority("off").await;
+    feed.db.documents("other").insert_one(doc! {}).await.unwrap();
+    assert_eq!(feed.documents().await.len(), 2);
+}

@@ -199,5 +199,68 @@ async fn a_drop_is_applied_only_when_asked_for_and_safe() {
         feed.sink(amend(amend(handler(CHANGES), applies.clone()), topics)).await;
         feed.fails_with(&["other topics may write to collection"]).await;
     };
-    join!(undecided, skipped, unordered, shared);
+    let replacing = async |options: Value| {
+        let feed = Feed::new(&worker).await;
+        let name = |collection: &str| json!({"db": "shop", "coll": collection});
+        let insert = |id: i32| json!({"operationType": "insert", "ns": name(COLLECTION), "fullDocument": {"_id": id}});
+        let rename = json!({"operationType": "rename", "ns": name("new"), "to": name(COLLECTION)});
+        feed.send_values([insert(1), rename, insert(2)]).await;
+        feed.sink(amend(amend(handler(CHANGES), applies.clone()), options)).await;
+        feed
+    };
+    let replaced = async { replacing(json!({})).await.holds(&[doc! {"_id": 2}]).await };
+    let mapped = json!({
+        "namespace.mapper": class("namespace.mapping.FieldPathNamespaceMapper"),
+        "namespace.mapper.value.collection.field": "ns.coll",
+    });
+    let misnamed = async { replacing(mapped).await.fails_with(&["replaces the documents of"]).await };
+    join!(undecided, skipped, unordered, shared, replaced, misnamed);
+}
+
+#[tokio::test]
+async fn the_drop_of_one_of_a_topic_s_collections_leaves_the_others_documents() {
+    let (mut worker, source, copy) =
+        tokio::join!(Worker::start(LogKind::Embedded), MongoDatabase::new(), MongoDatabase::new());
+    source.documents("a").insert_one(doc! {"_id": 1}).await.unwrap();
+    source.documents("b").insert_one(doc! {"_id": 2}).await.unwrap();
+    for (name, format) in [("texts", "json"), ("structs", "schema")] {
+        let merging = json!({
+            "startup.mode": "copy_existing", "topic.prefix": "", "output.format.value": format,
+            "topic.namespace.map": json!({"*": name}).to_string(),
+        });
+        worker.create(&format!("{name}-source"), source.mongo_kafka_config(merging)).await;
+        let options = json!({"topics": name, "truncate.enabled": "true"});
+        worker.create(name, copy.sink_config(amend(handler(CHANGES), options))).await;
+        let offsets = format!("/connectors/{name}/offsets");
+        let passed = async || worker.get(&offsets).await.body["offsets"][0]["offset"]["kafka_offset"] == 2;
+        worker.eventually("both documents", passed).await;
+    }
+    // The next tasks see no document of `b`.
+    worker.kill().await;
+    worker.restart().await;
+    source.documents("a").drop().await.unwrap();
+    for name in ["texts", "structs"] {
+        let trace = worker.wait_for_failure(name).await;
+        assert!(trace.contains(&format!("also holds the documents of {}.b", source.name())), "{trace}");
+        assert_stored(&copy, name, &[doc! {"_id": 1}, doc! {"_id": 2}]).await;
+    }
+}
+
+#[tokio::test]
+async fn keys_that_spread_a_document_over_partitions_stop_the_task() {
+    let worker = worker().await;
+    let fed = async |key: Value, options: Value| {
+        let feed = Feed::with(&worker, MongoDatabase::new().await, 2).await;
+        let event = json!({"operationType": "insert", "documentKey": {"_id": 1}, "fullDocument": {"_id": 1}});
+        feed.send([(key.to_string(), event.to_string())]).await;
+        feed.sink(amend(handler(CHANGES), options)).await;
+        feed
+    };
+    let (sharded, stored) = (json!({"zone": 1, "_id": 1}), [doc! {"_id": 1}]);
+    join!(
+        async { fed(sharded.clone(), json!({})).await.fails_with(&["holds a shard key", "bulk.write.ordered"]).await },
+        async { fed(json!({"_id": {"_data": "82"}}), json!({})).await.fails_with(&["is a resume token"]).await },
+        async { fed(sharded.clone(), json!({"bulk.write.ordered": "false"})).await.holds(&stored).await },
+        async { fed(json!({"_id": 1}), json!({})).await.holds(&stored).await },
+    );
 }

@@ -2,6 +2,7 @@
 
 mod deployments;
 mod events;
+mod offsets;
 mod options;
 mod postgres;
 mod refusals;
@@ -13,6 +14,8 @@ use lockgate_tests::{Kafka, LogKind, MongoDatabase, Worker, amend, eventually, u
 use mongodb::IndexModel;
 use mongodb::bson::{Document, RawDocumentBuf, doc};
 use mongodb::options::IndexOptions;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{FutureProducer, FutureRecord};
 use serde_json::{Value, json};
 
 const STRING: &str = "org.apache.kafka.connect.storage.StringConverter";
@@ -83,6 +86,18 @@ impl<'a> Feed<'a> {
         self.send(values.into_iter().map(|value| (String::new(), value.to_string()))).await;
     }
 
+    /// Keys, values and a header's name and value; a null value makes a tombstone.
+    async fn send_with_headers(&self, records: &[(Value, Value, (&str, &str))]) {
+        let producer: FutureProducer = self.kafka.client_config().create().unwrap();
+        for (key, value, (name, text)) in records {
+            let (key, payload) = (key.to_string(), value.to_string());
+            let headers = OwnedHeaders::new().insert(Header { key: name, value: Some(*text) });
+            let record = FutureRecord::to(&self.name).key(&key).headers(headers);
+            producer.send(if value.is_null() { record } else { record.payload(&payload) }, None).await.unwrap();
+            self.sent.set(self.sent.get() + 1);
+        }
+    }
+
     fn sink_name(&self) -> String {
         self.sink.borrow().clone()
     }
@@ -113,13 +128,17 @@ impl<'a> Feed<'a> {
     async fn replays_alike(&self) {
         self.drained().await;
         let before = self.db.raw_documents(COLLECTION).await;
+        self.replay().await;
+        assert_eq!(readable(self.db.raw_documents(COLLECTION).await), readable(before));
+    }
+
+    async fn replay(&self) {
         let old = self.sink.replace(unique("again"));
         self.worker.stop_connector(&old).await;
         let config = self.worker.get(&format!("/connectors/{old}/config")).await.expect(200);
         let changes = json!({"name": null, "connection.uri": self.db.server().uri()});
         self.worker.create(&self.sink_name(), amend(config, changes)).await;
         self.drained().await;
-        assert_eq!(readable(self.db.raw_documents(COLLECTION).await), readable(before));
     }
 
     async fn documents(&self) -> Vec<Document> {

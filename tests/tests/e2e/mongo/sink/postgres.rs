@@ -1,11 +1,14 @@
 //! Postgres rows as documents, through a contract and through Debezium's envelopes.
 
+use futures_util::join;
 use lockgate_tests::Database;
 use mongodb::bson::{DateTime, Decimal128, doc};
 
 use super::*;
 
 const ROWS: &str = "debezium.rdbms.postgres.PostgresHandler";
+const PLACEHOLDER: &str = "__debezium_unavailable_value";
+const NO_HEADER: (&str, &str) = ("none", "");
 
 async fn becomes(
     worker: &Worker,
@@ -101,36 +104,81 @@ async fn envelopes_mirror_tables_with_and_without_keys() {
 
 #[tokio::test]
 async fn a_placeholder_never_overwrites_a_value() {
-    use rdkafka::message::{Header, OwnedHeaders};
-    use rdkafka::producer::{FutureProducer, FutureRecord};
-
-    const PLACEHOLDER: &str = "__debezium_unavailable_value";
     let worker = worker().await;
     let (feed, flat) = (Feed::new(&worker).await, Feed::new(&worker).await);
     let whole = json!({"n": 1, "body": "long", "tags": ["a"], "numbers": [1]});
     let lacking =
         |n: i32| json!({"n": n, "body": PLACEHOLDER, "tags": [PLACEHOLDER], "numbers": PLACEHOLDER.as_bytes()});
-    let producer: FutureProducer = feed.kafka.client_config().create().unwrap();
-    let send = async |id: i32, op: &str, after: Value, header: &str| {
-        let (key, value) = (json!({"id": id}).to_string(), json!({"op": op, "after": after}).to_string());
-        let headers = OwnedHeaders::new().insert(Header { key: header, value: Some("{}") });
-        producer.send(FutureRecord::to(&feed.name).key(&key).payload(&value).headers(headers), None).await.unwrap();
-        feed.sent.set(feed.sent.get() + 1);
-    };
-    send(1, "c", whole.clone(), "none").await;
-    send(1, "u", lacking(2), "none").await;
-    send(2, "c", whole.clone(), "none").await;
-    send(2, "d", Value::Null, "__debezium.newkey").await;
-    send(3, "c", lacking(3), "__debezium.oldkey").await;
-    send(4, "u", lacking(4), "lockgate.reread").await;
+    let event =
+        |id: i32, op: &str, after: Value, header| (json!({"id": id}), json!({"op": op, "after": after}), header);
+    feed.send_with_headers(&[
+        event(1, "c", whole.clone(), NO_HEADER),
+        event(1, "u", lacking(2), NO_HEADER),
+        event(4, "u", lacking(4), ("lockgate.reread", "true")),
+    ])
+    .await;
     feed.sink(handler(ROWS)).await;
-    let kept = |id: i32, n: i32| doc! {"_id": {"id": id}, "n": n, "body": "long", "tags": ["a"], "numbers": [1]};
-    feed.holds(&[kept(1, 2), kept(3, 3)]).await;
+    feed.holds(&[doc! {"_id": {"id": 1}, "n": 2, "body": "long", "tags": ["a"], "numbers": [1]}]).await;
     feed.replays_alike().await;
-    send(5, "u", lacking(5), "none").await;
-    feed.fails_with(&["offset 6", "field `body`", "REPLICA IDENTITY FULL"]).await;
+    feed.send_with_headers(&[event(5, "u", lacking(5), NO_HEADER)]).await;
+    feed.fails_with(&["offset 3", "field `body`", "REPLICA IDENTITY FULL"]).await;
 
     flat.send([whole, lacking(2)].map(|row| (r#"{"_id": 1}"#.to_owned(), row.to_string()))).await;
     flat.sink(keyed(json!({"value.converter": JSON, "value.converter.schemas.enable": "false"}))).await;
     flat.holds(&[doc! {"_id": 1, "n": 2_i64, "body": "long", "tags": ["a"], "numbers": [1_i64]}]).await;
+}
+
+#[tokio::test]
+async fn a_changed_key_keeps_a_large_value_wherever_a_batch_ends() {
+    let worker = worker().await;
+    let changed = async |one_by_one: bool, is_unique: bool, is_flat: bool| {
+        let feed = Feed::new(&worker).await;
+        if is_unique {
+            feed.make_unique("mail").await;
+        }
+        let create = |mail: &str, body: &str| {
+            let row = json!({"mail": mail, "body": body});
+            if is_flat { row } else { json!({"op": "c", "after": row}) }
+        };
+        let (old, new) = (json!({"id": 1}), json!({"id": 2}));
+        let (leaves, arrives) = (("__debezium.newkey", r#"{"id":2}"#), ("__debezium.oldkey", r#"{"id":1}"#));
+        let records = [
+            (old.clone(), create("x", "long"), NO_HEADER),
+            (old.clone(), if is_flat { Value::Null } else { json!({"op": "d"}) }, leaves),
+            (old.clone(), Value::Null, leaves),
+            (new, create("x", PLACEHOLDER), arrives),
+            (old, create("y", "another row's"), NO_HEADER),
+        ];
+        let flat = keyed(json!({
+            "document.id.strategy": id_strategy("FullKey"), "writemodel.strategy": write_model("UpdateOneDefault"),
+            "key.converter": JSON, "key.converter.schemas.enable": "false",
+            "value.converter": JSON, "value.converter.schemas.enable": "false",
+        }));
+        for (index, part) in records.chunks(if one_by_one { 1 } else { records.len() }).enumerate() {
+            feed.send_with_headers(part).await;
+            if index == 0 {
+                feed.sink(if is_flat { flat.clone() } else { handler(ROWS) }).await;
+            }
+            feed.drained().await;
+        }
+        let rows = async || {
+            let text = |row: &Document, name| row.get_str(name).unwrap().to_owned();
+            let row =
+                |row: &Document| format!("{} {} {}", row.get("_id").unwrap(), text(row, "mail"), text(row, "body"));
+            feed.documents().await.iter().map(row).collect::<Vec<_>>()
+        };
+        let expected = [r#"{ "id": 1 } y another row's"#, r#"{ "id": 2 } x long"#];
+        assert_eq!(rows().await, expected);
+        // As after a crash, when the old key already is another row's.
+        feed.send_with_headers(&records[1..]).await;
+        assert_eq!(rows().await, expected);
+    };
+    join!(
+        changed(false, false, false),
+        changed(true, false, false),
+        changed(false, true, false),
+        changed(true, true, false),
+        changed(false, false, true),
+        changed(true, false, true),
+    );
 }

@@ -83,10 +83,25 @@ async fn what_could_lose_a_change_stops_the_task_and_names_the_way_out() {
     let full_key = json!({"document.id.strategy": id_strategy("FullKey")});
     let (other_id, twice, junk, keyless) =
         ([(one, r#"{"_id": 2}"#)], [("", one), ("", r#"{"_id": 1, "a": 1}"#)], [("", "junk")], [("", "{}")]);
+    let taken_position = async {
+        let feed = Feed::new(&worker).await;
+        feed.db.documents(COLLECTION).insert_one(doc! {"_id": format!("{}#0#0", feed.name)}).await.unwrap();
+        feed.send_values([r#"{"of": "a topic that was made anew"}"#]).await;
+        feed.sink(amend(inserts.clone(), json!({"document.id.strategy": id_strategy("KafkaMetaData")}))).await;
+        feed.fails_with(&["another document has this `_id`"]).await;
+    };
+    let through_text = async {
+        let records = [("", r#"{"_id": 1, "a": "s3cret"}"#), ("", r#"{"_id": 1, "a.b": 1}"#)];
+        let updates = json!({"writemodel.strategy": write_model("UpdateOneDefault")});
+        let feed = stops(&records, updates, &["Cannot create field"]).await;
+        assert!(!feed.fails_with(&[]).await.contains("s3cret"));
+    };
     join!(
         tombstone,
+        taken_position,
+        through_text,
         stops(&other_id, keyed(json!({})), &["a tombstone would miss", "overwrite.existing"]),
-        stops(&twice, inserts, &["offset 1", "another document has this `_id`"]),
+        stops(&twice, inserts.clone(), &["offset 1", "another document has this `_id`"]),
         stops(&junk, strict, &["offset 0", "mongo.errors.tolerance"]),
         stops(&keyless, full_key, &["no key"]),
     );

@@ -227,14 +227,19 @@ async fn keeps_the_order_of_ids_that_only_mongodb_takes_for_equal() {
 async fn a_time_series_is_created_and_takes_each_measurement_once() {
     let worker = worker().await;
     let feed = Feed::with(&worker, MongoDatabase::new().await, 2).await;
-    let measure = |n: i32| (n.to_string(), format!(r#"{{"at": "2024-05-01 00:00:{n:02}", "sensor": "a", "n": {n}}}"#));
+    // Every other one has an `_id` of its own, which they share.
+    let measure = |n: i32| {
+        let id = if n % 2 == 0 { r#""_id": "a", "# } else { "" };
+        (n.to_string(), format!(r#"{{{id}"n": {n}, "at": "2024-05-01 00:00:{n:02}", "sensor": {{"b": 1, "a": 2}}}}"#))
+    };
     feed.send((0..20).map(measure)).await;
     feed.sink(json!({
         "timeseries.timefield": "at", "timeseries.metafield": "sensor", "timeseries.granularity": "minutes",
         "timeseries.timefield.auto.convert": "true",
     }))
     .await;
-    feed.replays_alike().await;
+    feed.drained().await;
+    feed.replay().await;
     feed.send((20..30).map(measure)).await;
     let mut found: Vec<_> =
         feed.documents().await.iter().map(|each| each.get_datetime("at").unwrap().timestamp_millis()).collect();
