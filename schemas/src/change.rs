@@ -127,6 +127,14 @@ impl Position {
         hex::encode_to_slice(binary, &mut text).expect("two digits for each byte");
         text
     }
+
+    pub fn from_text(text: &[u8]) -> Option<Self> {
+        let mut binary = [0; Self::TEXT_LENGTH / 2];
+        hex::decode_to_slice(text, &mut binary).ok()?;
+        let number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
+        let [system, commit, change] = [0, 8, 16].map(|start| number(&binary[start..start + 8]));
+        Some(Self { system, commit, change, index: number(&binary[24..]) as u32 })
+    }
 }
 
 /// One row change, holding the database's own values.

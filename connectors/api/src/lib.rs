@@ -20,6 +20,6 @@ pub use plugin::{Connector, Plugin, Role};
 pub use reread::{Reread, RereadChunk, Selection, Signal, Throttle};
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{
-    Event, Header, Message, Needs, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector, SourceContext,
-    TableNeeds,
+    Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector,
+    SourceContext, TableNeeds,
 };

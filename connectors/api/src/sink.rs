@@ -21,6 +21,16 @@ pub trait SinkConnector: Send + Sync {
         false
     }
 
+    /// In words, the table or collection that a topic's records go to. `None` if that depends on each record.
+    fn target_of(&self, _topic: &SinkTopic) -> Option<String> {
+        None
+    }
+
+    /// What [`Sink::stored_offsets`] would say, without fencing a task or changing anything.
+    async fn stored_offsets(&self, _context: SinkContext) -> Result<Option<SinkOffsets>> {
+        Ok(None)
+    }
+
     /// Opens the target, and fences any earlier task of this connector where it can.
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>>;
 }

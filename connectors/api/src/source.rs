@@ -45,12 +45,26 @@ pub trait SourceConnector: Send + Sync {
         None
     }
 
+    /// Where a stored offset stands, and in the changes of which table, given its [`Table::topic`].
+    fn place(&self, _offset: &Json, _topic: &str) -> Option<Place> {
+        None
+    }
+
     /// Prepares the form that `table`'s changes take on its raw topic.
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
         Err(Error::Fatal(format!("this source has no raw form for {}", table.topic)))
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub position: Position,
+    /// The same for two connectors only if they capture the very same table. `None` if it does not exist.
+    pub table: Option<String>,
+    /// Connectors on one database give a change the same position, and not only the same commit.
+    pub counts_alike: bool,
 }
 
 #[derive(Debug, Clone)]

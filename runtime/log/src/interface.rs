@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +37,15 @@ pub struct Watermarks {
     pub end: i64,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ConsumerGroup {
+    pub name: String,
+    pub members: usize,
+    /// The topics of which a member holds a partition.
+    pub assigned: BTreeSet<String>,
+    pub offsets: Offsets,
+}
+
 #[async_trait]
 pub trait Log: Send + Sync {
     /// The Kafka cluster's id, or one that was made with the data folder.
@@ -45,6 +54,14 @@ pub trait Log: Send + Sync {
     /// Creates the topic if it is missing; an existing one keeps its settings. A name that Kafka
     /// would refuse is refused by both logs.
     async fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<()>;
+
+    /// Removes a topic with its records. It need not exist.
+    async fn delete_topic(&self, name: &str) -> Result<()>;
+
+    /// The bytes that a topic's records take, if the log can tell.
+    async fn topic_bytes(&self, _name: &str) -> Result<Option<u64>> {
+        Ok(None)
+    }
 
     /// The settings in force for a topic.
     async fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>>;
@@ -69,6 +86,12 @@ pub trait Log: Send + Sync {
     /// Reads committed records only. A position that the log no longer has, or never had, is a
     /// fatal error, never a jump. `buffer_bytes` bounds what the reader holds.
     async fn reader(&self, from: &BTreeMap<(Arc<str>, i32), ReadFrom>, buffer_bytes: usize) -> Result<Box<dyn Reader>>;
+
+    /// The groups with offsets or members on any of `topics`, telling only of those topics. None on a
+    /// log that has no outside consumers.
+    async fn consumer_groups(&self, _topics: &[String]) -> Result<Vec<ConsumerGroup>> {
+        Ok(Vec::new())
+    }
 
     async fn group_offsets(&self, group: &str, topics: &[String]) -> Result<Offsets>;
 

@@ -9,13 +9,17 @@ mod guard;
 mod interface;
 mod kafka;
 mod records;
+mod search;
 mod sqlite;
 mod stale;
 mod succession;
 
 pub use common::{check_topic_name, now_ms};
 pub use embedded::{EmbeddedOptions, open_embedded};
-pub use interface::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+pub use interface::{
+    ConsumerGroup, Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions,
+};
 pub use kafka::{KafkaOptions, check_producer_settings, open_kafka};
 pub use records::{Record, RecordBuffer, RecordView};
+pub use search::Search;
 pub use stale::StaleKeys;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
 use super::client::{Client, items, text};
+use super::contract::{all_contracts, write_versions};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,10 +17,7 @@ pub async fn run(Arguments { client }: Arguments) -> anyhow::Result<ExitCode> {
     let expanded: serde_json::Map<String, Value> =
         client.get(&["connectors"], &[("expand", "status")]).await?.json().await?;
     let connectors: Vec<&Value> = expanded.values().map(|connector| &connector["status"]).collect();
-    let mut contracts: Vec<Value> = Vec::new();
-    for name in client.get(&["contracts"], &[]).await?.json::<Vec<String>>().await? {
-        contracts.push(client.get(&["contracts", &name], &[]).await?.json().await?);
-    }
+    let contracts = all_contracts(&client).await?;
     if client.json {
         writeln!(std::io::stdout(), "{}", json!({"connectors": connectors, "contracts": contracts}))?;
     } else {
@@ -50,14 +48,8 @@ fn print_tables(connectors: &[&Value], contracts: &[Value]) -> std::io::Result<(
         remarks.extend(said.filter_map(|(verb, remark)| Some(format!("{name} {verb}: {}", remark.as_str()?))));
     }
     if !contracts.is_empty() {
-        writeln!(out, "\nCONTRACT\tTOPIC\tSTATE\tPUBLISHER")?;
-    }
-    for contract in contracts {
-        for version in items(&contract["versions"]) {
-            let (topic, state, publisher) =
-                (text(&version["topic"]), text(&version["state"]), text(&version["publisher"]));
-            writeln!(out, "{}@{}\t{topic}\t{state}\t{publisher}", text(&contract["name"]), version["version"])?;
-        }
+        writeln!(out)?;
+        write_versions(&mut out, contracts)?;
     }
     remarks.iter().try_for_each(|remark| writeln!(out, "\n{remark}"))?;
     out.flush()

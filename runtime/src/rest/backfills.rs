@@ -15,7 +15,7 @@ use super::Api;
 use super::reply::Reply;
 use crate::config::{Configured, SourceJob, decode_text};
 use crate::task::{Action, Order, StoredOffset, Subject, VersionState, offset_key};
-use crate::worker::{Catalog, Refusal, TargetState};
+use crate::worker::{Catalog, Life, Refusal, TargetState};
 
 pub fn routes() -> Router<Api> {
     Router::new()
@@ -66,6 +66,9 @@ fn standstill(catalog: &Catalog, name: &str) -> Reply<Option<String>> {
 fn published(catalog: &Catalog, name: &str, version: &str) -> Reply<(Arc<Contract>, Arc<Configured>)> {
     let contract = catalog.versions_of(name).find(|contract| contract.version().to_string() == version);
     let contract = contract.ok_or_else(|| Refusal::NotFound(format!("Contract {name}@{version} not found")))?;
+    if catalog.life_of(contract) == Life::Retired {
+        return Err(Refusal::Conflict(format!("{name}@{version} is retired, and is no longer published")));
+    }
     let publisher = catalog.publisher_of(contract).ok_or_else(|| {
         Refusal::Conflict(format!("No source publishes {name}@{version}, so it has no topic to backfill"))
     })?;

@@ -30,8 +30,12 @@ async fn list(State(api): State<Api>) -> Json<Value> {
 async fn show(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     let catalog = api.worker.catalog();
     let mut versions = Vec::new();
-    for contract in catalog.versions_of(&name) {
-        versions.push(version_status(&api, &catalog, contract).await?);
+    let contracts: Vec<&Contract> = catalog.versions_of(&name).map(|contract| &**contract).collect();
+    let groups = api.worker.groups_reading(&contracts).await;
+    for contract in contracts {
+        let mut status = version_status(&api, &catalog, contract).await?;
+        super::life::describe(&api, &catalog, contract, groups.as_deref().unwrap_or_default(), &mut status).await?;
+        versions.push(status);
     }
     if versions.is_empty() {
         return Err(Refusal::NotFound(format!(
@@ -39,7 +43,11 @@ async fn show(State(api): State<Api>, Path(name): Path<String>) -> Reply {
             suggestion(&name, catalog.contract_names())
         )));
     }
-    Ok(Json(json!({"name": name, "versions": versions})))
+    let mut contract = json!({"name": name, "versions": versions});
+    if let Err(cause) = groups {
+        contract["warning"] = json!(format!("consumer groups are not listed: {cause}"));
+    }
+    Ok(Json(contract))
 }
 
 async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract) -> Reply<Value> {

@@ -5,6 +5,7 @@ mod backfills;
 mod connectors;
 mod contracts;
 mod draft;
+mod life;
 mod plugins;
 mod reply;
 mod tail;
@@ -47,6 +48,7 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<Str
         .merge(contracts::routes())
         .merge(backfills::routes())
         .merge(draft::routes())
+        .merge(life::routes())
         .merge(tail::routes())
         .with_state(api)
         .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)))

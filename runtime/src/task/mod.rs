@@ -23,8 +23,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use committer::writer_name;
-pub use sink::{LayerReader, group_of, reset_group, topic_patterns};
-pub use source::{Action, Order, StoredOffset, Subject, VersionState, needs_of, offset_key, topic_spec, version_id};
+pub use sink::{LayerReader, forget_topic, group_of, past_sinks, reset_group, topic_patterns};
+pub use source::{
+    Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, needs_of, offset_key, topic_spec,
+    version_id,
+};
 
 use crate::config::{Configured, Job};
 
@@ -124,6 +127,11 @@ impl Monitor {
         let written = write();
         self.condition().writing_since = None;
         written.for_task()
+    }
+
+    /// Replaces the warnings. A source's task keeps its own.
+    pub fn warn(&self, warnings: Vec<String>) {
+        self.condition().warnings = warnings;
     }
 
     pub fn fail(&self, cause: String) {

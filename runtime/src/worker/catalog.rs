@@ -10,12 +10,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::error::{Refusal, suggestion};
+use super::life::{History, Life};
 use super::store;
 use crate::config::{Configured, Configurer, problem_lines};
 use crate::task::{Monitor, version_id};
 
 const CONNECTORS: &str = "connectors/";
 const CONTRACTS: &str = "contracts/";
+const HISTORIES: &str = "histories/";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -30,6 +32,9 @@ pub enum TargetState {
 pub struct StoredConnector {
     pub config: Config,
     pub state: TargetState,
+    /// Each `name@version` that a sink was cut over from, with the version that it reads in its place.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cut_overs: BTreeMap<String, u32>,
 }
 
 #[derive(Clone)]
@@ -45,6 +50,8 @@ pub struct Catalog {
     pub connectors: BTreeMap<String, ConnectorEntry>,
     /// By name and version.
     pub contracts: BTreeMap<(String, u32), Arc<Contract>>,
+    /// By `name@version`.
+    pub histories: BTreeMap<String, History>,
 }
 
 pub fn connector_key(name: &str) -> String {
@@ -55,9 +62,13 @@ pub fn contract_key(contract: &Contract) -> String {
     format!("{CONTRACTS}{}/{}", contract.name(), contract.version())
 }
 
+pub fn history_key(version_id: &str) -> String {
+    format!("{HISTORIES}{version_id}")
+}
+
 impl Catalog {
     pub async fn load(log: &dyn Log, configurer: &Configurer) -> Result<Self> {
-        let mut catalog = Self::default();
+        let mut catalog = Self { histories: store::load(log, HISTORIES).await?, ..Self::default() };
         for (key, definition) in store::load::<Json>(log, CONTRACTS).await? {
             let unreadable =
                 |problems: Vec<String>| Error::Fatal(format!("stored contract {key}: {}", problems.join("; ")));
@@ -72,8 +83,11 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// What the log should hold under a key that [`connector_key`] or [`contract_key`] made.
+    /// What the log should hold under a key that one of the functions above made.
     pub fn stored_text(&self, key: &str) -> Option<String> {
+        if let Some(id) = key.strip_prefix(HISTORIES) {
+            return self.histories.get(id).map(store::to_text);
+        }
         match key.strip_prefix(CONNECTORS) {
             Some(name) => self.connectors.get(name).map(|entry| store::to_text(&entry.stored)),
             None => self
@@ -108,9 +122,10 @@ impl Catalog {
         names
     }
 
-    /// The versions that a connector publishes or reads.
+    /// The versions that a connector publishes or reads. A retired one is not published, but can be read to its end.
     pub fn contracts_of(&self, connector: &Configured) -> Vec<Arc<Contract>> {
-        self.contracts.values().filter(|contract| connector.uses(contract)).cloned().collect()
+        let is_ended = |contract: &Contract| connector.source().is_some() && self.life_of(contract) == Life::Retired;
+        self.contracts.values().filter(|contract| connector.uses(contract) && !is_ended(contract)).cloned().collect()
     }
 
     /// The `name@version` whose key or value schemas a subject holds.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lockgate_transforms::Contract;
 
-use super::{Catalog, Refusal};
+use super::{Catalog, Life, Refusal};
 use crate::config::{ALWAYS_AVRO, Configured, Job};
 use crate::task::{Services, version_id};
 
@@ -18,6 +18,7 @@ pub fn changed(proposed: &Catalog, current: &Catalog) -> Vec<Arc<Contract>> {
     let is_new =
         |contract: &&Arc<Contract>| in_catalog(contract, current).is_none_or(|old| !Arc::ptr_eq(old, contract));
     let mut changed: Vec<_> = proposed.contracts.values().filter(is_new).cloned().collect();
+    changed.retain(|contract| proposed.life_of(contract) != Life::Retired);
     changed.sort_by_key(|contract| (contract.lineage().count(), !is_put(contract, current)));
     changed
 }

@@ -4,10 +4,13 @@
 //! effect, and a task is stopped before the next one of its name starts. Reading never waits.
 
 mod catalog;
+mod cutover;
 mod derivation;
 mod error;
+mod life;
 mod orders;
 mod proposal;
+mod readers;
 mod review;
 mod revision;
 mod schemas;
@@ -24,7 +27,9 @@ use lockgate_registry::Registry;
 use tokio::sync::{Mutex, MutexGuard};
 
 pub use catalog::{Catalog, ConnectorEntry, TargetState};
+pub use cutover::CutOver;
 pub use error::{Refusal, suggestion};
+pub use life::{Life, Retirement};
 pub use proposal::{Effect, Outcome, Proposal, ProposedConnector};
 pub use review::captured;
 pub use schemas::{ApprovedSchemas, ProposedSchema};
@@ -150,6 +155,9 @@ impl Control<'_> {
             }
         };
         let (services, contracts) = (self.worker.services.clone(), catalog.contracts_of(&configured));
+        if configured.source().is_none() {
+            entry.monitor.warn(catalog.endings_for(&configured));
+        }
         // A sink claims its topics even while it is paused or stopped.
         let claim = match &configured.job {
             Job::Sink(job) => task::topic_patterns(job, &contracts),

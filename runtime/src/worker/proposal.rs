@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::catalog::{Catalog, ConnectorEntry, StoredConnector, TargetState, contract_key};
-use super::{ApprovedSchemas, Control, ProposedSchema, Refusal, derivation, review, revision, store};
+use super::{ApprovedSchemas, Control, Life, ProposedSchema, Refusal, derivation, review, revision, store};
 use crate::config::{problem_lines, unmask};
 use crate::task::{topic_spec, version_id};
 
@@ -163,7 +163,12 @@ impl Control<'_> {
         let previous = approved.catalog.contracts.get(&(contract.name().to_owned(), contract.version()));
         let effect = effect_of(previous.map(|previous| previous.definition()), contract.definition());
         approved.record("contract", version_id(&contract), effect)?;
+        if effect == Effect::Unchanged && approved.catalog.life_of(&contract) == Life::Retired {
+            let outcome = approved.outcomes.last_mut().expect("just recorded");
+            outcome.notes.push("it is retired, and stays so; its file can go".to_owned());
+        }
         if effect != Effect::Unchanged {
+            approved.catalog.check_not_retired(&contract)?;
             derivation::check_revision(&contract, &approved.catalog)?;
             if contract.materialize() {
                 revision::check(&contract, &approved.catalog, &self.worker.services).await?;
@@ -194,7 +199,9 @@ impl Control<'_> {
                 "Connector configuration is invalid and contains the following {count} error(s) in {name}:{lines}"
             ))
         })?;
-        let stored = StoredConnector { config, state: previous.map_or(initial_state, |previous| previous.state) };
+        approved.catalog.check_nothing_undone(&configured)?;
+        let (state, cut_overs) = previous.map_or((initial_state, Default::default()), |it| (it.state, it.cut_overs));
+        let stored = StoredConnector { config, state, cut_overs };
         let entry = ConnectorEntry { stored, configured: Ok(Arc::new(configured)), monitor: Arc::default() };
         approved.catalog.connectors.insert(name.clone(), entry);
         approved.connectors.push(name);

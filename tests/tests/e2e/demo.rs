@@ -8,8 +8,14 @@ async fn ends_with_both_copies_equal(story: &str) {
     let mut demo = Command::new(env!("CARGO_BIN_EXE_lockgate-demo"));
     demo.arg(story);
     let told = run(demo).await.success();
-    for finding in ["customers_v2 equals the source", "customers_v3 equals the source", "customers.v2 never noticed"] {
-        assert_eq!(told.matches(finding).count(), 1, "{told}");
+    let findings = [
+        ("customers_v2 equals the source", 1),
+        ("customers.v2 never noticed", 1),
+        ("customers_v3 equals the source", 2),
+        ("customers.v2 is retired", 1),
+    ];
+    for (finding, count) in findings {
+        assert_eq!(told.matches(finding).count(), count, "{told}");
     }
 }
 

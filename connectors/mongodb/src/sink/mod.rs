@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use lockgate_connector::{
     Completion, Connector, Error, Options, Outcome, Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext,
-    SinkRecord,
+    SinkRecord, SinkTopic,
 };
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
@@ -54,6 +54,10 @@ struct MongoConnector {
 impl SinkConnector for MongoConnector {
     async fn check(&self) -> Result<()> {
         apply::write_concern(&self.connection.connect().await?).map(drop)
+    }
+
+    fn target_of(&self, topic: &SinkTopic) -> Option<String> {
+        self.options.of(&topic.name).mapper.only(topic).map(|namespace| format!("collection {namespace}"))
     }
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {

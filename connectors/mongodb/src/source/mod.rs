@@ -27,7 +27,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt, iter, try_unfold};
-use lockgate_connector::{Connector, Error, Needs, RawView, Result, Source, SourceConnector, SourceContext};
+use lockgate_connector::{Connector, Error, Needs, Place, RawView, Result, Source, SourceConnector, SourceContext};
 use lockgate_schemas::{Bson, Table};
 use mongodb::bson::rawdoc;
 use serde_json::Value as Json;
@@ -75,6 +75,17 @@ impl SourceConnector for MongoSource {
     fn table_to_come(&self, topic: &str) -> Option<Arc<Table>> {
         let scope = self.scope(Needs::default());
         scope.name_behind(topic).map(|name| scope.table(&name, false))
+    }
+
+    fn place(&self, offset: &Json, topic: &str) -> Option<Place> {
+        let (offset, scope) = (offset::Offset::parse(offset.clone()).ok()?, self.scope(Needs::default()));
+        let has_topic = |name: &str| {
+            name.split_once('.').is_some_and(|(database, name)| scope.topic(&scope::Name::new(database, name)) == topic)
+        };
+        let found = offset.ledger.entries().iter().find(|(name, entry)| has_topic(name) && !entry.id.is_empty());
+        let table = found.map(|(name, entry)| format!("{} {name} {}", offset.origin.replica_set, entry.id));
+        // A connector counts only the changes that it captures.
+        Some(Place { position: offset.position, table, counts_alike: false })
     }
 
     async fn sample(&self, topic: &str, limit: usize) -> Result<BoxStream<'static, Result<Bson>>> {

@@ -31,6 +31,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lockgate_connector::{
     Completion, Connector, Error, Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets,
+    SinkTopic,
 };
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
@@ -78,6 +79,14 @@ impl SinkConnector for PostgresConnector {
 
     fn keeps_offsets(&self) -> bool {
         true
+    }
+
+    fn target_of(&self, topic: &SinkTopic) -> Option<String> {
+        self.0.naming.only_table(topic).map(|table| format!("table {table}"))
+    }
+
+    async fn stored_offsets(&self, context: SinkContext) -> Result<Option<SinkOffsets>> {
+        offsets::read(&*self.session().await?, context).await.map(Some)
     }
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {

@@ -87,6 +87,11 @@ impl Naming {
         if self.keeps_capitals { name.to_owned() } else { name.to_ascii_lowercase() }
     }
 
+    /// A topic's table, unless that depends on its records.
+    pub fn only_table(&self, topic: &SinkTopic) -> Option<TableName> {
+        self.source_fields.is_empty().then(|| self.table(topic, &[]).0)
+    }
+
     fn table(&self, topic: &SinkTopic, source: &[&str]) -> (TableName, Claim) {
         let stem = match &topic.contract {
             Some((name, version)) if self.by_contract => format!("{name}_v{version}"),

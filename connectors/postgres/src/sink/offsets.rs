@@ -50,6 +50,26 @@ pub async fn check(client: &Client) -> Result<()> {
     locate(client).await.map(drop)
 }
 
+fn flattened(stored: Stored) -> SinkOffsets {
+    let mut offsets = SinkOffsets::new();
+    for (topic, partitions) in stored {
+        offsets.extend(partitions.into_iter().map(|(partition, next)| ((topic.as_str().into(), partition), next)));
+    }
+    offsets
+}
+
+/// Fences no task.
+pub async fn read(client: &Client, SinkContext { connector, log_id, .. }: SinkContext) -> Result<SinkOffsets> {
+    let (table, None) = locate(client).await? else { return Ok(SinkOffsets::new()) };
+    let query = format!("SELECT offsets::text, format = $2 AND log_id = $3 FROM {table} WHERE connector = $1");
+    let row = client.query_opt(&query, &[&connector, &FORMAT, &log_id]).await.map_err(classify)?;
+    let Some(row) = row else { return Ok(SinkOffsets::new()) };
+    let text = row.try_get(0).ok().filter(|_| row.try_get(1).unwrap_or(false));
+    text.and_then(|text| serde_json::from_str(text).ok()).map(flattened).ok_or_else(|| {
+        Error::Fatal(format!("the offsets in {table} are of another log or release, or damaged; see the task's trace"))
+    })
+}
+
 pub struct OffsetStore {
     table: TableName,
     connector: String,
@@ -100,10 +120,7 @@ impl OffsetStore {
         let (stored, tables): (Stored, ClaimedTables) = serde_json::from_str(stored).map_err(|error| {
             Error::Fatal(format!("the offsets in {table} are damaged ({error}); {}", store.reset_advice()))
         })?;
-        for (topic, partitions) in stored {
-            let offsets = partitions.into_iter().map(|(partition, next)| ((topic.as_str().into(), partition), next));
-            store.offsets.extend(offsets);
-        }
+        store.offsets = flattened(stored);
         let forgetting = format!("UPDATE {} SET tables = '{{}}' {};", store.table, store.own_row());
         Ok((store, Claims::new(tables, forgetting)))
     }

@@ -22,7 +22,9 @@ mod visibility;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lockgate_connector::{Connector, Needs, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext};
+use lockgate_connector::{
+    Connector, Needs, Place, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext,
+};
 use lockgate_debezium::skipping;
 use lockgate_schemas::Table;
 use serde_json::{Value as Json, json};
@@ -77,6 +79,13 @@ impl SourceConnector for PostgresSource {
 
     async fn backlog_note(&self) -> Option<String> {
         setup::retained_wal(&self.catalog(Needs::default()).await.ok()?).await
+    }
+
+    fn place(&self, offset: &Json, topic: &str) -> Option<Place> {
+        let offset::Offset { position, ledger, .. } = offset::Offset::parse(offset.clone()).ok()?;
+        let oid = ledger.entries().get(topic).map(|entry| entry.oid).filter(|oid| *oid != 0);
+        let table = oid.map(|oid| format!("{} {} {oid}", position.system, self.0.connection.dbname));
+        Some(Place { position, table, counts_alike: true })
     }
 
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {

@@ -12,6 +12,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::topic::Topic;
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub(super) struct Claim {
     patterns: RegexSet,
     /// The next offset to read, by topic id.
@@ -47,7 +48,7 @@ pub(super) fn stored_offset(db: &Connection, group: &str, topic: &Topic) -> Resu
     Ok(query.query_one(params![group, topic.id], |row| row.get(0)).optional()?)
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Claims {
     by_group: BTreeMap<String, Claim>,
 }
@@ -65,6 +66,16 @@ impl Claims {
         for claim in self.by_group.values_mut().filter(|claim| claim.patterns.is_match(&topic.name)) {
             claim.offsets.insert(topic.id, 0);
         }
+    }
+
+    /// Call it while the topic's batches are still there.
+    pub fn topic_deleted(&mut self, db: &Connection, topic: &Topic) -> Result<()> {
+        for claim in self.by_group.values_mut() {
+            if let Some(offset) = claim.offsets.remove(&topic.id) {
+                claim.backlog_bytes -= topic.size_between(db, offset, i64::MAX)?;
+            }
+        }
+        Ok(())
     }
 
     /// `batches` holds the last offset and the size of each new batch.

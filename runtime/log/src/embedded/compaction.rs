@@ -145,7 +145,8 @@ impl<'a> Compaction<'a> {
             changes.extend(self.survivors(batch)?.map(|kept| (batch, encode(&kept))));
         }
         let mut db = self.store.db.lock();
-        if self.store.claims.lock().read_by_all(self.topic) < self.position {
+        // A deleted topic's batch ids may be another's by now.
+        if !self.store.has(self.topic) || self.store.claims.lock().read_by_all(self.topic) < self.position {
             return Ok(false);
         }
         let transaction = db.transaction()?;

@@ -70,6 +70,16 @@ impl Log for EmbeddedLog {
         self.with_store(move |store| store.ensure_topic(&name, &config)).await
     }
 
+    async fn delete_topic(&self, name: &str) -> Result<()> {
+        let name = name.to_owned();
+        self.with_store(move |store| store.delete_topic(&name)).await
+    }
+
+    async fn topic_bytes(&self, name: &str) -> Result<Option<u64>> {
+        let name = name.to_owned();
+        self.with_store(move |store| store.topic_bytes(&name)).await
+    }
+
     async fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>> {
         Ok(self.store.topic(name)?.policy.config.clone())
     }

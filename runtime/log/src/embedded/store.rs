@@ -67,6 +67,37 @@ impl Store {
         Ok(())
     }
 
+    /// Its row stays, empty and under a name that no topic can have, so that its id is not used again.
+    pub fn delete_topic(&self, name: &str) -> Result<()> {
+        let mut db = self.db.lock();
+        let Some(topic) = self.find_topic(name) else { return Ok(()) };
+        let transaction = db.transaction()?;
+        let mut claims = Claims::clone(&self.claims.lock());
+        claims.topic_deleted(&transaction, &topic)?;
+        for table in ["batches", "reader_offsets", "claim_starts"] {
+            transaction.execute(&format!("DELETE FROM {table} WHERE topic = ?"), [topic.id])?;
+        }
+        transaction.execute(
+            "UPDATE topics SET name = 'deleted ' || id, start_offset = end_offset, size = 0 WHERE id = ?",
+            [topic.id],
+        )?;
+        transaction.commit()?;
+        *self.claims.lock() = claims;
+        self.topics.write().remove(name);
+        Ok(())
+    }
+
+    /// Whether `topic` has not been deleted.
+    pub fn has(&self, topic: &Topic) -> bool {
+        self.find_topic(&topic.name).is_some_and(|known| known.id == topic.id)
+    }
+
+    pub fn topic_bytes(&self, name: &str) -> Result<Option<u64>> {
+        let db = self.db.lock();
+        let size = db.query_one("SELECT size FROM topics WHERE name = ?", [name], |row| row.get::<_, i64>(0));
+        Ok(size.optional()?.map(|size| size as u64))
+    }
+
     pub fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>> {
         self.find_topic(topic).iter().map(|topic| topic.watermarks(&self.db.lock())).collect()
     }
@@ -90,6 +121,9 @@ impl Store {
         let transaction = db.transaction()?;
         let mut appended = Vec::with_capacity(appends.len());
         for (topic, batches) in appends {
+            if !self.has(&topic) {
+                return Err(no_such_topic(&topic.name));
+            }
             appended.push((topic.append(&transaction, batches)?, topic));
         }
         if let Some((key, value)) = offset {
@@ -215,7 +249,7 @@ fn put(db: &Connection, table: &'static str, key: &str, value: Option<&str>) -> 
 }
 
 fn load_topics(db: &Connection) -> Result<BTreeMap<Arc<str>, Arc<Topic>>> {
-    let mut query = db.prepare("SELECT id, name, config, end_offset FROM topics")?;
+    let mut query = db.prepare("SELECT id, name, config, end_offset FROM topics WHERE name NOT LIKE 'deleted %'")?;
     let topics = query.query_and_then([], |row| {
         let name: String = row.get(1)?;
         let config = serde_json::from_str(&row.get::<_, String>(2)?).map_err(|error| unreadable(&name, error))?;

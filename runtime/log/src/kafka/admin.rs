@@ -173,6 +173,22 @@ impl Admin {
         created.or_else(|failure| if failure.code == Code::TopicAlreadyExists { Ok(()) } else { Err(failure) })
     }
 
+    /// Succeeds also if there is no such topic.
+    pub fn delete_topic(&self, name: &str) -> Outcome {
+        let name = c_string(name)?;
+        // SAFETY: see `request`.
+        let deleted = unsafe {
+            let topic = Owned::new(sys::rd_kafka_DeleteTopic_new(name.as_ptr()), sys::rd_kafka_DeleteTopic_destroy)?;
+            let answer = self.request(RD_KAFKA_ADMIN_OP_DELETETOPICS, |client, options, queue| {
+                sys::rd_kafka_DeleteTopics(client, &mut topic.get(), 1, options, queue);
+                Ok(())
+            })?;
+            let result = only(answer.get(), sys::rd_kafka_DeleteTopics_result_topics)?;
+            check_with(sys::rd_kafka_topic_result_error(result), sys::rd_kafka_topic_result_error_string(result))
+        };
+        deleted.or_else(|failure| if is_missing(&failure) { Ok(()) } else { Err(failure) })
+    }
+
     /// `None` if there is no such topic.
     pub fn topic_config(&self, topic: &str) -> Outcome<Option<BTreeMap<String, String>>> {
         if self.partitions(topic)? == 0 {
@@ -252,7 +268,7 @@ impl Admin {
     ///
     /// The callers rely on librdkafka's rules: it copies the arguments of a request, and all that
     /// an answer points to lives as long as the event does.
-    fn request(
+    pub fn request(
         &self,
         operation: sys::rd_kafka_admin_op_t,
         send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t) -> Outcome,
@@ -293,7 +309,10 @@ type ArrayGetter<Parent, Item> = unsafe extern "C" fn(*const Parent, *mut usize)
 
 /// # Safety
 /// `parent` is of the kind that `getter` expects, and outlives the slice.
-unsafe fn items<'a, Parent, Item>(parent: *const Parent, getter: ArrayGetter<Parent, Item>) -> &'a [*const Item] {
+pub(super) unsafe fn items<'a, Parent, Item>(
+    parent: *const Parent,
+    getter: ArrayGetter<Parent, Item>,
+) -> &'a [*const Item] {
     let mut count = 0;
     let first = unsafe { getter(parent, &mut count) };
     if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }

@@ -96,6 +96,17 @@ impl Cluster {
         })
     }
 
+    /// Returns when a broker no longer knows the topic.
+    pub fn delete_topic(&self, name: &str) -> Result<()> {
+        self.ask(format_args!("delete topic `{name}`"), |admin| {
+            admin.delete_topic(name)?;
+            match admin.partitions(name)? {
+                0 => Ok(()),
+                _ => Err(Failure::new(Code::OperationTimedOut, "the brokers have not heard of that yet")),
+            }
+        })
+    }
+
     pub fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>> {
         let config = self.ask(format_args!("read the settings of topic `{name}`"), |admin| admin.topic_config(name))?;
         config.ok_or_else(|| no_such_topic(name))

@@ -39,6 +39,7 @@ impl Failure {
                     | Code::ClusterAuthorizationFailed
                     | Code::TransactionalIdAuthorizationFailed
                     | Code::PolicyViolation
+                    | Code::TopicDeletionDisabled
                     | Code::UnsupportedFeature
                     | Code::UnsupportedVersion
                     | Code::UnsupportedCompressionType

@@ -5,6 +5,7 @@ mod admin;
 mod client;
 mod cluster;
 mod failure;
+mod groups;
 mod producer;
 mod reader;
 mod security;
@@ -30,7 +31,9 @@ use self::writer::KafkaWriter;
 use crate::common::blocking;
 use crate::guard::Guarded;
 use crate::succession::Succession;
-use crate::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+use crate::{
+    ConsumerGroup, Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions,
+};
 
 #[derive(Clone)]
 pub struct KafkaOptions {
@@ -108,6 +111,12 @@ impl Log for KafkaLog {
         self.with_parts(move |parts| parts.cluster.ensure_topic(&name, &spec)).await
     }
 
+    async fn delete_topic(&self, name: &str) -> Result<()> {
+        self.parts.get().cluster.check_not_internal(name)?;
+        let name = name.to_owned();
+        self.with_parts(move |parts| parts.cluster.delete_topic(&name)).await
+    }
+
     async fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>> {
         let name = name.to_owned();
         self.with_parts(move |parts| parts.cluster.topic_config(&name)).await
@@ -148,6 +157,11 @@ impl Log for KafkaLog {
         let open =
             move |parts: &Parts| Consumer::open(parts.cluster.clone(), &from, buffer_bytes).map(KafkaReader::new);
         Ok(Box::new(self.with_parts(open).await?))
+    }
+
+    async fn consumer_groups(&self, topics: &[String]) -> Result<Vec<ConsumerGroup>> {
+        let topics = topics.to_vec();
+        self.with_parts(move |parts| parts.cluster.consumer_groups(&topics)).await
     }
 
     async fn group_offsets(&self, group: &str, topics: &[String]) -> Result<Offsets> {

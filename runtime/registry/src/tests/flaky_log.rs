@@ -44,6 +44,9 @@ impl Log for FlakyLog {
     async fn ensure_topic(&self, _: &str, _: &TopicSpec) -> Result<()> {
         unreachable!()
     }
+    async fn delete_topic(&self, _: &str) -> Result<()> {
+        unreachable!()
+    }
     async fn topic_config(&self, _: &str) -> Result<BTreeMap<String, String>> {
         unreachable!()
     }

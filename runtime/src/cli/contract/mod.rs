@@ -2,23 +2,42 @@
 
 mod backfill;
 mod draft;
+mod life;
 mod report;
+mod show;
 
 use std::process::ExitCode;
 
 use lockgate_connector::Plugin;
 
+pub use show::{all_contracts, write_versions};
+
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// List every version of every contract
+    List(show::List),
+    /// Show a contract's versions, and their readers with their lag
+    Show(show::Show),
     /// Write a first contract and schema from a table, or from a sample of a collection
     Draft(draft::Arguments),
     /// Fill a version from its table again; also the way back from a lost slot or oplog
     Backfill(backfill::Arguments),
+    /// Mark a version as on its way out; it is still published
+    Deprecate(life::Deprecate),
+    /// Move a sink or a consumer group to another version, with no gap
+    Cutover(life::CutOver),
+    /// Stop publishing a version that nobody reads
+    Retire(life::Retire),
 }
 
 pub async fn run(command: Command, plugins: Vec<Plugin>) -> anyhow::Result<ExitCode> {
     match command {
         Command::Backfill(arguments) => backfill::run(arguments).await,
+        Command::List(arguments) => show::list(arguments).await,
+        Command::Show(arguments) => show::show(arguments).await,
+        Command::Deprecate(arguments) => life::deprecate(arguments).await,
+        Command::Cutover(arguments) => life::cut_over(arguments).await,
+        Command::Retire(arguments) => life::retire(arguments).await,
         Command::Draft(arguments) => draft::run(arguments, plugins).await,
     }
 }

@@ -17,6 +17,7 @@ use super::group_of;
 use crate::task::LogResult;
 use crate::worker::store;
 
+const READERS: &str = "readers/";
 const ID_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A note's time is renewed this often within the topic's tombstone retention.
 const NOTES_PER_RETENTION: i64 = 100;
@@ -44,7 +45,23 @@ pub struct Continuity<'a> {
 }
 
 pub fn state_key(connector: &str) -> String {
-    format!("readers/{connector}")
+    format!("{READERS}{connector}")
+}
+
+async fn notes_of(log: &dyn Log, connector: &str) -> Result<BTreeMap<String, Note>> {
+    Ok(store::load(log, &state_key(connector)).await?.remove("").unwrap_or_default())
+}
+
+/// The names of all sinks that have ever read, deleted ones too.
+pub async fn past_sinks(log: &dyn Log) -> Result<Vec<String>> {
+    Ok(store::load::<serde::de::IgnoredAny>(log, READERS).await?.into_keys().collect())
+}
+
+/// For a stopped sink whose offsets in `topic` have been set anew.
+pub async fn forget_topic(log: &dyn Log, connector: &str, topic: &str) -> Result<()> {
+    let mut notes = notes_of(log, connector).await?;
+    notes.remove(topic);
+    store::save(log, &state_key(connector), &notes).await
 }
 
 fn holds_offsets(delivered: &Offsets, topic: &str) -> bool {
@@ -58,7 +75,7 @@ impl<'a> Continuity<'a> {
             log,
             connector,
             reset_advice: reset_advice.to_owned(),
-            notes: store::load(log, &state_key(connector)).await?.remove("").unwrap_or_default(),
+            notes: notes_of(log, connector).await?,
             is_saved: true,
             topics: Vec::new(),
             ids_checked_at: None,

@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Assignment, LogResult};
 use crate::config::SinkJob;
 use crate::worker::store;
+pub use continuity::{forget_topic, past_sinks};
 pub use decoding::LayerReader;
 use delivery::Delivery;
 use input::Input;

@@ -94,6 +94,7 @@ impl Versions<'_> {
     /// Notes that a chunk was written; `None` ends the backfill.
     pub fn advance_backfill(&mut self, version: usize, read: usize, next: Option<Json>, position: Position) {
         let version = &mut self.versions[version];
+        version.progress.cover_fill(position);
         match (&mut version.progress.fill, next) {
             (Fill::Backfill { cursor, rows, .. }, Some(next)) => (*cursor, *rows) = (Some(next), *rows + read as u64),
             (Fill::Backfill { .. }, None) => version.finish_fill(position),
@@ -116,6 +117,7 @@ impl Versions<'_> {
     pub fn finish_snapshot(&mut self, position: Position) {
         for version in self.versions.iter_mut().filter(|version| matches!(version.progress.fill, Fill::Snapshot { .. }))
         {
+            version.progress.cover_fill(position);
             version.finish_fill(position);
             self.changed = true;
         }
@@ -131,6 +133,7 @@ impl Versions<'_> {
             version.owe_sweep(mark, truncate.position);
             version.progress.keys.clear();
             version.progress.letters.clear();
+            version.progress.cover_truncate(truncate);
             self.changed = true;
         }
         Ok(())
@@ -188,6 +191,7 @@ pub fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bo
             written,
             keys: KeyHistory::new(),
             letters: Default::default(),
+            coverage: None,
         };
     };
     let was_deleted = stored.written && !written;
@@ -207,5 +211,6 @@ pub fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bo
         written,
         keys,
         letters: stored.letters,
+        coverage: stored.coverage.filter(|_| !was_deleted),
     }
 }

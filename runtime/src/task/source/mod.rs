@@ -1,5 +1,6 @@
 //! A source task: polls the source, encodes each batch and hands it to the committer.
 
+mod coverage;
 mod fills;
 mod misfits;
 mod offset;
@@ -15,8 +16,10 @@ use lockgate_connector::{Needs, Result, SourceContext, TableNeeds};
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
+pub use coverage::Coverage;
 pub use offset::{StoredOffset, VersionState, offset_key, version_id};
 pub use orders::{Action, Order, Subject};
+pub use output::POSITION_HEADER;
 pub use versions::topic_spec;
 
 use super::Assignment;

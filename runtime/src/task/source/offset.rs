@@ -10,6 +10,7 @@ use lockgate_transforms::{Contract, KeyHistory};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
+use super::coverage::Coverage;
 use super::raw_reads::Rereads;
 use crate::config::SourceJob;
 use crate::task::LogResult;
@@ -48,6 +49,7 @@ pub struct VersionProgress {
     /// Where the dead letters of the latest fill begin, by their topic. Its sweep spares their keys.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub letters: BTreeMap<String, Vec<i64>>,
+    pub coverage: Option<Coverage>,
 }
 
 /// `mark` is the topic's end when the fill began: a key that has no record from there on by the

@@ -90,6 +90,7 @@ impl<'a> Publisher<'a> {
         }
         self.bytes_per_event = self.records.data.len() / events.len().max(1);
         drop(events);
+        self.versions.cover_unfilled(source.position());
         let parcel = Parcel {
             records: std::mem::take(&mut self.records),
             source_offset: offset,

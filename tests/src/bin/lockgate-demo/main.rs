@@ -1,5 +1,5 @@
-//! `./dev demo`: a table, and a collection, are migrated under live writes while their consumers read on. The files are
-//! in `examples/`.
+//! `./dev demo`: a table, and a collection, are migrated under live writes while their consumers read on, until the
+//! old version is retired. The files are in `examples/`.
 
 mod application;
 mod mongo;

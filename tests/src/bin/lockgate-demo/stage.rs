@@ -51,6 +51,22 @@ impl Stage {
         self.worker.wait_for_contract("customers", version, "active").await;
     }
 
+    /// Moves billing to v3 and ends v2, showing what is refused on the way.
+    pub async fn retire_v2(&self) {
+        self.lockgate("contract deprecate customers@2").await;
+        self.refused("contract retire customers@2").await;
+        self.lockgate("contract cutover customers --reader billing --from 2 --to 3").await;
+        self.refused("apply connectors/billing.json").await;
+        self.lockgate("contract retire customers@2").await;
+    }
+
+    async fn refused(&self, arguments: &str) {
+        show(&format!("$ lockgate {arguments}"));
+        let output = self.worker.cli(&arguments.split(' ').collect::<Vec<_>>()).await;
+        assert!(!output.status.success(), "`{arguments}` was not refused");
+        show(&output.stderr);
+    }
+
     /// Shows a customer as it is stored, and on each topic once that has a record of the `newest` customer.
     pub async fn show_customer(&self, stored: (&str, &str), id: &Value, newest: &Value, topics: &[&str]) {
         println!();
@@ -72,7 +88,7 @@ impl Stage {
     }
 }
 
-fn is_about(record: &Value, customer: &Value) -> bool {
+pub fn is_about(record: &Value, customer: &Value) -> bool {
     record["key"].as_object().is_some_and(|key| key.values().eq([customer]))
 }
 

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::stage::{Stage, show};
+use crate::stage::{Stage, is_about, show};
 
 /// What was found to hold, or else what is wrong.
 pub type Finding = Result<String, String>;
@@ -25,6 +25,15 @@ pub fn equals_the_source(copy: &str, comparison: Result<String, String>) -> Find
     match comparison {
         Ok(amount) => Ok(format!("{copy} equals the source: {amount}")),
         Err(difference) => Err(format!("{copy} differs from the source: {difference}")),
+    }
+}
+
+/// `newest` signed up after v2 was retired.
+pub async fn v2_has_ended(stage: &Stage, newest: &Value) -> Finding {
+    stage.records_through("customers.v3", newest).await;
+    match stage.worker.tail("customers.v2").await.iter().any(|record| is_about(record, newest)) {
+        true => Err("customers.v2 is still published".to_owned()),
+        false => Ok("customers.v2 is retired, and gets no more records".to_owned()),
     }
 }
 

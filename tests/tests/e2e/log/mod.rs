@@ -2,6 +2,7 @@
 
 mod both;
 mod kafka;
+mod search;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

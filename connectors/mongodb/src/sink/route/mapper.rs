@@ -100,6 +100,11 @@ impl Mapper {
         Namespace { database: self.database.clone(), collection }
     }
 
+    /// Where all of a topic's records go, unless that depends on their fields.
+    pub fn only(&self, topic: &SinkTopic) -> Option<Namespace> {
+        self.fields().next().is_none().then(|| self.usual(topic))
+    }
+
     /// Whether every topic goes there.
     pub fn gathers_in(&self, namespace: &Namespace) -> bool {
         self.database == namespace.database && self.collection.as_ref() == Some(&namespace.collection)

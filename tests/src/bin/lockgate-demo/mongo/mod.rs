@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::shop::{DocumentShop, all, id_of, promised};
 use crate::application::{Application, Shop, WRITES_A_STAGE};
 use crate::stage::{Stage, say, show};
-use crate::verdict::{Finding, equals_the_source, v2_never_noticed};
+use crate::verdict::{Finding, equals_the_source, v2_has_ended, v2_never_noticed};
 
 const MIGRATION: [&str; 2] = ["commands/1-wrap-addresses.json", "commands/2-make-money-exact.json"];
 
@@ -26,7 +26,7 @@ struct Story {
     _server: Mongo,
 }
 
-pub async fn tell() -> [Finding; 3] {
+pub async fn tell() -> Vec<Finding> {
     println!("MONGODB: reshaping documents\n");
     println!(
         "Starting MongoDB, Postgres and `lockgate run` on loopback. The files named below are in examples/mongodb/."
@@ -39,9 +39,18 @@ pub async fn tell() -> [Finding; 3] {
     story.publish_v3(&application).await;
     story.finish_the_migration(&application).await;
 
+    let mut findings = story.findings_on_v2(&application).await;
+
+    say("6. Billing is ready for the new shape. It is cut over under live writes, and v2 is retired.");
+    application.work(WRITES_A_STAGE).await;
+    story.stage.retire_v2().await;
+    application.work(WRITES_A_STAGE).await;
+    story.stage.lockgate("contract show customers").await;
+
     let shop = application.stop().await;
-    say(&format!("6. The application stops, after {} writes. Is everything where it should be?", shop.writes()));
-    story.findings(&shop).await
+    say(&format!("7. The application stops, after {} writes. Is everything where it should be?", shop.writes()));
+    findings.extend(story.findings_on_v3(&shop).await);
+    findings
 }
 
 impl Story {
@@ -141,20 +150,44 @@ impl Story {
         self.stage.show_customer(("the collection", &stored), &key(id), &newest, topics).await;
     }
 
-    async fn findings(&self, shop: &DocumentShop) -> [Finding; 3] {
+    /// The application waits meanwhile, so that its last write is known.
+    async fn findings_on_v2(&self, application: &Application<DocumentShop>) -> Vec<Finding> {
+        let mut shop = application.shop().await;
+        shop.sign_up().await;
         let (source, newest) = (all(&self.customers).await, shop.newest_customer);
-        [
-            equals_the_source("billing's table customers_v2", self.compare_billing(&source, newest).await),
-            equals_the_source("crm's collection customers_v3", self.compare_crm(&source, newest).await),
+        let comparison = self.compare_billing(&source, newest, "customers_v2", "customers_v2").await;
+        vec![
+            equals_the_source("before its cut-over, billing's table customers_v2", comparison),
             v2_never_noticed(&self.stage, &key(newest), |customer| shop.states.contains(&with_a_double(customer)))
                 .await,
         ]
     }
 
-    async fn compare_billing(&self, source: &[Document], newest: ObjectId) -> Result<String, String> {
-        let last_write = format!("customers_v2 where id = '{newest}'");
-        self.stage.worker.eventually("all of customers_v2", async || self.billing.count(&last_write).await == 1).await;
-        let rows = self.billing.lines("select to_json(c) from customers_v2 c order by id collate \"C\"").await;
+    async fn findings_on_v3(&self, shop: &DocumentShop) -> [Finding; 3] {
+        let (source, newest) = (all(&self.customers).await, shop.newest_customer);
+        let as_v2 = "(select _id as id, name, addresses -> 0 as address, balance from customers_v3)";
+        let billing = self.compare_billing(&source, newest, "customers_v3", as_v2).await;
+        [
+            equals_the_source("billing's table customers_v3", billing),
+            equals_the_source("crm's collection customers_v3", self.compare_crm(&source, newest).await),
+            v2_has_ended(&self.stage, &key(newest)).await,
+        ]
+    }
+
+    /// `as_v2` selects the rows of `table` in the shape of v2.
+    async fn compare_billing(
+        &self,
+        source: &[Document],
+        newest: ObjectId,
+        table: &str,
+        as_v2: &str,
+    ) -> Result<String, String> {
+        let last_write = format!("{as_v2} c where id = '{newest}'");
+        self.stage
+            .worker
+            .eventually(&format!("all of {table}"), async || self.billing.count(&last_write).await == 1)
+            .await;
+        let rows = self.billing.lines(&format!("select to_json(c) from {as_v2} c order by id collate \"C\"")).await;
         let row = |text: &String| with_a_double(&serde_json::from_str(text).expect("a row in JSON"));
         compare(source.iter().map(promised).collect(), rows.iter().map(row).collect(), "rows")
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use self::shop::{Release, SHOWN_CUSTOMER, SqlShop};
 use crate::application::{Application, Shop, WRITES_A_STAGE};
 use crate::stage::{Stage, say, show};
-use crate::verdict::{Finding, equals_the_source, v2_never_noticed};
+use crate::verdict::{Finding, equals_the_source, v2_has_ended, v2_never_noticed};
 
 struct Story {
     stage: Stage,
@@ -17,7 +17,7 @@ struct Story {
     crm: Database,
 }
 
-pub async fn tell() -> [Finding; 3] {
+pub async fn tell() -> Vec<Finding> {
     println!("POSTGRES: splitting a column\n");
     println!("Starting Postgres and `lockgate run` on loopback. The files named below are in examples/postgres/.");
     let story = Story::start().await;
@@ -27,9 +27,18 @@ pub async fn tell() -> [Finding; 3] {
     story.split_the_name(&application).await;
     story.publish_v3(&application).await;
 
+    let mut findings = story.findings_on_v2(&application).await;
+
+    say("6. Billing is ready for the new shape. It is cut over under live writes, and v2 is retired.");
+    application.work(WRITES_A_STAGE).await;
+    story.stage.retire_v2().await;
+    application.work(WRITES_A_STAGE).await;
+    story.stage.lockgate("contract show customers").await;
+
     let shop = application.stop().await;
-    say(&format!("6. The application stops, after {} writes. Is everything where it should be?", shop.writes()));
-    story.findings(&shop).await
+    say(&format!("7. The application stops, after {} writes. Is everything where it should be?", shop.writes()));
+    findings.extend(story.findings_on_v3(&shop).await);
+    findings
 }
 
 impl Story {
@@ -103,27 +112,44 @@ impl Story {
         self.stage.show_customer(("the table", &row.to_string()), &row["id"], &newest, topics).await;
     }
 
-    async fn findings(&self, shop: &SqlShop) -> [Finding; 3] {
-        let compare = async |copy: &Database, table: &str, columns: &str, source_columns: &str| {
-            let last_write = format!("{table} where id = {}", shop.newest_customer);
-            self.stage.worker.eventually(&format!("all of {table}"), async || copy.count(&last_write).await == 1).await;
-            let source = format!("select {source_columns} from customers");
-            same_rows(&self.shop, &source, copy, &format!("select {columns} from {table}")).await?;
-            Ok(format!("{} rows", copy.count(table).await))
-        };
-        let (whole, split) = ("id, first_name || ' ' || last_name, email", "id, first_name, last_name, email");
+    /// The application waits meanwhile, so that its last write is known.
+    async fn findings_on_v2(&self, application: &Application<SqlShop>) -> Vec<Finding> {
+        let mut shop = application.shop().await;
+        shop.sign_up().await;
+        let whole = "id, first_name || ' ' || last_name, email";
+        let comparison = self.compare(&shop, &self.billing, "customers_v2", "id, name, email", whole).await;
         let was_written = |customer: &Value| {
             let named = customer["id"].as_i64().zip(customer["name"].as_str().map(str::to_owned));
             named.is_some_and(|named| shop.names.contains(&named))
         };
-        let (billing, crm) = (&self.billing, &self.crm);
-        [
-            equals_the_source(
-                "billing's customers_v2",
-                compare(billing, "customers_v2", "id, name, email", whole).await,
-            ),
-            equals_the_source("crm's customers_v3", compare(crm, "customers_v3", split, split).await),
+        vec![
+            equals_the_source("before its cut-over, billing's customers_v2", comparison),
             v2_never_noticed(&self.stage, &json!(shop.newest_customer), was_written).await,
         ]
+    }
+
+    async fn findings_on_v3(&self, shop: &SqlShop) -> [Finding; 3] {
+        let split = "id, first_name, last_name, email";
+        let compare = async |copy| self.compare(shop, copy, "customers_v3", split, split).await;
+        [
+            equals_the_source("billing's customers_v3", compare(&self.billing).await),
+            equals_the_source("crm's customers_v3", compare(&self.crm).await),
+            v2_has_ended(&self.stage, &json!(shop.newest_customer)).await,
+        ]
+    }
+
+    async fn compare(
+        &self,
+        shop: &SqlShop,
+        copy: &Database,
+        table: &str,
+        columns: &str,
+        source_columns: &str,
+    ) -> Result<String, String> {
+        let last_write = format!("{table} where id = {}", shop.newest_customer);
+        self.stage.worker.eventually(&format!("all of {table}"), async || copy.count(&last_write).await == 1).await;
+        let source = format!("select {source_columns} from customers");
+        same_rows(&self.shop, &source, copy, &format!("select {columns} from {table}")).await?;
+        Ok(format!("{} rows", copy.count(table).await))
     }
 }
