@@ -24,6 +24,11 @@ impl Misfit {
     pub fn is_dead_letter(&self) -> bool {
         self.is_dead_letter
     }
+
+    /// Without the contract and the row, so that it is the same for rows with the same fault.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
 }
 
 /// Why a row yields no value. Its text never holds one of the row's values.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use lockgate_schemas::{Bson, Change, Position, Schema, Table, Value};
+use lockgate_schemas::{Change, Position, Schema, Table, Value};
 use serde_json::Value as Json;
 
 use crate::{Error, Outcome, Reread, RereadChunk, Result, Signal};
@@ -30,9 +30,15 @@ pub trait SourceConnector: Send + Sync {
         None
     }
 
-    /// Up to `limit` documents from all over the collection whose [`Table::topic`] is `topic`.
-    async fn sample(&self, topic: &str, _limit: usize) -> Result<BoxStream<'static, Result<Bson>>> {
-        Err(Error::Fatal(format!("{topic} holds no documents")))
+    /// Rows or documents of the table whose [`Table::topic`] is `topic`, all of one shape: up to `limit`,
+    /// or all. It holds only a few at a time, and changes nothing upstream.
+    async fn sample(
+        &self,
+        topic: &str,
+        _needs: &Needs,
+        _limit: Option<usize>,
+    ) -> Result<BoxStream<'static, Result<Change>>> {
+        Err(Error::Fatal(format!("this source cannot sample {topic}")))
     }
 
     /// Looks for missing prerequisites, and names every one. Changes nothing upstream.

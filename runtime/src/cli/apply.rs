@@ -46,10 +46,14 @@ async fn register_in(url: String, documents: Documents) -> anyhow::Result<Value>
     if !documents.contracts.is_empty() || !documents.connectors.is_empty() {
         bail!("--registry takes only .avsc files; contracts and connectors go to a worker, with --url");
     }
-    let mut config = Config::from([("schema.registry.url".to_owned(), url)]);
-    config.extend(std::env::var("LOCKGATE_REGISTRY_USER_INFO").map(|login| ("basic.auth.user.info".to_owned(), login)));
-    let registry = Subjects::outside(&config)?;
+    let registry = outside_registry(&url)?;
     let (approved, outcomes) = ApprovedSchemas::review(&registry, documents.schemas).await?;
     approved.register(&registry).await?;
     Ok(json!(outcomes))
+}
+
+pub fn outside_registry(url: &str) -> anyhow::Result<Subjects> {
+    let mut config = Config::from([("schema.registry.url".to_owned(), url.to_owned())]);
+    config.extend(std::env::var("LOCKGATE_REGISTRY_USER_INFO").map(|login| ("basic.auth.user.info".to_owned(), login)));
+    Ok(Subjects::outside(&config)?)
 }

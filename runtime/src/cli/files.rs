@@ -4,22 +4,25 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
+use lockgate_connector::Role;
 use lockgate_schemas::avro::{AvroSchema, Library, Linked};
 use lockgate_transforms::Contract;
 use serde_json::{Value, json};
 
 use super::read_text;
+use crate::config::{BareSource, Plugins, config_from_json, problem_lines};
 use crate::worker::ProposedSchema;
+use crate::worker::finding::Kind;
 
 /// The files that a command is to read.
 #[derive(clap::Args)]
 pub struct Selection {
     /// Schemas (.avsc), contracts and connectors (YAML or JSON), or folders of them
     #[arg(required = true)]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
     /// The subject for a schema, in place of its file's stem; the .avsc files that it uses then only lend their types
     #[arg(long)]
-    subject: Option<String>,
+    pub subject: Option<String>,
 }
 
 #[derive(Default)]
@@ -28,7 +31,23 @@ pub struct Documents {
     pub schemas: Vec<ProposedSchema>,
     pub contracts: Vec<Value>,
     pub connectors: Vec<Value>,
+    pub origins: Vec<Origin>,
 }
+
+/// Where one of the documents is written.
+pub struct Origin {
+    pub kind: Kind,
+    /// A subject, a `name@version`, or a connector's name.
+    pub name: String,
+    pub file: PathBuf,
+    /// Unless its schema is inline, or it has none.
+    pub schema_file: Option<PathBuf>,
+}
+
+/// Each file that is at fault, and why.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.iter().map(|(file, fault)| format!("{}: {fault}", file.display())).collect::<Vec<_>>().join("\n"))]
+pub struct Faults(pub Vec<(PathBuf, String)>);
 
 struct Loader<'a> {
     /// The types of all the `.avsc` files.
@@ -38,12 +57,27 @@ struct Loader<'a> {
 }
 
 impl Selection {
-    /// The error has a line for each file that is at fault.
     pub fn load(&self) -> anyhow::Result<Documents> {
+        let documents = self.read(files_under(&self.paths)?)?;
+        if documents.origins.is_empty() {
+            bail!("found no schema, contract or connector; they are .avsc, .yaml, .yml or .json files");
+        }
+        Ok(documents)
+    }
+
+    /// Paths may be gone, and there may be no documents.
+    pub fn load_existing(&self) -> anyhow::Result<Documents> {
+        self.read(self.existing_files()?)
+    }
+
+    pub fn existing_files(&self) -> anyhow::Result<Vec<PathBuf>> {
+        files_under(&Vec::from_iter(self.paths.iter().filter(|path| path.exists()).cloned()))
+    }
+
+    fn read(&self, files: Vec<PathBuf>) -> anyhow::Result<Documents> {
         let mut faults = Vec::new();
-        let mut blame = |file: &Path, error: anyhow::Error| faults.push(format!("{}: {error:#}", file.display()));
-        let (avsc, others): (Vec<_>, Vec<_>) =
-            files_under(&self.paths)?.into_iter().partition(|file| extension(file) == "avsc");
+        let mut blame = |file: &Path, error: anyhow::Error| faults.push((file.to_owned(), format!("{error:#}")));
+        let (avsc, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| extension(file) == "avsc");
         let read = |file| match read_schema(file) {
             Ok(json) => Some((file, file.display().to_string(), json)),
             Err(error) => {
@@ -69,16 +103,13 @@ impl Selection {
             }
         }
         if !faults.is_empty() {
-            bail!("{}", faults.join("\n"));
+            bail!(Faults(faults));
         }
-        let documents = Documents { schemas: self.name_subjects(alone)?, ..loader.documents };
-        if documents.schemas.is_empty() && documents.contracts.is_empty() && documents.connectors.is_empty() {
-            bail!("found no schema, contract or connector; they are .avsc, .yaml, .yml or .json files");
-        }
-        Ok(documents)
+        self.add_subjects(alone, &mut loader.documents)?;
+        Ok(loader.documents)
     }
 
-    fn name_subjects(&self, mut schemas: Vec<(&Path, Linked)>) -> anyhow::Result<Vec<ProposedSchema>> {
+    fn add_subjects(&self, mut schemas: Vec<(&Path, Linked)>, documents: &mut Documents) -> anyhow::Result<()> {
         if self.subject.is_some() {
             let mut lenders = BTreeSet::new();
             for (file, linked) in &schemas {
@@ -90,12 +121,13 @@ impl Selection {
                 bail!("--subject needs one .avsc file that no other file uses, and there are {}{files}", schemas.len());
             }
         }
-        let stem = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let name = |(file, linked): (_, Linked)| ProposedSchema {
-            subject: self.subject.clone().unwrap_or_else(|| stem(file)),
-            schema: linked.schema,
-        };
-        Ok(schemas.into_iter().map(name).collect())
+        for (file, linked) in schemas {
+            let (subject, file) = (self.subject.clone().unwrap_or_else(|| stem(file)), file.to_owned());
+            let schema_file = Some(file.clone());
+            documents.origins.push(Origin { kind: Kind::Schema, name: subject.clone(), file, schema_file });
+            documents.schemas.push(ProposedSchema { subject, schema: linked.schema });
+        }
+        Ok(())
     }
 }
 
@@ -114,18 +146,22 @@ impl Loader<'_> {
     }
 
     fn add(&mut self, mut document: Value, file: &Path) -> anyhow::Result<()> {
-        let has = |field: &str| document.get(field).is_some();
+        let origin = |kind, name, schema_file| Origin { kind, name, file: file.to_owned(), schema_file };
         if is_connector(&document) {
+            let name = document["name"].as_str().or(document["config"]["name"].as_str()).unwrap_or_default();
+            self.documents.origins.push(origin(Kind::Connector, name.trim().to_owned(), None));
             self.documents.connectors.push(document);
-        } else if has("from") || has("schema") {
-            if let Some(name) = document["schema"].as_str().map(str::trim).filter(|schema| !schema.starts_with('{')) {
-                let path = file.parent().unwrap_or(file).join(name);
-                self.named_by_contracts.insert(identity(&path));
-                let read = || anyhow::Ok(AvroSchema::link(read_schema(&path)?, &self.library)?.schema.json);
+        } else if is_contract(&document) {
+            let schema_file = schema_file_of(&document, file);
+            if let Some(path) = &schema_file {
+                self.named_by_contracts.insert(identity(path));
+                let read = || anyhow::Ok(AvroSchema::link(read_schema(path)?, &self.library)?.schema.json);
+                let name = document["schema"].as_str().unwrap_or_default().trim();
                 document["schema"] = read().with_context(|| format!("schema {name}"))?;
             }
             // The worker checks this too, but could not name the file.
             Contract::parse(document.clone()).map_err(|problems| anyhow!("\n  {}", problems.join("\n  ")))?;
+            self.documents.origins.push(origin(Kind::Contract, label_of(&document), schema_file));
             self.documents.contracts.push(document);
         } else if document["type"] != "record" {
             bail!(
@@ -140,7 +176,12 @@ fn read_schema(file: &Path) -> anyhow::Result<Value> {
     Ok(AvroSchema::read_json(&read_text(file)?)?)
 }
 
-fn extension(path: &Path) -> String {
+/// The subject of a schema's file, unless one is given.
+pub fn stem(file: &Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
@@ -172,15 +213,54 @@ fn files_under(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub fn is_connector(document: &Value) -> bool {
+fn is_connector(document: &Value) -> bool {
     ["config", "connector.class"].iter().any(|field| document.get(field).is_some())
 }
 
+pub fn is_contract(document: &Value) -> bool {
+    !is_connector(document) && ["from", "schema"].iter().any(|field| document.get(field).is_some())
+}
+
+/// A contract's `name@version`, even if the rest of it is invalid.
+pub fn label_of(contract: &Value) -> String {
+    let text = |key| contract[key].as_str().map_or_else(|| contract[key].to_string(), str::to_owned);
+    let version: &str = &text("version");
+    format!(
+        "{}@{}",
+        text("name"),
+        version.trim().parse::<u32>().map_or(version.to_owned(), |number| number.to_string())
+    )
+}
+
+/// The file that a contract in `file` names as its schema.
+pub fn schema_file_of(contract: &Value, file: &Path) -> Option<PathBuf> {
+    let name = contract["schema"].as_str().map(str::trim).filter(|schema| !schema.starts_with('{'))?;
+    Some(file.parent().unwrap_or(file).join(name))
+}
+
+/// Whatever else the file holds is passed over: a contract in it may name a schema that is yet to be drafted.
+pub fn sources_in(file: &Path, plugins: &Plugins) -> anyhow::Result<Vec<BareSource>> {
+    let in_file = || file.display().to_string();
+    let mut sources = Vec::new();
+    for connector in documents_in(file).with_context(in_file)?.iter().filter(|document| is_connector(document)) {
+        let config = config_from_json(connector.get("config").unwrap_or(connector));
+        let config = config.map_err(anyhow::Error::msg).with_context(in_file)?;
+        if !plugins.plugin_of(&config).is_ok_and(|(plugin, _)| plugin.role == Role::Sink) {
+            let invalid = |problems: Vec<_>| anyhow!("{} is invalid:{}", in_file(), problem_lines(&problems));
+            sources.push(plugins.source(&config).map_err(invalid)?);
+        }
+    }
+    Ok(sources)
+}
+
 pub fn documents_in(file: &Path) -> anyhow::Result<Vec<Value>> {
-    let content = read_text(file)?;
+    parse_documents(file, &read_text(file)?)
+}
+
+pub fn parse_documents(file: &Path, content: &str) -> anyhow::Result<Vec<Value>> {
     let documents: Vec<Value> = match extension(file).as_str() {
-        "json" => vec![serde_json::from_str(&content)?],
-        _ => yaml_documents(&content)?,
+        "json" => vec![serde_json::from_str(content)?],
+        _ => yaml_documents(content)?,
     };
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }

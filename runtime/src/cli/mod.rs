@@ -1,6 +1,7 @@
 //! The `lockgate` command.
 
 mod apply;
+mod check;
 mod client;
 mod contract;
 mod files;
@@ -25,6 +26,8 @@ enum Command {
     Run(run::Arguments),
     /// Put schemas, contracts and connectors from files: checks all first, never deletes, safe to repeat
     Apply(apply::Arguments),
+    /// Say whether files are unchanged, compatible or breaking, and change nothing
+    Check(check::Arguments),
     /// Show every connector and contract; exits with 1 if one has failed
     Status(status::Arguments),
     /// Print a topic's records as JSON lines
@@ -44,6 +47,7 @@ pub fn main(plugins: Vec<Plugin>) -> ExitCode {
             match command {
                 Command::Run(arguments) => run::run(arguments, plugins).await,
                 Command::Apply(arguments) => apply::run(arguments).await,
+                Command::Check(arguments) => Ok(check::run(arguments, plugins).await),
                 Command::Status(arguments) => status::run(arguments).await,
                 Command::Tail(arguments) => tail::run(arguments).await,
                 Command::Reread(arguments) => reread::run(arguments).await,

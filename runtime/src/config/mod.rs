@@ -9,7 +9,7 @@ mod settings;
 pub use connector::{
     ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,
 };
-pub use plugins::Plugins;
+pub use plugins::{BareSource, Plugins};
 pub use secrets::{masked, unmask};
 pub use settings::Settings;
 

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use lockgate_connector::SourceConnector;
-use lockgate_schemas::Table;
+use lockgate_connector::{Needs, SourceConnector};
+use lockgate_schemas::{Table, Value};
 use lockgate_transforms::Contract;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -29,7 +29,7 @@ use self::outline::Outline;
 use crate::config::ContractRef;
 use crate::worker::{Refusal, captured};
 
-const DEFAULT_SAMPLE: usize = 1000;
+pub const DEFAULT_SAMPLE: usize = 1000;
 const MAX_SAMPLE: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 100;
 const ANSWER_TIME: Duration = Duration::from_secs(120);
@@ -146,15 +146,17 @@ pub async fn draft(
     })
 }
 
-async fn answer<T>(asked: impl Future<Output = lockgate_connector::Result<T>>) -> Result<T, Refusal> {
+pub async fn answer<T>(asked: impl Future<Output = lockgate_connector::Result<T>>) -> Result<T, Refusal> {
     let silent = |_| Refusal::Unavailable(format!("the database did not answer within {ANSWER_TIME:?}"));
     tokio::time::timeout(ANSWER_TIME, asked).await.map_err(silent)?.map_err(|error| Refusal::Invalid(error.to_string()))
 }
 
 async fn take_census(source: &dyn SourceConnector, topic: &str, limit: usize) -> Result<Census, Refusal> {
-    let (mut documents, mut census) = (answer(source.sample(topic, limit)).await?, Census::new());
-    while let Some(document) = answer(documents.try_next()).await? {
-        census.add(&document).map_err(|cause| Refusal::Invalid(format!("{topic}: {cause}")))?;
+    let (mut documents, mut census) =
+        (answer(source.sample(topic, &Needs::default(), Some(limit))).await?, Census::new());
+    while let Some(change) = answer(documents.try_next()).await? {
+        let Some([_, Value::Bson(document)]) = change.after.as_deref() else { continue };
+        census.add(document).map_err(|cause| Refusal::Invalid(format!("{topic}: {cause}")))?;
     }
     Ok(census)
 }

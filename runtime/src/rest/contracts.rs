@@ -21,6 +21,7 @@ pub fn routes() -> Router<Api> {
         .route("/contracts/{name}/versions/{version}", get(definition).put(put_version))
         .route("/contracts/{name}/versions/{version}/check", post(check_version))
         .route("/apply", post(apply))
+        .route("/check", post(check))
 }
 
 async fn list(State(api): State<Api>) -> Json<Value> {
@@ -129,16 +130,23 @@ fn proposed_schema(body: &Value) -> Reply<ProposedSchema> {
 }
 
 async fn apply(State(api): State<Api>, Body(body): Body) -> Reply {
+    Ok(Json(json!(api.worker.control().await.apply(whole_proposal(&body)?).await?)))
+}
+
+async fn check(State(api): State<Api>, Body(body): Body) -> Reply {
+    Ok(Json(json!(api.worker.control().await.dry_run(whole_proposal(&body)?).await?)))
+}
+
+fn whole_proposal(body: &Value) -> Reply<Proposal> {
     const LISTS: [&str; 3] = ["schemas", "contracts", "connectors"];
     let is_list = |(name, list): (&String, &Value)| LISTS.contains(&name.as_str()) && list.is_array();
     if !body.as_object().is_some_and(|members| members.iter().all(is_list)) {
         return Err(Refusal::Invalid(format!("The body must be an object with any of the lists {}", LISTS.join(", "))));
     }
     let [schemas, contracts, connectors] = LISTS.map(|name| body[name].as_array().into_iter().flatten());
-    let proposal = Proposal {
+    Ok(Proposal {
         schemas: schemas.map(proposed_schema).collect::<Reply<_>>()?,
         contracts: contracts.cloned().collect(),
         connectors: connectors.map(proposed_connector).collect::<Reply<_>>()?,
-    };
-    Ok(Json(json!(api.worker.control().await.apply(proposal).await?)))
+    })
 }

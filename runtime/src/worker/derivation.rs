@@ -76,32 +76,6 @@ async fn fit_to_registered(layer: &Contract, services: &Services) -> Result<Vec<
     Ok(misfits.collect())
 }
 
-/// What a revision must keep beyond the rules of a topic, which a layer does not have.
-pub fn check_revision(revised: &Contract, catalog: &Catalog) -> Result<(), Refusal> {
-    let Some(previous) = in_catalog(revised, catalog) else { return Ok(()) };
-    let mut breaks = Vec::new();
-    if previous.is_events() != revised.is_events() {
-        breaks.push(format!("kind: it was {}", if previous.is_events() { "events" } else { "table" }));
-    }
-    if previous.materialize() != revised.materialize() {
-        breaks.push(format!("materialize: it was {}", previous.materialize()));
-    } else if !revised.materialize() {
-        if previous.key_schema().json != revised.key_schema().json {
-            breaks.push(format!("key: it was [{}], and must keep its types", previous.key().join(", ")));
-        }
-        let history = [Arc::new(previous.value_schema().clone())];
-        breaks.extend(revised.compatibility().check(revised.value_schema(), &history).iter().map(ToString::to_string));
-    }
-    if breaks.is_empty() {
-        return Ok(());
-    }
-    Err(Refusal::Conflict(format!(
-        "This revision of {} would break its readers:\n  {}\nPublish it as the next version instead.",
-        version_id(revised),
-        breaks.join("\n  ")
-    )))
-}
-
 /// Checks the versions that a connector names against what it can do with them.
 pub fn check_connector(connector: &Configured, catalog: &Catalog) -> Result<(), Refusal> {
     let refuse = |cause: String| Err(Refusal::Invalid(format!("Connector {}: {cause}", connector.name)));

@@ -9,6 +9,9 @@ pub enum Refusal {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    /// A connector's system could not be asked, so the request was not judged. Its config may be at fault.
+    #[error("{0}")]
+    Unanswered(String),
     /// The same request may work later.
     #[error("{0}")]
     Unavailable(String),

@@ -6,13 +6,15 @@
 mod catalog;
 mod cutover;
 mod derivation;
+mod dry_run;
 mod error;
+pub mod finding;
 mod life;
 mod orders;
 mod proposal;
 mod readers;
 mod review;
-mod revision;
+pub mod revision;
 mod schemas;
 pub mod store;
 

@@ -118,6 +118,7 @@ impl Control<'_> {
             let is_its = |outcome: &&mut Outcome| outcome.kind == "contract" && outcome.name == version_id(contract);
             outcomes.iter_mut().filter(is_its).for_each(|outcome| outcome.notes.extend(notes.clone()));
         }
+        revision::try_examples(&changed)?;
         contracts.extend(changed.iter().filter(|contract| derivation::is_put(contract, &current)).cloned());
         affected.extend(connectors.iter().cloned());
         affected.extend(changed.iter().filter_map(|contract| Some(catalog.publisher_of(contract)?.name.clone())));
@@ -155,11 +156,7 @@ impl Control<'_> {
     }
 
     async fn add_contract(&self, approved: &mut Approved, definition: Json) -> Result<(), Refusal> {
-        let label = definition.get("name").and_then(Json::as_str).map(|name| format!(" {name}")).unwrap_or_default();
-        let invalid = |problems: Vec<String>| {
-            Refusal::Invalid(format!("Contract{label} is invalid:\n  {}", problems.join("\n  ")))
-        };
-        let contract = Arc::new(Contract::parse(definition).map_err(invalid)?);
+        let contract = Arc::new(revision::parse(definition)?);
         let previous = approved.catalog.contracts.get(&(contract.name().to_owned(), contract.version()));
         let effect = effect_of(previous.map(|previous| previous.definition()), contract.definition());
         approved.record("contract", version_id(&contract), effect)?;
@@ -169,10 +166,7 @@ impl Control<'_> {
         }
         if effect != Effect::Unchanged {
             approved.catalog.check_not_retired(&contract)?;
-            derivation::check_revision(&contract, &approved.catalog)?;
-            if contract.materialize() {
-                revision::check(&contract, &approved.catalog, &self.worker.services).await?;
-            }
+            revision::check(&contract, &approved.catalog, &self.worker.services).await?;
             approved.catalog.put_contract(contract);
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lockgate_connector::Error;
 use lockgate_transforms::Contract;
 
 use super::{Catalog, Refusal, derivation, suggestion};
@@ -73,7 +74,11 @@ pub async fn against_its_system(
     touched: impl Fn(&Contract) -> bool,
 ) -> Result<Vec<(String, String)>, Refusal> {
     let name = &connector.name;
-    let unfit = |error: lockgate_connector::Error| Refusal::Invalid(format!("Connector {name}: {error}"));
+    let unanswered = |error: Error| Refusal::Unanswered(format!("Connector {name}: {error}"));
+    let unfit = |error| match error {
+        Error::Transient(_) => unanswered(error),
+        _ => Refusal::Invalid(format!("Connector {name}: {error}")),
+    };
     let check = async {
         let source = match &connector.job {
             Job::Sink(sink) => return sink.connector.check().await.map(|()| Vec::new()).map_err(unfit),
@@ -81,7 +86,7 @@ pub async fn against_its_system(
         };
         let contracts = catalog.contracts_of(connector);
         let tables =
-            if contracts.is_empty() { Vec::new() } else { source.connector.describe().await.map_err(unfit)? };
+            if contracts.is_empty() { Vec::new() } else { source.connector.describe().await.map_err(unanswered)? };
         let (mut notes, mut misfits) = (Vec::new(), Vec::new());
         for contract in contracts.iter().filter(|contract| touched(contract)) {
             let (id, from) = (version_id(contract), contract.from());

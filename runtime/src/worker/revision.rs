@@ -1,73 +1,105 @@
 //! Decides whether a contract version may be put into its topic.
 
-use lockgate_registry::Verdict;
-use lockgate_transforms::Contract;
+use std::sync::Arc;
+
+use lockgate_registry::{Subjects, Verdict as Registered};
+use lockgate_transforms::{Contract, Contracts, Verdict};
+use serde_json::Value as Json;
 
 use super::{Catalog, Refusal};
 use crate::task::{Services, topic_spec, version_id};
 
+pub fn parse(definition: Json) -> Result<Contract, Refusal> {
+    let label = definition.get("name").and_then(Json::as_str).map(|name| format!(" {name}")).unwrap_or_default();
+    Contract::parse(definition)
+        .map_err(|problems| Refusal::Invalid(format!("Contract{label} is invalid:\n  {}", problems.join("\n  "))))
+}
+
+/// Its key in [`Contracts`].
+pub fn id_of(contract: &Contract) -> (String, u32) {
+    (contract.name().to_owned(), contract.version())
+}
+
+pub fn next_version(contract: &Contract, all: &Contracts) -> u32 {
+    let versions = all.keys().filter(|(name, _)| name == contract.name()).map(|(_, version)| *version);
+    versions.fold(contract.version(), u32::max).saturating_add(1)
+}
+
+/// Against all that the registry has for its topic or, if it has none, against `previous` alone.
+pub async fn verdict(
+    previous: Option<&Contract>,
+    contract: &Contract,
+    registry: &Subjects,
+) -> Result<Verdict, Refusal> {
+    let history = match contract.materialize() {
+        true => registry.history(&format!("{}-value", contract.topic())).await?,
+        false => Vec::from_iter(previous.map(|previous| Arc::new(previous.value_schema().clone()))),
+    };
+    Ok(Verdict::of_revision(previous, contract, &history))
+}
+
+/// The contracts must have been linked.
+pub fn try_examples(contracts: &[Arc<Contract>]) -> Result<(), Refusal> {
+    let failed = |contract: &Arc<Contract>| {
+        let lines: String = contract.try_examples().iter().map(|failed| format!("\n  {failed}")).collect();
+        (!lines.is_empty()).then(|| format!("Examples of {} fail:{lines}", version_id(contract)))
+    };
+    let failed: Vec<String> = contracts.iter().filter_map(failed).collect();
+    if failed.is_empty() { Ok(()) } else { Err(Refusal::Invalid(failed.join("\n"))) }
+}
+
 pub async fn check(contract: &Contract, catalog: &Catalog, services: &Services) -> Result<(), Refusal> {
+    let (id, topic) = (version_id(contract), contract.topic());
+    let previous = catalog.contracts.get(&id_of(contract)).map(|previous| &**previous);
+    check_topic_name(contract, previous.is_none(), &catalog.contracts)?;
+    if previous.is_none() && contract.materialize() {
+        check_topic_is_empty(contract, services).await?;
+    }
+    if let Verdict::Breaking(reasons) = verdict(previous, contract, &services.registry).await? {
+        let reasons: String = reasons.iter().map(|reason| format!("\n  {reason}")).collect();
+        let readers = if contract.materialize() { format!("readers of {topic}") } else { "its readers".to_owned() };
+        return Err(Refusal::Conflict(format!(
+            "This revision of {id} would break {readers}:{reasons}\nPublish it as version {} instead.",
+            next_version(contract, &catalog.contracts)
+        )));
+    }
+    if !contract.materialize() {
+        return Ok(());
+    }
+    for (side, schema) in [("key", contract.key_schema()), ("value", contract.value_schema())] {
+        if let Registered::Forbidden(cause) = services.registry.check(&format!("{topic}-{side}"), schema).await? {
+            return Err(Refusal::Conflict(format!("{id}: {cause}")));
+        }
+    }
+    check_topic_settings(contract, previous, services).await
+}
+
+/// A version tombstones whatever in its topic is not a row of its table, so the topic must be its own.
+pub fn check_topic_name(contract: &Contract, is_new: bool, all: &Contracts) -> Result<(), Refusal> {
+    if !contract.materialize() {
+        return Ok(());
+    }
     let (id, topic) = (version_id(contract), contract.topic());
     lockgate_log::check_topic_name(topic).map_err(|fault| Refusal::Invalid(format!("{id}: topic: {fault}")))?;
     if topic == contract.from() {
         return Err(Refusal::Invalid(format!("{id}: topic: {topic} is the table's raw topic; choose another")));
     }
-    let previous = catalog.contracts.get(&(contract.name().to_owned(), contract.version()));
-    let mut breaks = match previous {
-        Some(previous) => what_must_stay(previous, contract),
-        None => {
-            check_topic_is_free(contract, catalog, services).await?;
-            Vec::new()
-        }
-    };
-    let history = services.registry.history(&format!("{topic}-value")).await?;
-    breaks.extend(contract.compatibility().check(contract.value_schema(), &history).iter().map(ToString::to_string));
-    if !breaks.is_empty() {
-        let next = catalog.versions_of(contract.name()).map(|known| known.version()).fold(contract.version(), u32::max);
-        return Err(Refusal::Conflict(format!(
-            "This revision of {id} would break readers of {topic}:\n  {}\nPublish it as version {} instead.",
-            breaks.join("\n  "),
-            next.saturating_add(1)
-        )));
+    let owns = |other: &&Arc<Contract>| other.materialize() && other.topic() == topic && version_id(other) != id;
+    match all.values().find(owns).filter(|_| is_new) {
+        Some(owner) => Err(taken(contract, &format!("belongs to {}", version_id(owner)))),
+        None => Ok(()),
     }
-    for (side, schema) in [("key", contract.key_schema()), ("value", contract.value_schema())] {
-        if let Verdict::Forbidden(cause) = services.registry.check(&format!("{topic}-{side}"), schema).await? {
-            return Err(Refusal::Conflict(format!("{id}: {cause}")));
-        }
-    }
-    check_topic_settings(contract, previous.map(|previous| &**previous), services).await
 }
 
-fn what_must_stay(previous: &Contract, revised: &Contract) -> Vec<String> {
-    let mut breaks = Vec::new();
-    if previous.topic() != revised.topic() {
-        breaks.push(format!("topic: it was {}", previous.topic()));
-    }
-    if previous.key() != revised.key() {
-        breaks.push(format!("key: it was [{}]", previous.key().join(", ")));
-    } else if !previous.has_key_types_of(revised) {
-        breaks.push(format!(
-            "key: the types of [{}] changed, so the same row would get another key",
-            revised.key().join(", ")
-        ));
-    }
-    if previous.partitions() != revised.partitions() {
-        breaks.push("partitions: keys would move to other partitions".to_owned());
-    }
-    breaks
-}
-
-/// A version tombstones whatever in its topic is not a row of its table, so the topic must be its own.
-async fn check_topic_is_free(contract: &Contract, catalog: &Catalog, services: &Services) -> Result<(), Refusal> {
-    let (id, topic) = (version_id(contract), contract.topic());
-    let taken = |by: String| Refusal::Conflict(format!("{id}: topic {topic} {by}; name another with `topic:`"));
-    if let Some(owner) = catalog.contracts.values().find(|other| other.topic() == topic) {
-        return Err(taken(format!("belongs to {}", version_id(owner))));
-    }
-    if services.log.watermarks(topic).await?.iter().any(|partition| partition.end > partition.start) {
-        return Err(taken("already holds other records".to_owned()));
+async fn check_topic_is_empty(contract: &Contract, services: &Services) -> Result<(), Refusal> {
+    if services.log.watermarks(contract.topic()).await?.iter().any(|partition| partition.end > partition.start) {
+        return Err(taken(contract, "already holds other records"));
     }
     Ok(())
+}
+
+fn taken(contract: &Contract, by: &str) -> Refusal {
+    Refusal::Conflict(format!("{}: topic {} {by}; name another with `topic:`", version_id(contract), contract.topic()))
 }
 
 /// Settings are given to a topic only when it is created, so a new one must be in force already.

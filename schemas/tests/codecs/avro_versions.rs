@@ -51,7 +51,7 @@ fn a_long_history_of_intricate_schemas_is_given_up_on() {
     let branches = (0..2_000).map(|n| json!({"type": "fixed", "name": format!("F{n}"), "size": 1}));
     let union = Arc::new(AvroSchema::from_json(branches.collect()).unwrap());
     let reasons = Compatibility::FullTransitive.check(&union, &vec![union.clone(); 1_000]);
-    assert!(matches!(&reasons[..], [only] if only.message.contains("too intricate")), "{reasons:?}");
+    assert!(matches!(&reasons[..], [only] if only.cause.contains("too intricate")), "{reasons:?}");
 }
 
 /// What a reader of all `versions` makes of a value of the one at `written`.

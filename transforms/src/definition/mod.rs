@@ -11,6 +11,7 @@ use serde_json::{Map, Value as Json, json};
 pub use chains::{Action, Chain, Step};
 pub use form::Form;
 
+use crate::examples::{self, Example};
 use crate::suggest::{did_you_mean, excerpt};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -50,6 +51,7 @@ pub struct Definition {
     pub topic_config: BTreeMap<String, String>,
     pub compatibility: Compatibility,
     pub backfill: bool,
+    pub examples: Vec<Example>,
 }
 
 #[derive(Default)]
@@ -64,7 +66,7 @@ impl Problems {
         read.map_err(|problem| self.add(place, problem)).ok()
     }
 
-    fn refuse_unknown(&mut self, place: &str, object: &Map<String, Json>, known: &[&str]) {
+    pub fn refuse_unknown(&mut self, place: &str, object: &Map<String, Json>, known: &[&str]) {
         for key in object.keys().filter(|key| !known.contains(&key.as_str())) {
             let advice = match did_you_mean(key, known.iter().copied()) {
                 _ if key == "steps" && known.contains(&"chains") => "; steps go in a chain, under `chains`".to_owned(),
@@ -111,7 +113,6 @@ impl Definition {
             _ => reader.required("key", "the fields that identify a row", key_fields),
         };
         let schema = reader.required("schema", "an Avro record", schema);
-        reader.optional("examples", |_| Err::<(), _>("are not supported; leave them out".to_owned()));
         let definition = Self {
             topic: reader.optional("topic", topic_name).unwrap_or_else(|| format!("{name}.v{version}")),
             name,
@@ -124,6 +125,7 @@ impl Definition {
             compatibility: reader.optional("compatibility", compatibility).unwrap_or(Compatibility::FullTransitive),
             backfill: reader.optional("backfill", boolean).unwrap_or(true),
             chains: chains::read(given(object, "chains"), reader.problems),
+            examples: examples::read(given(object, "examples"), reader.problems),
         };
         definition.check_form(reader.problems);
         Some((definition, schema))
@@ -147,6 +149,9 @@ impl Definition {
             json["partitions"] = partitions.into();
         }
         self.form.write(&mut json);
+        if !self.examples.is_empty() {
+            json["examples"] = self.examples.iter().map(|example| example.written.clone()).collect();
+        }
         json
     }
 }

@@ -73,7 +73,7 @@ fn unsupported_options_are_refused_by_name() {
         ("{kind: events, topic_config: {cleanup.policy: compact}}", "must not include `compact`"),
         ("{on_misfit: skip}", "on_misfit: must be `stop` or `dead-letter`"),
         ("{key: []}", "key: must name from 1"),
-        ("{examples: []}", "examples: are not supported"),
+        ("{examples: {}}", "examples: must be a list"),
         ("{chains: [{steps: [{transform: {type: Cast}}]}]}", "transforms are not supported"),
         ("{schema: things.avsc}", "only `lockgate apply` reads a file"),
         ("{schema: {type: string}}", "must be an Avro record"),

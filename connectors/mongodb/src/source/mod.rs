@@ -12,6 +12,7 @@ pub mod mongo_kafka;
 mod offset;
 mod option_values;
 mod reread;
+mod sample;
 mod scan;
 mod scope;
 mod server;
@@ -26,18 +27,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use futures_util::stream::{BoxStream, StreamExt, TryStreamExt, iter, try_unfold};
-use lockgate_connector::{Connector, Error, Needs, Place, RawView, Result, Source, SourceConnector, SourceContext};
-use lockgate_schemas::{Bson, Table};
-use mongodb::bson::rawdoc;
+use futures_util::stream::BoxStream;
+use lockgate_connector::{Connector, Needs, Place, RawView, Result, Source, SourceConnector, SourceContext};
+use lockgate_schemas::{Change, Table};
 use serde_json::Value as Json;
 
-use cursor::{Fault, Freshness, Stride};
 use scope::Scope;
 use server::Server;
 use settings::{CopyMode, Settings};
-
-const SAMPLE_REPLY_BYTES: usize = 1 << 20;
 
 pub fn connector(settings: Settings) -> Connector {
     Connector::Source(Arc::new(MongoSource { settings: Arc::new(settings), stored_time: Arc::default() }))
@@ -88,25 +85,9 @@ impl SourceConnector for MongoSource {
         Some(Place { position: offset.position, table, counts_alike: false })
     }
 
-    async fn sample(&self, topic: &str, limit: usize) -> Result<BoxStream<'static, Result<Bson>>> {
+    async fn sample(&self, topic: &str, _: &Needs, limit: Option<usize>) -> Result<BoxStream<'static, Result<Change>>> {
         let server = self.server(Needs::default()).await?;
-        let open = async {
-            let mut names = server.list().await?.collections.into_iter().map(|found| found.name);
-            let name = names.find(|name| server.scope.topic(name) == topic);
-            let name = name.ok_or_else(|| Error::Fatal(format!("no captured collection has the topic {topic}")))?;
-            self.settings.dialect.admits_contracts(&name.database, &name.collection)?;
-            let stride = Stride::measure(&server, &name, SAMPLE_REPLY_BYTES).await?;
-            let stages = [rawdoc! { "$sample": { "size": i64::try_from(limit).unwrap_or(i64::MAX) } }];
-            server.aggregate(&name, &stages, Freshness::After(0), stride.documents()).await
-        };
-        let cursor = open.await.map_err(|fault| server.explain(fault))?;
-        let replies = try_unfold(Some(cursor), |cursor| async move {
-            let Some(mut cursor) = cursor else { return Ok::<_, Fault>(None) };
-            let reply = cursor.next().await?;
-            let documents = reply.documents.into_iter().map(|document| Ok::<_, Fault>(Bson::document(document)));
-            Ok(Some((iter(documents), (!reply.is_last).then_some(cursor))))
-        });
-        Ok(replies.try_flatten().map_err(|fault| fault.error).boxed())
+        sample::documents(&server, topic, limit).await.map_err(|fault| server.explain(fault))
     }
 
     async fn check(&self, needs: &Needs) -> Result<()> {

@@ -10,6 +10,7 @@ mod keyset;
 mod offset;
 mod reread;
 mod rewrites;
+mod sample;
 mod scope;
 mod setup;
 mod shape;
@@ -22,11 +23,12 @@ mod visibility;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::stream::BoxStream;
 use lockgate_connector::{
     Connector, Needs, Place, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext,
 };
 use lockgate_debezium::skipping;
-use lockgate_schemas::Table;
+use lockgate_schemas::{Change, Table};
 use serde_json::{Value as Json, json};
 
 use crate::envelope;
@@ -71,6 +73,15 @@ impl SourceConnector for PostgresSource {
             tables.push(shapes.of_table(&catalog, &table).await?.table.clone());
         }
         Ok(tables)
+    }
+
+    async fn sample(
+        &self,
+        topic: &str,
+        needs: &Needs,
+        limit: Option<usize>,
+    ) -> Result<BoxStream<'static, Result<Change>>> {
+        sample::rows(self.catalog(needs.clone()).await?, topic, limit).await
     }
 
     async fn check(&self, needs: &Needs) -> Result<()> {

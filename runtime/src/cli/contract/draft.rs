@@ -3,15 +3,15 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, bail};
-use lockgate_connector::{Plugin, Role};
+use anyhow::{Context, bail};
+use lockgate_connector::Plugin;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
 use super::report::{Origin, report};
 use crate::cli::client::{Client, send};
-use crate::cli::files::{documents_in, is_connector, is_json_or_yaml};
-use crate::config::{Plugins, config_from_json, problem_lines};
+use crate::cli::files::{is_json_or_yaml, sources_in};
+use crate::config::Plugins;
 use crate::draft::{Draft, Request, draft, file_name, schema_text};
 
 #[derive(clap::Args)]
@@ -69,22 +69,11 @@ async fn only_source(client: &Client) -> anyhow::Result<String> {
     }
 }
 
-/// Whatever else the file holds is passed over: a contract in it may name a schema that is yet to be drafted.
 async fn from_file(file: &Path, plugins: &Plugins, request: &Request) -> anyhow::Result<Draft> {
-    let in_file = || file.display().to_string();
-    let mut sources = Vec::new();
-    for connector in documents_in(file).with_context(in_file)?.iter().filter(|document| is_connector(document)) {
-        let config = config_from_json(connector.get("config").unwrap_or(connector));
-        let config = config.map_err(anyhow::Error::msg).with_context(in_file)?;
-        if !plugins.plugin_of(&config).is_ok_and(|(plugin, _)| plugin.role == Role::Sink) {
-            let invalid = |problems: Vec<_>| anyhow!("{} is invalid:{}", in_file(), problem_lines(&problems));
-            sources.push(plugins.source(&config).map_err(invalid)?);
-        }
-    }
-    match &sources[..] {
+    match &sources_in(file, plugins)?[..] {
         [source] => Ok(draft(&*source.connector, &source.contracts, request).await?),
-        [] => bail!("{} holds no source connector", in_file()),
-        _ => bail!("{} holds several sources; put the one to draft from in a file of its own", in_file()),
+        [] => bail!("{} holds no source connector", file.display()),
+        _ => bail!("{} holds several sources; put the one to draft from in a file of its own", file.display()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `lockgate contract`.
 
 mod backfill;
+mod diff;
 mod draft;
 mod life;
 mod report;
@@ -28,6 +29,8 @@ pub enum Command {
     Cutover(life::CutOver),
     /// Stop publishing a version that nobody reads
     Retire(life::Retire),
+    /// Show how two versions differ, and whose readers could not read the other
+    Diff(diff::Arguments),
 }
 
 pub async fn run(command: Command, plugins: Vec<Plugin>) -> anyhow::Result<ExitCode> {
@@ -39,5 +42,6 @@ pub async fn run(command: Command, plugins: Vec<Plugin>) -> anyhow::Result<ExitC
         Command::Cutover(arguments) => life::cut_over(arguments).await,
         Command::Retire(arguments) => life::retire(arguments).await,
         Command::Draft(arguments) => draft::run(arguments, plugins).await,
+        Command::Diff(arguments) => diff::run(arguments).await,
     }
 }

@@ -30,7 +30,11 @@ use raw_reads::RawReads;
 use versions::Versions;
 
 pub fn needs_of(job: &SourceJob, contracts: &[Arc<Contract>]) -> Needs {
-    let mut needs = Needs { raw: job.raw, ..Needs::default() };
+    Needs { raw: job.raw, ..needs_of_contracts(contracts) }
+}
+
+pub fn needs_of_contracts(contracts: &[Arc<Contract>]) -> Needs {
+    let mut needs = Needs::default();
     for contract in contracts {
         let nothing = || TableNeeds { columns: Some(Default::default()), old_rows: false };
         let table = needs.tables.entry(contract.from().to_owned()).or_insert_with(nothing);

@@ -1,11 +1,12 @@
 //! Why a reader cannot read a writer's data, in words for the author of the new schema.
 
+use super::Incompatibility;
 use crate::TimeUnit;
 use crate::avro::{Logical, Node, Shape};
 
 /// Which of the two schemas does the reading.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Reader {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Reader {
     New,
     Old,
 }
@@ -40,54 +41,57 @@ pub(super) enum Fault<'a> {
 pub(super) const LISTED_SYMBOLS: usize = 10;
 
 impl Fault<'_> {
-    pub(super) fn explain(&self, reader: Reader) -> String {
-        let cause = match (self, reader) {
+    pub(super) fn explain(&self, path: String, reader: Reader) -> Incompatibility {
+        let (cause, mend): (String, String) = match (self, reader) {
             (Self::TooIntricate, _) => {
-                return "the schemas are too intricate, or differ in too many places, to be compared in full".into();
+                let cause = "the schemas are too intricate, or differ in too many places, to be compared in full";
+                return Incompatibility { path, reader: None, cause: cause.into(), mend: None };
             }
-            (Self::NoDefault, Reader::New) => {
-                "the field is new and has no default; give it a default or, if it was renamed, its old name as an alias"
-                    .to_owned()
+            (Self::NoDefault, Reader::New) => (
+                "the field is new and has no default".into(),
+                "give it a default or, if it was renamed, its old name as an alias".into(),
+            ),
+            (Self::NoDefault, Reader::Old) => {
+                ("the field is gone, and they have no default for it".into(), "keep it".into())
             }
-            (Self::NoDefault, Reader::Old) => "the field is gone, and they have no default for it; keep it".to_owned(),
-            (Self::TwoSources(one, other), Reader::New) => {
-                format!("its name and aliases match both {one} and {other}; remove an alias")
-            }
-            (Self::TwoSources(one, other), Reader::Old) => {
-                format!("its name and aliases match both {one} and {other}; rename one of those")
+            (Self::TwoSources(one, other), _) => {
+                let mend = if reader == Reader::New { "remove an alias" } else { "rename one of those" };
+                (format!("its name and aliases match both {one} and {other}"), mend.into())
             }
             (Self::UnknownSymbols(symbols), Reader::New) => {
-                format!("the enum lost {}; put that back, or give the enum a default", list(symbols))
+                (format!("the enum lost {}", list(symbols)), "put that back, or give the enum a default".into())
             }
-            (Self::UnknownSymbols(symbols), Reader::Old) => format!(
-                "the enum gained {}, and theirs has no default; only an enum that already has one may grow",
-                list(symbols)
+            (Self::UnknownSymbols(symbols), Reader::Old) => (
+                format!("the enum gained {}, and theirs has no default", list(symbols)),
+                "only an enum that already has one may grow".into(),
             ),
             (Self::NoBranch(written), Reader::New) => {
-                format!("the value may no longer be {0}; keep {0} in a union", describe(written))
+                let old = written.describe();
+                (format!("the value may no longer be {old}"), format!("keep {old} in a union"))
             }
-            (Self::NoBranch(written), Reader::Old) => {
-                format!("the value may now be {}; leave that out, or put it in a new field", describe(written))
-            }
+            (Self::NoBranch(written), Reader::Old) => (
+                format!("the value may now be {}", written.describe()),
+                "leave that out, or put it in a new field".into(),
+            ),
             (Self::Renamed { read, written }, Reader::New) => {
-                format!("the type {written} was renamed to {read}; give it the alias {written}")
+                (format!("the type {written} was renamed to {read}"), format!("give it the alias {written}"))
             }
             (Self::Renamed { read, written }, Reader::Old) => {
-                format!("the type {read} was renamed to {written}; keep the name {read}")
+                (format!("the type {read} was renamed to {written}"), format!("keep the name {read}"))
             }
             (Self::Retyped { read, written } | Self::Misread { read, written }, _) => {
                 let (old, new) = match reader {
-                    Reader::New => (describe(written), describe(read)),
-                    Reader::Old => (describe(read), describe(written)),
+                    Reader::New => (written.describe(), read.describe()),
+                    Reader::Old => (read.describe(), written.describe()),
                 };
                 let effect = if matches!(self, Self::Misread { .. }) { ", so values would be misread" } else { "" };
-                format!("the type changed from {old} to {new}{effect}; keep {old}, and add a new field for {new}")
+                (
+                    format!("the type changed from {old} to {new}{effect}"),
+                    format!("keep {old}, and add a new field for {new}"),
+                )
             }
         };
-        match reader {
-            Reader::New => format!("new readers cannot read old data: {cause}"),
-            Reader::Old => format!("old readers cannot read new data: {cause}"),
-        }
+        Incompatibility { path, reader: Some(reader), cause, mend: Some(mend) }
     }
 }
 
@@ -96,35 +100,38 @@ fn list(symbols: &[&str]) -> String {
     format!("{}{more}", symbols[..symbols.len().min(LISTED_SYMBOLS)].join(", "))
 }
 
-fn describe(node: &Node) -> String {
-    let shape = match &node.shape {
-        Shape::Null => "null",
-        Shape::Boolean => "boolean",
-        Shape::Int => "int",
-        Shape::Long => "long",
-        Shape::Float => "float",
-        Shape::Double => "double",
-        Shape::Bytes => "bytes",
-        Shape::String => "string",
-        Shape::Array(_) => "array",
-        Shape::Map(_) => "map",
-        Shape::Union(_) => "union",
-        Shape::Record { name, .. } => &format!("record {}", name.full),
-        Shape::Enum { name, .. } => &format!("enum {}", name.full),
-        Shape::Fixed { name, size } => &format!("fixed {} of {size} bytes", name.full),
-    };
-    let unit_name = |unit| match unit {
-        TimeUnit::Millis => "millis",
-        TimeUnit::Micros => "micros",
-        TimeUnit::Nanos => "nanos",
-    };
-    match node.logical {
-        None => shape.to_owned(),
-        Some(Logical::Decimal { precision, scale }) => format!("decimal({precision}, {scale}) as {shape}"),
-        Some(Logical::Uuid) => format!("uuid as {shape}"),
-        Some(Logical::Date) => "date".to_owned(),
-        Some(Logical::Time(unit)) => format!("time-{}", unit_name(unit)),
-        Some(Logical::Timestamp { unit, utc: true }) => format!("timestamp-{}", unit_name(unit)),
-        Some(Logical::Timestamp { unit, utc: false }) => format!("local-timestamp-{}", unit_name(unit)),
+impl Node {
+    /// Its type in a few words, without the types inside it.
+    pub fn describe(&self) -> String {
+        let shape = match &self.shape {
+            Shape::Null => "null",
+            Shape::Boolean => "boolean",
+            Shape::Int => "int",
+            Shape::Long => "long",
+            Shape::Float => "float",
+            Shape::Double => "double",
+            Shape::Bytes => "bytes",
+            Shape::String => "string",
+            Shape::Array(_) => "array",
+            Shape::Map(_) => "map",
+            Shape::Union(_) => "union",
+            Shape::Record { name, .. } => &format!("record {}", name.full),
+            Shape::Enum { name, .. } => &format!("enum {}", name.full),
+            Shape::Fixed { name, size } => &format!("fixed {} of {size} bytes", name.full),
+        };
+        let unit_name = |unit| match unit {
+            TimeUnit::Millis => "millis",
+            TimeUnit::Micros => "micros",
+            TimeUnit::Nanos => "nanos",
+        };
+        match self.logical {
+            None => shape.to_owned(),
+            Some(Logical::Decimal { precision, scale }) => format!("decimal({precision}, {scale}) as {shape}"),
+            Some(Logical::Uuid) => format!("uuid as {shape}"),
+            Some(Logical::Date) => "date".to_owned(),
+            Some(Logical::Time(unit)) => format!("time-{}", unit_name(unit)),
+            Some(Logical::Timestamp { unit, utc: true }) => format!("timestamp-{}", unit_name(unit)),
+            Some(Logical::Timestamp { unit, utc: false }) => format!("local-timestamp-{}", unit_name(unit)),
+        }
     }
 }

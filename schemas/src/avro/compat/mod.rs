@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use self::fault::{Fault, Reader};
+use self::fault::Fault;
+pub use self::fault::Reader;
 use super::AvroSchema;
 
 /// These bound the work and the report for a whole history.
@@ -39,8 +40,11 @@ pub struct Incompatibility {
     /// Field names joined by dots, with `[]` for an array's items and `{}` for a map's values.
     /// Empty for the schema as a whole.
     pub path: String,
-    /// Who breaks, why, and the smallest mend.
-    pub message: String,
+    /// Who breaks, where that is known.
+    pub reader: Option<Reader>,
+    pub cause: String,
+    /// The smallest change that would do.
+    pub mend: Option<String>,
 }
 
 impl Compatibility {
@@ -70,7 +74,7 @@ impl Compatibility {
         for old in history_oldest_first.iter().rev().take(depth) {
             for &reader in readers {
                 if steps > MAX_STEPS || found.len() > MAX_REASONS {
-                    let rest = Incompatibility { path: String::new(), message: Fault::TooIntricate.explain(reader) };
+                    let rest = Fault::TooIntricate.explain(String::new(), reader);
                     found.extend(Some(rest).filter(|rest| !reported.contains(rest)));
                     return found;
                 }
@@ -78,8 +82,7 @@ impl Compatibility {
                     Reader::New => resolve::faults(new, old, &mut steps),
                     Reader::Old => resolve::faults(old, new, &mut steps),
                 };
-                let explained =
-                    faults.into_iter().map(|(path, fault)| Incompatibility { path, message: fault.explain(reader) });
+                let explained = faults.into_iter().map(|(path, fault)| fault.explain(path, reader));
                 found.extend(explained.filter(|one| reported.insert(one.clone())));
             }
         }
@@ -131,9 +134,15 @@ impl From<Compatibility> for String {
 
 impl fmt::Display for Incompatibility {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.path.as_str() {
-            "" => out.write_str(&self.message),
-            path => write!(out, "{path}: {}", self.message),
+        if !self.path.is_empty() {
+            write!(out, "{}: ", self.path)?;
         }
+        out.write_str(match self.reader {
+            Some(Reader::New) => "new readers cannot read old data: ",
+            Some(Reader::Old) => "old readers cannot read new data: ",
+            None => "",
+        })?;
+        out.write_str(&self.cause)?;
+        self.mend.iter().try_for_each(|mend| write!(out, "; {mend}"))
     }
 }

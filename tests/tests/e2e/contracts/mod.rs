@@ -1,6 +1,7 @@
 //! Contracts on a real Postgres, as their users meet them.
 
 mod backfill;
+mod check;
 mod cutover;
 mod dead_letters;
 mod derived;

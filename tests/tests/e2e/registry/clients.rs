@@ -61,7 +61,7 @@ async fn verdicts_and_normal_forms_are_those_of_confluents_checker() {
             match (reasons.is_empty(), theirs) {
                 (true, true) => accepted += 1,
                 (false, false) => refused += 1,
-                (false, true) if reasons.iter().all(|one| STRICTER.iter().any(|it| one.message.contains(it))) => {
+                (false, true) if reasons.iter().all(|one| STRICTER.iter().any(|it| one.to_string().contains(it))) => {
                     stricter += 1;
                 }
                 _ => panic!("{level}: Java says {theirs}, and we say {reasons:?}, of {}", texts(history)),
