@@ -17,7 +17,7 @@ pub use lockgate_schemas as schemas;
 pub use lockgate_schemas::nearest;
 pub use options::{Config, Kind, OptionSpec, Options, Problem, Support};
 pub use plugin::{Connector, Plugin, Role};
-pub use reread::{Reread, RereadChunk, Selection, Signal, Throttle};
+pub use reread::{Reread, RereadChunk, Rewrite, Selection, Signal, Throttle};
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{
     Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector,

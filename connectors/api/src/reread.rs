@@ -1,5 +1,6 @@
 //! Reading a table again beside the stream.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
@@ -36,6 +37,22 @@ pub struct RereadChunk {
     pub rows: Vec<Change>,
     /// Goes on after these rows; `None` when the table is finished.
     pub cursor: Option<Json>,
+}
+
+/// A column has values that no change has carried under its name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rewrite {
+    pub topic: String,
+    pub column: String,
+    /// Changes have carried them under this name.
+    pub formerly: Option<String>,
+}
+
+impl Rewrite {
+    /// Whether a reader of the `used` columns, or of all, now holds stale values.
+    pub fn concerns(&self, used: Option<&BTreeSet<String>>) -> bool {
+        used.is_none_or(|used| used.contains(&self.column) && !self.formerly.iter().any(|name| used.contains(name)))
+    }
 }
 
 /// What someone asks of raw re-reads by writing to the database.

@@ -7,7 +7,7 @@ use futures_util::stream::BoxStream;
 use lockgate_schemas::{Change, Position, Schema, Table, Value};
 use serde_json::Value as Json;
 
-use crate::{Error, Outcome, Reread, RereadChunk, Result, Signal};
+use crate::{Error, Outcome, Reread, RereadChunk, Result, Rewrite, Signal};
 
 /// A configured source. Only `open` is needed by a queue; the rest serves databases.
 #[async_trait]
@@ -181,11 +181,8 @@ pub enum Event {
         /// The table's [`Table::topic`].
         topic: String,
     },
-    /// A [`Self::Gap`] in these columns alone: their values changed without any change being sent.
-    Rewritten {
-        topic: String,
-        columns: BTreeSet<String>,
-    },
+    /// A [`Self::Gap`] in one column alone.
+    Rewritten(Rewrite),
     /// A [`Self::Gap`] in every table: the position was lost, for this cause. The source itself reads
     /// again into raw topics. It comes no later than the first offset.
     Recovered(String),

@@ -45,6 +45,8 @@ pub(super) struct TableInfo {
     pub identity: Identity,
     /// Changes when the table is rewritten.
     pub file: u32,
+    /// How many enum values have been renamed in the whole database. The count lags by seconds, and a crash resets it.
+    pub enum_renames: u64,
     pub owned: bool,
     /// We may use its schema.
     pub reachable: bool,
@@ -72,6 +74,10 @@ pub(super) struct ColumnInfo {
     pub readable: bool,
     pub default: Option<String>,
     pub domain: bool,
+    /// What the text of its values depends on, at any depth of its type, in order: each enum value with
+    /// its oid, and each attribute of a composite type with 0.
+    #[serde(default)]
+    pub labels: Vec<(u32, String)>,
     /// As SQL, with no length limit and no domain round it.
     pub base_type: String,
     /// As SQL: where the operators that compare this type are.
@@ -100,6 +106,15 @@ pub(super) struct Leaf {
     pub identity: Identity,
     pub logged: bool,
     pub file: u32,
+}
+
+impl ColumnInfo {
+    /// Of the labels up to this oid. It is stored, so how it is made must not change.
+    pub fn digest_of_labels(&self, highest: u32) -> u64 {
+        let labels = self.labels.iter().take_while(|(oid, _)| *oid <= highest);
+        let bytes = labels.flat_map(|(oid, name)| oid.to_be_bytes().into_iter().chain(name.bytes()).chain([0]));
+        bytes.fold(0xcbf2_9ce4_8422_2325, |digest, byte| (digest ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+    }
 }
 
 impl TableInfo {
@@ -166,6 +181,9 @@ impl TableInfo {
         for column in &mut self.columns {
             column.shown = scope.shows(&self.namespace, &self.name, &column.name);
         }
+        if self.columns.iter().all(|column| column.labels.is_empty()) {
+            self.enum_renames = 0;
+        }
         let key = self.row_key().map(|key| key.numbers.clone()).unwrap_or_default();
         for column in self.columns.iter_mut().filter(|column| column.shown) {
             column.used = key.contains(&column.number) || scope.needs.uses_column(&self.topic, &column.name);
@@ -221,6 +239,8 @@ impl Catalog {
     pub async fn connect(scope: Arc<Scope>) -> Result<Self> {
         let session = scope.config.connection.session().await?;
         session.batch_execute(SESSION_SETUP).await.map_err(classify)?;
+        // A read that we give up would otherwise run to its end, and keep its locks. Some platforms refuse this.
+        let _ = session.batch_execute("SET client_connection_check_interval = '2s'").await;
         let row = session.query_one("SELECT current_setting('server_version_num')::oid", &[]).await;
         let version = row.map_err(classify)?.get::<_, u32>(0) / 10_000;
         if version < OLDEST_VERSION {

@@ -32,8 +32,11 @@ impl<'a> Keyset<'a> {
     }
 
     fn order(&self) -> String {
-        let parts =
-            self.columns.iter().map(|column| format!("{}:{}:{}", column.number, column.type_oid, column.typmod));
+        let parts = self.columns.iter().map(|column| {
+            // A cursor may hold an enum's value by a name that it no longer has.
+            let labels = (!column.labels.is_empty()).then(|| format!(":{:x}", column.digest_of_labels(u32::MAX)));
+            format!("{}:{}:{}{}", column.number, column.type_oid, column.typmod, labels.unwrap_or_default())
+        });
         format!("{}/{}", self.table.oid, join(parts))
     }
 

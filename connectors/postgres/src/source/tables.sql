@@ -9,6 +9,7 @@ SELECT json_build_object(
     'logged', c.relpersistence = 'p',
     'identity', c.relreplident,
     'file', c.relfilenode::int8,
+    'enum_renames', pg_stat_get_tuples_updated('pg_enum'::regclass),
     'owned', pg_has_role(c.relowner, 'USAGE'),
     'reachable', has_schema_privilege(n.oid, 'USAGE'),
     'readable', has_table_privilege(c.oid, 'SELECT') IS TRUE,
@@ -28,6 +29,22 @@ SELECT json_build_object(
                 SELECT pg_get_expr(d.adbin, 0) FROM pg_attrdef d
                 WHERE d.adrelid = c.oid AND d.adnum = a.attnum AND a.attgenerated = ''),
             'domain', base.oid <> a.atttypid,
+            -- Built-in types have oids below 16384, and no labels.
+            'labels', CASE WHEN a.atttypid < 16384 THEN '[]' ELSE (
+                WITH RECURSIVE parts (oid) AS (
+                    SELECT a.atttypid
+                    UNION
+                    SELECT part.oid FROM parts JOIN pg_type t ON t.oid = parts.oid, LATERAL (
+                        VALUES (t.typbasetype), (t.typelem)
+                        UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid
+                        UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) part (oid)
+                    WHERE part.oid >= 16384)
+                SELECT coalesce(json_agg(json_build_array(label.oid, label.name) ORDER BY label.oid, label.name), '[]')
+                FROM parts JOIN pg_type t ON t.oid = parts.oid, LATERAL (
+                    SELECT oid::int8, enumlabel::text FROM pg_enum WHERE enumtypid = t.oid
+                    UNION ALL
+                    SELECT 0, attrelid || '.' || attnum FROM pg_attribute
+                    WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped) label (oid, name)) END,
             'base_type', format_type(base.oid, -1),
             'operator_schema', CASE WHEN base.typtype = 'b' AND base.typcategory <> 'A'
                 THEN base.typnamespace::regnamespace::text ELSE 'pg_catalog' END)

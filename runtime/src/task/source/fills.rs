@@ -24,8 +24,13 @@ use crate::task::committer::{Committer, Parcel};
 impl Version {
     pub fn follows_stream(&self) -> bool {
         // A new version starts at its backfill's first chunk: the stream may be far behind, at a
-        // shape of the table that the version was never meant for.
-        !matches!(self.progress.fill, Fill::Failed(_) | Fill::Backfill { cursor: None, revision: false, .. })
+        // shape of the table that the version was never meant for. Once begun, events go on
+        // when it starts over, since no later read makes up for them.
+        match self.progress.fill {
+            Fill::Failed(_) => false,
+            Fill::Backfill { cursor: None, revision: false, had_begun, .. } => had_begun && self.contract.is_events(),
+            _ => true,
+        }
     }
 
     fn request_backfill(&self, index: usize, source: &mut dyn Source) -> Result<()> {
@@ -69,6 +74,7 @@ impl Versions<'_> {
                     tracing::warn!("{id} has missed events, and its table is not read since it says `backfill: false`");
                     continue;
                 }
+                tracing::info!("{} is backfilled, since changes have not reached it", version.id);
                 source.cancel_reread(index as u64);
                 version.progress.fill = version.progress.fill.anew();
                 version.request_backfill(index, source)?;

@@ -66,6 +66,9 @@ pub enum Fill {
         cursor: Option<Json>,
         /// The version was already following the stream, so readers rely on it.
         revision: bool,
+        /// It has started over since its first chunk.
+        #[serde(default)]
+        had_begun: bool,
         /// How many have been read.
         #[serde(default)]
         rows: u64,
@@ -87,14 +90,15 @@ pub struct Pace {
 
 impl Fill {
     pub fn backfill(revision: bool) -> Self {
-        Self::Backfill { mark: Vec::new(), cursor: None, revision, rows: 0, pace: Pace::default() }
+        Self::Backfill { mark: Vec::new(), cursor: None, revision, had_begun: false, rows: 0, pace: Pace::default() }
     }
 
     /// The backfill that starts this fill over.
     pub fn anew(&self) -> Self {
         match *self {
-            Self::Backfill { revision, pace, .. } => {
-                Self::Backfill { mark: Vec::new(), cursor: None, revision, rows: 0, pace }
+            Self::Backfill { ref cursor, revision, had_begun, pace, .. } => {
+                let had_begun = had_begun || cursor.is_some();
+                Self::Backfill { mark: Vec::new(), cursor: None, revision, had_begun, rows: 0, pace }
             }
             _ => Self::backfill(!matches!(self, Self::Failed(_))),
         }

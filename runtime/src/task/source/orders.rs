@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::fills::resumed;
-use super::offset::{Fill, Pace, StoredOffset, progress_text, version_id};
+use super::offset::{Fill, Pace, StoredOffset, VersionProgress, progress_text, version_id};
 use super::raw_reads::{Rereads, State};
 use crate::worker::{Refusal, store};
 
@@ -49,7 +49,7 @@ impl Order {
             Subject::Version(contract) => {
                 let mut progress = stored.progress()?;
                 let own = progress.entry(version_id(contract)).or_insert_with(|| resumed(contract, None, false));
-                self.steer_backfill(contract, &mut own.fill)?;
+                self.steer_backfill(contract, own)?;
                 rereads.recover |= matches!(self.action, Action::Start | Action::Restart);
                 stored.advance(None, Some(progress_text(progress.iter().map(|(id, own)| (id.as_str(), own)))), None);
             }
@@ -66,10 +66,10 @@ impl Order {
         Ok(())
     }
 
-    fn steer_backfill(&self, contract: &Contract, fill: &mut Fill) -> Result<(), Refusal> {
-        let id = version_id(contract);
+    fn steer_backfill(&self, contract: &Contract, progress: &mut VersionProgress) -> Result<(), Refusal> {
+        let (id, VersionProgress { fill, sweep, .. }) = (version_id(contract), progress);
         match self.action {
-            Action::Start if matches!(fill, Fill::Backfill { .. }) => {}
+            Action::Start if matches!(fill, Fill::Backfill { .. } | Fill::Snapshot { .. }) => {}
             Action::Start | Action::Restart => *fill = fill.anew(),
             Action::Pause | Action::Resume => {}
             Action::Cancel | Action::Dismiss => {
@@ -84,8 +84,12 @@ impl Order {
                 *rate = self.rate.map_or(*rate, NonZeroU32::new);
                 Ok(())
             }
+            Fill::Snapshot { .. } if self.action == Action::Start && self.rate.is_none() => Ok(()),
             Fill::Snapshot { .. } => Err(Refusal::Conflict(format!(
-                "{id} is being filled by its source's snapshot, which pauses only with the connector"
+                "{id} is being filled by its source's snapshot, which has no rate and pauses only with the connector"
+            ))),
+            _ if sweep.is_some() => Err(Refusal::Conflict(format!(
+                "{id} is getting tombstones for the keys that are gone, which pauses only with the connector"
             ))),
             _ => Err(Refusal::Conflict(format!("No backfill of {id} is under way"))),
         }

@@ -140,12 +140,10 @@ impl<'a> Publisher<'a> {
             Event::RereadFailed { id, cause } => self.raw_reads.end(*id, Some(std::mem::take(cause)), source),
             Event::Signal(signal) => self.raw_reads.follow(signal.clone(), source),
             Event::Gap { topic } => self.versions.fill_anew(|contract| contract.from() == topic, source),
-            Event::Rewritten { topic, columns } => {
-                let uses_one =
-                    |contract: &Contract| contract.columns_used().is_none_or(|used| !used.is_disjoint(columns));
+            Event::Rewritten(rewrite) => {
                 // A rewrite does not make old events happen again.
-                let is_stale = |contract: &Contract| !contract.is_events() && uses_one(contract);
-                self.versions.fill_anew(|contract| contract.from() == topic && is_stale(contract), source)
+                let is_stale = |it: &Contract| !it.is_events() && rewrite.concerns(it.columns_used().as_ref());
+                self.versions.fill_anew(|contract| contract.from() == rewrite.topic && is_stale(contract), source)
             }
             Event::Recovered(cause) => {
                 self.raw_reads.note_loss(cause, source)?;

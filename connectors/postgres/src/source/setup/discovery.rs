@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use lockgate_connector::advice::{MAX_LISTED_FAULTS, refuse};
-use lockgate_connector::{Event, Needs, Result};
+use lockgate_connector::{Event, Needs, Result, Rewrite};
 use tokio::sync::mpsc::Sender;
 
 use super::survey::Survey;
@@ -110,8 +110,7 @@ pub(super) async fn writers_of(catalog: &Catalog, tables: &[u32], among: Option<
 pub(in crate::source) struct Notices {
     /// The topics of tables whose changes were missed.
     pub gaps: BTreeSet<String>,
-    /// By topic, the columns whose values DDL has changed.
-    rewritten: BTreeMap<String, BTreeSet<String>>,
+    pub rewrites: BTreeSet<Rewrite>,
     /// Why the stored position was given up.
     pub loss: Option<String>,
     warnings: Option<Vec<String>>,
@@ -119,13 +118,13 @@ pub(in crate::source) struct Notices {
 
 impl Notices {
     pub fn is_empty(&self) -> bool {
-        self.gaps.is_empty() && self.rewritten.is_empty() && self.loss.is_none() && self.warnings.is_none()
+        self.gaps.is_empty() && self.rewrites.is_empty() && self.loss.is_none() && self.warnings.is_none()
     }
 
     pub fn take(&mut self) -> impl Iterator<Item = Event> + use<> {
-        let Self { gaps, rewritten, loss, warnings } = std::mem::take(self);
+        let Self { gaps, rewrites, loss, warnings } = std::mem::take(self);
         let gaps = gaps.into_iter().map(|topic| Event::Gap { topic });
-        let rewritten = rewritten.into_iter().map(|(topic, columns)| Event::Rewritten { topic, columns });
+        let rewritten = rewrites.into_iter().map(Event::Rewritten);
         loss.map(Event::Recovered).into_iter().chain(gaps).chain(rewritten).chain(warnings.map(Event::Warnings))
     }
 }
@@ -175,11 +174,8 @@ impl Reconciler {
             };
             if let Some(entry) = entry.as_mut().filter(|entry| entry.oid == oid) {
                 let before = std::mem::replace(&mut entry.layout, Layout::of(&found.table, needs));
-                let both = entry.layout.as_ref().zip(before);
-                let columns = both.map(|(now, before)| now.rewritten_since(&before, &found.table)).unwrap_or_default();
-                if !columns.is_empty() {
-                    tracing::info!("DDL has changed the values of {columns:?} in {topic}");
-                    notices.rewritten.entry(topic.clone()).or_default().extend(columns);
+                if let Some((now, before)) = entry.layout.as_mut().zip(before) {
+                    notices.rewrites.extend(now.succeed(before, &found.table));
                 }
             }
             entries.extend(entry.map(|entry| (topic.clone(), entry)));

@@ -228,7 +228,7 @@ impl Stream {
             return Ok(false);
         }
         if described.stale {
-            Box::pin(described.resolve(&capture.catalog, &mut capture.shapes, &capture.offset.ledger)).await?;
+            Box::pin(described.resolve(capture)).await?;
         }
         Ok(described.passes(begin))
     }

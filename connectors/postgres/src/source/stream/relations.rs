@@ -8,8 +8,9 @@ use lockgate_connector::Result;
 use super::pgoutput::{Begin, Relation, malformed};
 use crate::source::catalog::{Catalog, TableInfo};
 use crate::source::offset::{Ledger, Unread};
+use crate::source::rewrites::note_names;
 use crate::source::setup::examine;
-use crate::source::shape::{Shape, Shapes};
+use crate::source::shape::Shape;
 use crate::source::task::Capture;
 use crate::source::visibility::Seen;
 
@@ -69,8 +70,12 @@ impl Described {
 
     /// Waits for the first change, since the server also describes tables whose changes it sends
     /// under another name, and since a replay skips many.
-    pub async fn resolve(&mut self, catalog: &Catalog, shapes: &mut Shapes, ledger: &Ledger) -> Result<()> {
-        let table = catalog.table(self.relation.oid).await?;
+    pub async fn resolve(&mut self, capture: &mut Capture) -> Result<()> {
+        let table = capture.catalog.table(self.relation.oid).await?;
+        if let Some(table) = &table {
+            note_names(capture, &self.relation, table);
+        }
+        let Capture { catalog, shapes, offset, .. } = capture;
         // The server repeats a message after every vacuum. What we learnt the first time is then
         // better than a catalog that has moved on.
         if self.shape.is_none() || table.as_ref().is_some_and(|table| self.has_columns_of(table)) {
@@ -82,7 +87,7 @@ impl Described {
         self.keyless = table.as_ref().is_some_and(|table| table.is_keyless(&catalog.scope));
         self.faulty = table.is_some_and(|table| !examine(catalog, None, table).is_sound());
         self.stale = false;
-        self.set_gate(ledger);
+        self.set_gate(&offset.ledger);
         Ok(())
     }
 

@@ -49,6 +49,17 @@ async fn a_raw_table_is_read_again_through_a_filter_that_can_only_read() {
 }
 
 #[tokio::test]
+async fn a_cancelled_reread_leaves_no_query_behind() {
+    let (worker, db) = items(LogKind::Embedded, json!({})).await;
+    let sleepers =
+        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    worker.post(REREADS, json!({"table": "items", "filter": "pg_sleep(600) is null"})).await.expect(200);
+    worker.eventually("the query", async || db.value(sleepers).await == "1").await;
+    worker.post(REREADS, json!({"action": "cancel"})).await.expect(200);
+    worker.eventually("the query to end", async || db.value(sleepers).await == "0").await;
+}
+
+#[tokio::test]
 async fn a_source_without_a_stream_keeps_to_a_rate_until_it_is_done() {
     let (worker, db) = items(LogKind::Embedded, json!({"snapshot.mode": "initial_only"})).await;
     worker.cli(&["reread", SOURCE, "items", "--filter", "id <= 25", "--rate", "10", "--wait"]).await.success();

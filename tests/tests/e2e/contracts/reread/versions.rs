@@ -77,3 +77,22 @@ async fn a_backfill_is_the_way_back_from_a_lost_slot(log: LogKind) {
     shop.worker.resume_connector(SOURCE).await;
     assert_mentions(&shop.worker.wait_for_failure(SOURCE).await, &["is missing"]);
 }
+
+#[tokio::test]
+async fn new_events_go_on_while_their_backfill_starts_over() {
+    let shop = Shop::open(LogKind::Embedded, 100).await;
+    shop.publish(shop.names(2), json!({})).await;
+    let path = backfill_path(&shop.contract, 3);
+    shop.worker.stop_connector(SOURCE).await;
+    shop.put(shop.version(3, &[field("email", "string")], json!({"kind": "events"}))).await;
+    shop.worker.post(&path, json!({"rate": 1})).await.expect(200);
+    shop.worker.resume_connector(SOURCE).await;
+    shop.worker.wait_for_records(&shop.topic(3), 1).await;
+
+    shop.worker.stop_connector(SOURCE).await;
+    shop.worker.post(&path, json!({"action": "restart", "rate": 0})).await.expect(200);
+    shop.db.execute("insert into customers values (0, 'Brief', 'brief'); delete from customers where id = 0").await;
+    shop.worker.resume_connector(SOURCE).await;
+    shop.wait_until_active(3).await;
+    assert!(shop.records(3).await.iter().any(|record| record["value"]["email"] == "brief"));
+}
