@@ -107,6 +107,12 @@ impl<'a> Move<'a> {
         if self.catalog.life_of(self.to) == Life::Deprecated {
             notes.push(format!("{} is deprecated", version_id(self.to)));
         }
+        if let Some(unfilled) = self.to.stored().filter(|stored| replay && !stored.backfill() && !stored.is_events()) {
+            let id = version_id(unfilled);
+            notes.push(format!(
+                "{id} has `backfill: false`, so it may lack older rows; `lockgate contract backfill {id}` adds them"
+            ));
+        }
         let (reader, topic) = (self.reader.to_owned(), search.topic.to_string());
         let (moved, lag) = (offsets.is_some(), search.count_from(&places).await);
         Ok(Report { reader, kind, from, to, dry_run, moved, replay, topic, offsets: places, lag, notes })
