@@ -76,6 +76,8 @@ impl Member {
     async fn join(group: &str, topic: &str, without_offsets: &str, seen: &Arc<Mutex<Seen>>) -> Member {
         let mut config = Kafka::shared().await.client_config();
         config.set("group.id", group).set("auto.offset.reset", without_offsets).set("fetch.wait.max.ms", "20");
+        // Closing polls, and would otherwise commit records that the application never saw.
+        config.set("enable.auto.offset.store", "false");
         let consumer: BaseConsumer = config.set("isolation.level", "read_committed").create().unwrap();
         consumer.subscribe(&[topic]).unwrap();
         let (stop, seen) = (Arc::new(AtomicBool::new(false)), Arc::downgrade(seen));
@@ -85,6 +87,7 @@ impl Member {
                 if let Some(record) = consumer.poll(Duration::from_millis(50)) {
                     let record = record.unwrap();
                     seen.lock().unwrap().take(record.key().unwrap(), record.payload());
+                    consumer.store_offset_from_message(&record).unwrap();
                 }
             }
             // It fails if the periodic commit has left nothing to commit.
