@@ -71,6 +71,12 @@ pub const OF_TOPIC: &[OptionSpec] = &[
     OptionSpec::new("namespace.mapper.error.if.invalid", Kind::Bool, "Whether a record without that field is refused.")
         .default("false"),
     OptionSpec::new("change.data.capture.handler", Kind::Choice(HANDLERS), "Reads the records as change events."),
+    OptionSpec::new(
+        "change.data.capture.handler.keyless.changes",
+        Kind::Bool,
+        "Whether it applies updates and deletes of a table without a key.",
+    )
+    .default("false"),
     OptionSpec::new("change.data.capture.handler.remove.null.values", Kind::Bool, "Whether it leaves out null fields.")
         .default("false"),
     OptionSpec::new(

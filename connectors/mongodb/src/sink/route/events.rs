@@ -15,6 +15,7 @@ use crate::sink::raw::{self, Checked, ID, Push, has_fields, present, refuse};
 use crate::sink::write::{Action, Selector};
 
 const OPTION: &str = "change.data.capture.handler";
+const KEYLESS_OPTION: &str = "change.data.capture.handler.keyless.changes";
 
 /// Events of a change stream that change no document. A dropped database's collections have events of their own.
 const NOTICES: [&str; 9] = [
@@ -32,6 +33,7 @@ const NOTICES: [&str; 9] = [
 pub struct Handler {
     dialect: Dialect,
     removes_nulls: bool,
+    changes_keyless_rows: bool,
     minds_order: bool,
 }
 
@@ -74,6 +76,7 @@ impl Handler {
         };
         Some(Self {
             dialect,
+            changes_keyless_rows: options.flag(KEYLESS_OPTION),
             removes_nulls: options.flag("change.data.capture.handler.remove.null.values"),
             minds_order: options.flag("bulk.write.ordered"),
         })
@@ -226,6 +229,12 @@ impl Handler {
             (None, "c" | "r") => Some(object_id(input)),
             _ => key.cloned(),
         };
+        if id.is_none() && !self.changes_keyless_rows {
+            return refuse(format!(
+                "the table has no key, so after a crash this change could be applied again to another, equal row. \
+                 Give the table a primary key, or set {KEYLESS_OPTION}=true if no two of its rows are ever equal"
+            ));
+        }
         let selector = id.clone().map_or_else(|| equal_row(event), Selector::id)?;
         if op == "d" {
             return Ok(Intent::Write(selector, Action::Delete));

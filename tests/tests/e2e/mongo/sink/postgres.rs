@@ -82,13 +82,18 @@ async fn envelopes_mirror_tables_with_and_without_keys() {
     let (items, notes) = (shop.topic("items"), shop.topic("notes"));
     worker.create("source", shop.source_config(json!({}))).await;
     let options = json!({"topics": format!("{items},{notes}"), "truncate.enabled": "true"});
-    worker.create("sink", db.sink_config(amend(handler(ROWS), options))).await;
+    let mut config = db.sink_config(amend(handler(ROWS), options));
+    worker.create("sink", config.clone()).await;
     worker.wait_for_records(&notes, 3).await;
     shop.execute(
         "update items set id = 4 where id = 1; update items set name = null where id = 2; delete from items where id = 3;
          update notes set body = 'b' where n = 2; delete from notes where ctid = '(0,1)'",
     )
     .await;
+    let trace = worker.wait_for_failure("sink").await;
+    assert!(trace.contains("the table has no key") && trace.contains("keyless.changes=true"), "{trace}");
+    config["change.data.capture.handler.keyless.changes"] = "true".into();
+    worker.put_connector("sink", config).await.expect(200);
     becomes(
         &worker,
         &db,
