@@ -57,9 +57,10 @@ pub fn unquoted(message: &str) -> &str {
         _ => false,
     };
     let (words, rest) = cause.split_at((0..cause.len()).find(value_starts).unwrap_or(cause.len()));
+    let rest = rest.split_once(". ").map_or(rest, |(sentence, _)| sentence);
     let operator = rest.trim_matches([':', ' ', '\'']).strip_prefix('$');
     if operator.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic())) {
-        cause
+        &cause[..words.len() + rest.len()]
     } else {
         words.trim_end()
     }
@@ -125,6 +126,7 @@ mod tests {
             ("$ln's argument must be a positive number, but is -5", "$ln's argument must be a positive number, but is"),
             ("exceeds maximum nesting depth of 180", "exceeds maximum nesting depth of 180"),
             ("unknown time unit value: $2b$10$hash", "unknown time unit value"),
+            ("unknown top level operator: $out. If you have a field name…", "unknown top level operator: $out"),
             ("Unrecognized pipeline stage name: '$mach'", "Unrecognized pipeline stage name: '$mach'"),
         ] {
             assert_eq!(unquoted(message), kept);
