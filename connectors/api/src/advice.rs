@@ -7,6 +7,21 @@ use crate::{Error, Needs, Result};
 pub const RESET_ADVICE: &str = "stop the connector, call DELETE /connectors/{name}/offsets and resume it";
 pub const MAX_LISTED_FAULTS: usize = 50;
 
+pub fn foreign_offset(cause: impl std::fmt::Display) -> Error {
+    Error::Fatal(format!("the stored offset is not one of this source's ({cause}); {RESET_ADVICE}"))
+}
+
+/// Fails unless a source's offset has `format` as its `version`.
+pub fn check_offset_format(offset: &serde_json::Value, format: u64) -> Result<()> {
+    match offset["version"].as_u64() {
+        Some(version) if version == format => Ok(()),
+        Some(version) if version > format => Err(Error::Fatal(format!(
+            "the stored offset has format {version}, from a newer Lockgate; this one reads format {format}"
+        ))),
+        _ => Err(foreign_offset("it has no version")),
+    }
+}
+
 /// Sentences to follow the news that a position is lost; none for a source without contracts.
 pub fn backfill_advice(needs: &Needs) -> &'static str {
     match needs.tables.is_empty() {

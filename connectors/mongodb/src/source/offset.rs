@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
-use lockgate_connector::advice::RESET_ADVICE;
+use lockgate_connector::advice::{check_offset_format, foreign_offset};
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::bson::ElementType;
 use lockgate_schemas::{Bson, Position};
@@ -205,27 +205,16 @@ impl Offset {
     }
 
     pub fn parse(offset: Json) -> Result<Self> {
-        let foreign = |cause: &dyn std::fmt::Display| {
-            Error::Fatal(format!("the stored offset is not one of this source's ({cause}); {RESET_ADVICE}"))
-        };
-        match offset.get("version").and_then(Json::as_u64) {
-            Some(VERSION) => {}
-            Some(version) if version > VERSION => {
-                return Err(Error::Fatal(format!(
-                    "the stored offset has format {version}, from a newer Lockgate; this one reads format {VERSION}"
-                )));
-            }
-            _ => return Err(foreign(&"it has no version")),
-        }
-        let stored: Stored = serde_json::from_value(offset).map_err(|error| foreign(&error))?;
-        let token = Token::parse(&stored.token).ok_or_else(|| foreign(&"its token holds no cluster time"))?;
-        let entries = serde_json::from_str(&stored.collections).map_err(|error| foreign(&error))?;
+        check_offset_format(&offset, VERSION)?;
+        let stored: Stored = serde_json::from_value(offset).map_err(foreign_offset)?;
+        let token = Token::parse(&stored.token).ok_or_else(|| foreign_offset("its token holds no cluster time"))?;
+        let entries = serde_json::from_str(&stored.collections).map_err(foreign_offset)?;
         Ok(Self {
             position: Position { system: stored.epoch, commit: token.time(), change: stored.count, index: 0 },
             token,
             in_copy: stored.copying,
             raw: stored.raw,
-            contracts: serde_json::from_str(&stored.contracts).map_err(|error| foreign(&error))?,
+            contracts: serde_json::from_str(&stored.contracts).map_err(foreign_offset)?,
             ledger: Ledger { entries, ..Ledger::default() },
             origin: stored.origin,
         })

@@ -9,8 +9,8 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_connector::advice::RESET_ADVICE;
-use lockgate_connector::{Error, Result};
+use lockgate_connector::Result;
+use lockgate_connector::advice::{check_offset_format, foreign_offset};
 use lockgate_schemas::Position;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -106,22 +106,11 @@ struct Stored {
 
 impl Offset {
     pub fn parse(offset: Json) -> Result<Self> {
-        let foreign = |cause: &dyn std::fmt::Display| {
-            Error::Fatal(format!("the stored offset is not one of this source's ({cause}); {RESET_ADVICE}"))
-        };
-        match offset.get("version").and_then(Json::as_u64) {
-            Some(VERSION) => {}
-            Some(version) if version > VERSION => {
-                return Err(Error::Fatal(format!(
-                    "the stored offset has format {version}, from a newer Lockgate; this one reads format {VERSION}"
-                )));
-            }
-            _ => return Err(foreign(&"it has no version")),
-        }
+        check_offset_format(&offset, VERSION)?;
         let Stored { system, commit, change, index, previous_commit, snapshot, raw, tables } =
-            serde_json::from_value(offset).map_err(|error| foreign(&error))?;
-        let system = system.parse().map_err(|error| foreign(&error))?;
-        let entries = serde_json::from_str(&tables).map_err(|error| foreign(&error))?;
+            serde_json::from_value(offset).map_err(foreign_offset)?;
+        let system = system.parse().map_err(foreign_offset)?;
+        let entries = serde_json::from_str(&tables).map_err(foreign_offset)?;
         let ledger = Ledger { entries, ..Ledger::default() };
         Ok(Self {
             position: Position { system, commit, change, index },

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use lockgate_tests::{LogKind, Worker, repository};
 use serde_json::Value;
 
+use crate::application::{Application, Shop, WRITES_A_STAGE};
+
 pub struct Stage {
     pub worker: Worker,
     examples: PathBuf,
@@ -51,13 +53,21 @@ impl Stage {
         self.worker.wait_for_contract("customers", version, "active").await;
     }
 
-    /// Moves billing to v3 and ends v2, showing what is refused on the way.
-    pub async fn retire_v2(&self) {
+    /// Moves billing to v3 and ends v2, showing what is refused on the way. Then stops the application.
+    pub async fn finale<S: Shop>(&self, application: Application<S>) -> S {
+        say("6. Billing is ready for the new shape. It is cut over under live writes, and v2 is retired.");
+        application.work(WRITES_A_STAGE).await;
         self.lockgate("contract deprecate customers@2").await;
         self.refused("contract retire customers@2").await;
         self.lockgate("contract cutover customers --reader billing --from 2 --to 3").await;
         self.refused("apply connectors/billing.json").await;
         self.lockgate("contract retire customers@2").await;
+        application.work(WRITES_A_STAGE).await;
+        self.lockgate("contract show customers").await;
+
+        let shop = application.stop().await;
+        say(&format!("7. The application stops, after {} writes. Is everything where it should be?", shop.writes()));
+        shop
     }
 
     async fn refused(&self, arguments: &str) {

@@ -6,7 +6,7 @@ use lockgate_tests::{Database, Postgres, PostgresOptions, same_rows};
 use serde_json::{Value, json};
 
 use self::shop::{Release, SHOWN_CUSTOMER, SqlShop};
-use crate::application::{Application, Shop, WRITES_A_STAGE};
+use crate::application::{Application, WRITES_A_STAGE};
 use crate::stage::{Stage, say, show};
 use crate::verdict::{Finding, equals_the_source, v2_has_ended, v2_never_noticed};
 
@@ -28,15 +28,7 @@ pub async fn tell() -> Vec<Finding> {
     story.publish_v3(&application).await;
 
     let mut findings = story.findings_on_v2(&application).await;
-
-    say("6. Billing is ready for the new shape. It is cut over under live writes, and v2 is retired.");
-    application.work(WRITES_A_STAGE).await;
-    story.stage.retire_v2().await;
-    application.work(WRITES_A_STAGE).await;
-    story.stage.lockgate("contract show customers").await;
-
-    let shop = application.stop().await;
-    say(&format!("7. The application stops, after {} writes. Is everything where it should be?", shop.writes()));
+    let shop = story.stage.finale(application).await;
     findings.extend(story.findings_on_v3(&shop).await);
     findings
 }
