@@ -68,7 +68,8 @@ impl Catalog {
         }
         let leads_here = |named: &Contract| {
             let nearest = named.lineage().find(|version| version.materialize() || version_id(version) == id);
-            nearest.is_some_and(|version| version_id(version) == id)
+            // A layer may name the version's topic instead of the version.
+            nearest.map_or(contract.materialize() && named.read_topic() == topic, |version| version_id(version) == id)
         };
         self.contracts.values().find(|named| sink.uses(named) && leads_here(named)).map(|named| Some(version_id(named)))
     }

@@ -216,3 +216,13 @@ async fn a_sink_reads_and_leaves_a_version_through_a_layer() {
     shop.retire(3, "?force=true").await.expect(200);
     assert_mentions(&shop.worker.put_contract(derived(4, false)).await.refusal(409), &[&format!("`from: {name}@3`")]);
 }
+
+#[tokio::test]
+async fn a_sink_whose_layer_names_the_topic_is_a_reader() {
+    let shop = Shop::open(LogKind::Embedded, 1).await;
+    shop.publish(shop.names(2), json!({})).await;
+    shop.put(shop.version(1, &[field("name", "string")], json!({"from": shop.topic(2), "materialize": false}))).await;
+    let _copy = shop.sink("billing", 1).await;
+    assert_eq!(shop.status(2).await["readers"][0]["through"], shop.id(1));
+    assert_mentions(&shop.retire(2, "?delete_topic=true").await.refusal(409), &["sink billing"]);
+}
