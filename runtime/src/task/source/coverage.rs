@@ -12,7 +12,7 @@ use super::versions::Versions;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Coverage {
-    /// An offset for each partition; 0 for one that is not listed.
+    /// An offset for each partition; 0 for one that is not listed. Empty if the version was never filled.
     pub mark: Vec<i64>,
     pub began: Moment,
     /// The same as `began` until the fill ends.

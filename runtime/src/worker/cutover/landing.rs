@@ -92,6 +92,12 @@ impl Move<'_> {
         match self.stream_of(stored).await {
             Err(Stop::Gap(gap)) => Err(self.refuse(gap)),
             Err(Stop::Fault(fault)) => Err(fault),
+            Ok(stream) if stream.coverage.mark.is_empty() && !stored.backfill() && !stored.is_events() => {
+                let id = &stream.id;
+                Err(self.refuse(format!(
+                    "{id} was never filled (backfill: false), so it lacks rows. Run `lockgate contract backfill {id}`"
+                )))
+            }
             Ok(stream) => match self.catalog.connector(&stream.connector)?.monitor.report().condition.trace {
                 Some(cause) => Err(self.refuse(format!("the publisher of {} has failed: {cause}", stream.id))),
                 None if self.search(self.to).await?.watermarks.is_empty() => {

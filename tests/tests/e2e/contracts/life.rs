@@ -226,3 +226,20 @@ async fn a_sink_whose_layer_names_the_topic_is_a_reader() {
     assert_eq!(shop.status(2).await["readers"][0]["through"], shop.id(1));
     assert_mentions(&shop.retire(2, "?delete_topic=true").await.refusal(409), &["sink billing"]);
 }
+
+#[tokio::test]
+async fn no_reader_is_moved_to_a_version_that_was_never_filled() {
+    let shop = Shop::open(LogKind::Embedded, 3).await;
+    shop.publish(shop.names(2), json!({})).await;
+    let copy = shop.sink("billing", 2).await;
+    shop.add_names(3, json!({"backfill": false})).await;
+    shop.db.execute("insert into customers values (100, 'Ada')").await;
+    shop.worker.wait_for_records(&shop.topic(3), 1).await;
+    assert_mentions(&shop.cut_over("billing", json!({})).await.refusal(409), &["never filled"]);
+
+    shop.lockgate(&format!("contract backfill {}", shop.id(3))).await;
+    shop.wait_until_equal(3, NAMES).await;
+    shop.wait_until_active(3).await;
+    shop.cut_over("billing", json!({})).await.expect(200);
+    shop.wait_for_copy(&copy, &format!("{}_v3", shop.contract)).await;
+}
