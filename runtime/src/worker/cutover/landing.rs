@@ -130,16 +130,35 @@ impl Move<'_> {
     }
 
     async fn find_landing(&self, offsets: &Offsets, notes: &mut Vec<String>) -> Result<Vec<i64>, Stop> {
-        let [old_topic, new_topic] = [self.from, self.to].map(Contract::read_topic);
-        if !offsets.iter().any(|((topic, _), offset)| **topic == *old_topic && *offset > 0) {
+        let old_topic = self.from.read_topic();
+        let has_read = offsets.iter().any(|((topic, _), offset)| **topic == *old_topic && *offset > 0);
+        // A table's topic makes up for all that came before it, if the reader holds nothing.
+        if !has_read && !self.from.is_events() {
             return Ok(self.search(self.to).await?.starts());
+        }
+        if self.from.is_events() != self.to.is_events() {
+            return gap("the kind has changed: events have no deletes, and a table keeps no history".to_owned(), "");
         }
         if self.from.key_schema().json != self.to.key_schema().json {
             let [old, new] = [self.from, self.to].map(|contract| contract.key().join(", "));
             let how = if old == new { format!("the types of [{old}]") } else { format!("from [{old}] to [{new}]") };
             return gap(format!("the key has changed ({how}), so new records would not replace old ones"), "");
         }
-        if old_topic == new_topic {
+        self.find_by_position(offsets, notes).await
+    }
+
+    /// Why the new topic may lack events that the reader has yet to read. No replay brings those back.
+    pub(super) async fn gap_in_events(&self, offsets: &Offsets) -> Result<Option<Gap>, Refusal> {
+        let mut notes = Vec::new();
+        match self.find_by_position(offsets, &mut notes).await {
+            Ok(_) => Ok(None),
+            Err(Stop::Gap(gap)) => Ok(Some(gap)),
+            Err(Stop::Fault(fault)) => Err(fault),
+        }
+    }
+
+    async fn find_by_position(&self, offsets: &Offsets, notes: &mut Vec<String>) -> Result<Vec<i64>, Stop> {
+        if self.from.read_topic() == self.to.read_topic() {
             return Ok(self.search(self.to).await?.places_of(offsets));
         }
         let (Some(from), Some(to)) = (self.from.stored(), self.to.stored()) else {

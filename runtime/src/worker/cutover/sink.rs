@@ -119,6 +119,11 @@ impl Move<'_> {
                 if !replay {
                     return Err(self.refuse(format!("{to} goes to {new}, which only a replay fills")));
                 }
+                if self.from.is_events()
+                    && let Some(gap) = self.gap_in_events(held).await?
+                {
+                    return Err(self.refuse(format!("events could be lost, since {gap}. Or read {to} with a new sink")));
+                }
                 if self.from.read_topic() != &*search.topic && self.has_outlived_deletes(held).await? {
                     return Err(self.refuse(format!(
                         "it has written to {new} before, longer ago than {to} keeps deletes. Empty that, and reset \

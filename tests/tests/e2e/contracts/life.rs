@@ -243,3 +243,33 @@ async fn no_reader_is_moved_to_a_version_that_was_never_filled() {
     shop.cut_over("billing", json!({})).await.expect(200);
     shop.wait_for_copy(&copy, &format!("{}_v3", shop.contract)).await;
 }
+
+#[tokio::test]
+async fn a_sink_leaves_no_events_unread() {
+    let shop = Shop::open(LogKind::Embedded, 1).await;
+    shop.publish(amend(shop.names(2), json!({"kind": "events"})), json!({})).await;
+    let _copy = shop.sink("billing", 2).await;
+    shop.wait_for_lag(2, "billing", 0).await;
+    shop.worker.stop_connector("billing").await;
+    shop.db.execute("insert into customers values (100, 'Ada')").await;
+    shop.wait_for_lag(2, "billing", 1).await;
+    shop.add_names(3, json!({"kind": "events", "backfill": false})).await;
+    shop.db.execute("insert into customers values (101, 'Bo')").await;
+    shop.worker.wait_for_records(&shop.topic(3), 1).await;
+    assert_mentions(&shop.cut_over("billing", json!({})).await.refusal(409), &["events could be lost", "catch up"]);
+
+    shop.worker.resume_connector("billing").await;
+    shop.wait_for_lag(2, "billing", 0).await;
+    shop.cut_over("billing", json!({})).await.expect(200);
+}
+
+#[tokio::test]
+async fn a_sink_with_one_table_is_not_moved_to_events() {
+    let (shop, copy) = tokio::join!(Shop::open(LogKind::Embedded, 3), Database::new());
+    shop.publish(shop.names(2), json!({})).await;
+    let config = json!({"contracts": shop.id(2), "collection.name.format": "customers"});
+    shop.worker.create("billing", copy.bare_sink_config(config)).await;
+    shop.wait_for_lag(2, "billing", 0).await;
+    shop.add_names(3, json!({"kind": "events"})).await;
+    assert_mentions(&shop.cut_over("billing", json!({})).await.refusal(409), &["the kind has changed"]);
+}
