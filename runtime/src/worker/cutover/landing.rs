@@ -133,7 +133,7 @@ impl Move<'_> {
         let old_topic = self.from.read_topic();
         let has_read = offsets.iter().any(|((topic, _), offset)| **topic == *old_topic && *offset > 0);
         // A table's topic makes up for all that came before it, if the reader holds nothing.
-        if !has_read && !self.from.is_events() {
+        if !has_read && !self.was_moved_before() && !self.from.is_events() {
             return Ok(self.search(self.to).await?.starts());
         }
         if self.from.is_events() != self.to.is_events() {
@@ -145,6 +145,16 @@ impl Move<'_> {
             return gap(format!("the key has changed ({how}), so new records would not replace old ones"), "");
         }
         self.find_by_position(offsets, notes).await
+    }
+
+    /// Whether it may hold what it has read of an earlier version.
+    fn was_moved_before(&self) -> bool {
+        let sink = self.catalog.connectors.get(self.reader);
+        self.catalog.versions_of(self.from.name()).any(|version| {
+            let id = version_id(version);
+            sink.is_some_and(|sink| sink.stored.cut_overs.contains_key(&id))
+                || self.catalog.histories.get(&id).is_some_and(|history| history.departures.contains_key(self.reader))
+        })
     }
 
     /// Why the new topic may lack events that the reader has yet to read. No replay brings those back.

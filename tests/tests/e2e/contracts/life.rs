@@ -273,3 +273,21 @@ async fn a_sink_with_one_table_is_not_moved_to_events() {
     shop.add_names(3, json!({"kind": "events"})).await;
     assert_mentions(&shop.cut_over("billing", json!({})).await.refusal(409), &["the kind has changed"]);
 }
+
+#[tokio::test]
+async fn a_sink_that_has_yet_to_replay_is_not_taken_for_an_empty_one() {
+    let (shop, copy) = tokio::join!(Shop::open(LogKind::Embedded, 3), Database::new());
+    shop.publish(shop.names(2), json!({})).await;
+    shop.add_names(3, json!({})).await;
+    let config = json!({"contracts": shop.id(2), "collection.name.format": "customers"});
+    shop.worker.create("billing", copy.bare_sink_config(config)).await;
+    shop.wait_for_lag(2, "billing", 0).await;
+    shop.worker.stop_connector("billing").await;
+    shop.cut_over("billing", json!({})).await.expect(200);
+
+    // The table has this row, and version 4 will never hear of it.
+    shop.db.execute("delete from customers where id = 1").await;
+    shop.wait_until_equal(3, NAMES).await;
+    shop.add_names(4, json!({})).await;
+    assert_mentions(&shop.cut_over("billing", json!({"from": 3, "to": 4})).await.refusal(409), &["catch up"]);
+}
