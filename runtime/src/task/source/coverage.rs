@@ -51,6 +51,13 @@ impl VersionProgress {
         }
     }
 
+    /// Changes before `position` were missed, and no fill makes up for them.
+    pub(super) fn cover_loss(&mut self, position: Position) {
+        if let Some(coverage) = &mut self.coverage {
+            coverage.began = Moment::now(position);
+        }
+    }
+
     /// A truncate yields tombstones only for the keys in the topic, so one that came before the
     /// fill had read them all is not in it whole.
     pub(super) fn cover_truncate(&mut self, truncate: &Change) {

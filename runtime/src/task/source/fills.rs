@@ -72,6 +72,8 @@ impl Versions<'_> {
                 let Version { id, contract, progress, .. } = version;
                 if contract.is_events() && !contract.backfill() && matches!(progress.fill, Fill::Done) {
                     tracing::warn!("{id} has missed events, and its table is not read since it says `backfill: false`");
+                    progress.cover_loss(source.position());
+                    self.changed = true;
                     continue;
                 }
                 tracing::info!("{} is backfilled, since changes have not reached it", version.id);

@@ -291,3 +291,31 @@ async fn a_sink_that_has_yet_to_replay_is_not_taken_for_an_empty_one() {
     shop.add_names(4, json!({})).await;
     assert_mentions(&shop.cut_over("billing", json!({"from": 3, "to": 4})).await.refusal(409), &["catch up"]);
 }
+
+#[tokio::test]
+async fn no_reader_is_moved_across_events_that_the_new_version_has_missed() {
+    let shop = Shop::open(LogKind::Embedded, 1).await;
+    shop.publish(amend(shop.names(2), json!({"kind": "events"})), json!({"contracts": shop.id(2)})).await;
+    shop.put(amend(shop.names(3), json!({"kind": "events", "backfill": false}))).await;
+    shop.put(shop.names(4)).await;
+    let (slot, contracts) = (format!("{}_b", shop.db.name()), format!("{},{}", shop.id(3), shop.id(4)));
+    let config = json!({"contracts": contracts, "slot.name": slot, "publication.name": slot});
+    shop.worker.create("other", shop.source_config(config)).await;
+    shop.wait_until_active(4).await;
+    let _copy = shop.sink("billing", 2).await;
+    shop.db.execute("insert into customers values (100, 'Ada')").await;
+    shop.worker.wait_for_records(&shop.topic(2), 2).await;
+    shop.wait_for_lag(2, "billing", 0).await;
+    shop.worker.stop_connector("billing").await;
+
+    shop.worker.stop_connector("other").await;
+    let drop_slot = format!("select pg_drop_replication_slot('{slot}')");
+    shop.worker.eventually("the slot to go", async || shop.db.try_rows(&drop_slot).await).await;
+    shop.db.execute("insert into customers values (101, 'Bo')").await;
+    shop.worker.resume_connector("other").await;
+    shop.worker.wait_for_failure("other").await;
+    shop.lockgate(&format!("contract backfill {} --wait", shop.id(4))).await;
+    shop.db.execute("insert into customers values (102, 'Cy')").await;
+    shop.wait_for_lag(2, "billing", 2).await;
+    assert_mentions(&shop.cut_over("billing", json!({})).await.refusal(409), &["events could be lost", "before"]);
+}
