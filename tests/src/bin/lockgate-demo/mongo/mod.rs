@@ -11,7 +11,7 @@ use mongodb::bson::{Bson, Document, doc};
 use serde_json::{Value, json};
 
 use self::shop::{DocumentShop, all, id_of, promised};
-use crate::application::{Application, WRITES_A_STAGE};
+use crate::application::{Application, Shop, WRITES_A_STAGE};
 use crate::stage::{Stage, say, show};
 use crate::verdict::{Finding, equals_the_source, v2_has_ended, v2_never_noticed};
 

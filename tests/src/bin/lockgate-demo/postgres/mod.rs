@@ -6,7 +6,7 @@ use lockgate_tests::{Database, Postgres, PostgresOptions, same_rows};
 use serde_json::{Value, json};
 
 use self::shop::{Release, SHOWN_CUSTOMER, SqlShop};
-use crate::application::{Application, WRITES_A_STAGE};
+use crate::application::{Application, Shop, WRITES_A_STAGE};
 use crate::stage::{Stage, say, show};
 use crate::verdict::{Finding, equals_the_source, v2_has_ended, v2_never_noticed};
 
