@@ -2,7 +2,7 @@
 //!
 //! A linked version holds its base, and so stands for the whole way from the table to its records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lockgate_schemas::{Field, Table};
@@ -56,6 +56,17 @@ impl Contract {
     /// The topic that its readers read.
     pub fn read_topic(&self) -> &str {
         self.stored().map_or_else(|| self.from(), Self::topic)
+    }
+
+    /// Whether each key field is made alike in some chain of each, going by the words alone. One chain
+    /// in common is enough, since every chain of a version gives a row the same key.
+    pub fn spells_key_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.root(), other.root());
+        let spellings = |contract: &Self, field: &str| -> BTreeSet<String> {
+            contract.parts.chains.iter().flat_map(|chain| chain.spellings_of(field)).collect()
+        };
+        ours.has_key_types_of(theirs)
+            && ours.key().iter().all(|field| !spellings(ours, field).is_disjoint(&spellings(theirs, field)))
     }
 
     /// Where its key's fields are in its value.

@@ -17,6 +17,31 @@ pub struct Chain {
     pub steps: Vec<Step>,
 }
 
+impl Chain {
+    /// The expressions that may be the last to give a top-level field its value, as they are written.
+    pub fn spellings_of(&self, field: &str) -> Vec<String> {
+        let mut spellings = vec![format!("row.{field}")];
+        for step in &self.steps {
+            let spelling = match &step.action {
+                Action::Rename(names) => {
+                    names.iter().find(|(_, to)| **to == [field]).map(|(from, _)| format!("row.{}", from.join(".")))
+                }
+                Action::Set(values) => {
+                    values.iter().find(|(to, _)| **to == [field]).map(|(_, value)| value.text().to_owned())
+                }
+                Action::Filter(_) => None,
+            };
+            if let Some(spelling) = spelling {
+                if step.when.is_none() {
+                    spellings.clear();
+                }
+                spellings.push(spelling);
+            }
+        }
+        spellings
+    }
+}
+
 #[derive(Debug)]
 pub struct Step {
     pub when: Option<Expression>,

@@ -144,6 +144,11 @@ impl Move<'_> {
             let how = if old == new { format!("the types of [{old}]") } else { format!("from [{old}] to [{new}]") };
             return gap(format!("the key has changed ({how}), so new records would not replace old ones"), "");
         }
+        if !self.from.spells_key_as(self.to) {
+            let key = self.to.key().join(", ");
+            let cause = format!("the key may have changed: the two versions make [{key}] by different steps");
+            return gap(cause, "");
+        }
         self.find_by_position(offsets, notes).await
     }
 

@@ -275,6 +275,25 @@ async fn a_sink_with_one_table_is_not_moved_to_events() {
 }
 
 #[tokio::test]
+async fn a_sink_with_one_table_is_not_moved_to_a_key_that_is_spelt_otherwise() {
+    let (shop, copy) = tokio::join!(Shop::open(LogKind::Embedded, 3), Database::new());
+    let keyed = |version, key: &str| {
+        let schema = json!({"type": "record", "name": "Customer", "fields": [{"name": "id", "type": "string"}]});
+        amend(shop.names(version), json!({"schema": schema, "chains": [{"steps": [{"set": {"id": key}}]}]}))
+    };
+    shop.publish(keyed(2, "string(row.id)"), json!({})).await;
+    let config = json!({"contracts": shop.id(2), "collection.name.format": "customers"});
+    shop.worker.create("billing", copy.bare_sink_config(config)).await;
+    for (version, key) in [(3, "'c-' + string(row.id)"), (4, "string(row.id)")] {
+        shop.put(keyed(version, key)).await;
+        shop.wait_until_active(version).await;
+    }
+    shop.wait_for_lag(2, "billing", 0).await;
+    assert_mentions(&shop.cut_over("billing", json!({})).await.refusal(409), &["the key may have changed"]);
+    shop.cut_over("billing", json!({"to": 4})).await.expect(200);
+}
+
+#[tokio::test]
 async fn a_sink_that_has_yet_to_replay_is_not_taken_for_an_empty_one() {
     let (shop, copy) = tokio::join!(Shop::open(LogKind::Embedded, 3), Database::new());
     shop.publish(shop.names(2), json!({})).await;
