@@ -1,4 +1,4 @@
-//! What a Lockgate source or sink implements.
+//! What a Lockgate source, sink or transform implements.
 //!
 //! A connector knows nothing of the log, REST or the cluster. Retries, back-off and the storing
 //! of offsets belong to the runtime: a connector only says, by its [`Error`], whether a fault can pass.
@@ -7,16 +7,18 @@ pub mod advice;
 mod error;
 mod options;
 mod plugin;
+mod prepared;
 mod reread;
 mod sink;
 mod source;
+pub mod transform;
 
 pub use async_trait::async_trait;
 pub use error::{Error, Result};
 pub use lockgate_schemas as schemas;
 pub use lockgate_schemas::nearest;
 pub use options::{Config, Kind, OptionSpec, Options, Problem, Support};
-pub use plugin::{Connector, Plugin, Role};
+pub use plugin::{AnyPlugin, Connector, Plugin, Role};
 pub use reread::{Reread, RereadChunk, Rewrite, Selection, Signal, Throttle};
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{

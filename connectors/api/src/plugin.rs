@@ -1,6 +1,33 @@
 use std::sync::Arc;
 
+use crate::transform::{PredicatePlugin, TransformPlugin};
 use crate::{OptionSpec, Options, SinkConnector, SourceConnector};
+
+/// One entry of the list that a worker is built with.
+#[derive(Clone)]
+pub enum AnyPlugin {
+    Connector(Plugin),
+    Transform(TransformPlugin),
+    Predicate(PredicatePlugin),
+}
+
+impl From<Plugin> for AnyPlugin {
+    fn from(plugin: Plugin) -> Self {
+        Self::Connector(plugin)
+    }
+}
+
+impl From<TransformPlugin> for AnyPlugin {
+    fn from(plugin: TransformPlugin) -> Self {
+        Self::Transform(plugin)
+    }
+}
+
+impl From<PredicatePlugin> for AnyPlugin {
+    fn from(plugin: PredicatePlugin) -> Self {
+        Self::Predicate(plugin)
+    }
+}
 
 /// A class that `connector.class` can name.
 #[derive(Clone)]

@@ -122,10 +122,22 @@ impl SinkRecord {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SinkTopic {
+    /// As transforms left it. The target follows this name.
     pub name: Arc<str>,
+    /// The topic that was read. Offsets, order and whatever identifies a record follow this one.
+    pub original: Arc<str>,
+    /// Of the original.
     pub partitions: usize,
     /// The name and version of the contract that is read through this topic.
     pub contract: Option<(String, u32)>,
     /// That contract is of events: a record never replaces another of its key.
     pub events: bool,
+}
+
+impl SinkTopic {
+    /// A topic of no contract, under its own name.
+    pub fn new(name: impl Into<Arc<str>>, partitions: usize) -> Self {
+        let name = name.into();
+        Self { original: name.clone(), name, partitions, contract: None, events: false }
+    }
 }

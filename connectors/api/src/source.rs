@@ -226,6 +226,11 @@ pub trait RawView: Send {
 pub trait RawOutput {
     /// No `value` makes a tombstone.
     fn record(&mut self, key: Option<&Value>, value: Option<&Value>, headers: &[Header<'_>]) -> Result<()>;
+
+    /// The same for a record whose first two fields, the rows, the output may take rather than copy.
+    fn envelope(&mut self, key: Option<&Value>, value: &mut Value, headers: &[Header<'_>]) -> Result<()> {
+        self.record(key, Some(value), headers)
+    }
 }
 
 pub type Header<'a> = (&'a str, &'a [u8]);

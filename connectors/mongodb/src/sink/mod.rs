@@ -146,5 +146,5 @@ impl Writer {
 }
 
 fn place(record: &SinkRecord) -> String {
-    format!("topic {}, partition {}, offset {}", record.topic.name, record.partition, record.offset)
+    format!("topic {}, partition {}, offset {}", record.topic.original, record.partition, record.offset)
 }

@@ -71,11 +71,11 @@ impl Frame {
 
     /// Lends out the envelope with these rows in it, and drops them afterwards, since they hold
     /// on to the buffer that they arrived in.
-    pub fn with<T>(&mut self, op: Op, old: Option<Row>, new: Option<Row>, lend: impl FnOnce(&Value) -> T) -> T {
+    pub fn with<T>(&mut self, op: Op, old: Option<Row>, new: Option<Row>, lend: impl FnOnce(&mut Value) -> T) -> T {
         let [before, after, _, _, code, ..] = fields::<8>(&mut self.0);
         (*before, *after) = (old.map_or(Value::Null, Value::Record), new.map_or(Value::Null, Value::Record));
         *code = constant(op.code());
-        let outcome = lend(&self.0);
+        let outcome = lend(&mut self.0);
         fields::<8>(&mut self.0)[..2].fill_with(Value::default);
         outcome
     }

@@ -198,7 +198,7 @@ impl View {
         self.frame.stamp(change, &mut self.rows.strings);
         let reread: &[Header] = if change.reread { &[(REREAD_HEADER, b"true")] } else { &[] };
         match change.op {
-            Op::Truncate => self.frame.with(Op::Truncate, None, None, |value| output.record(None, Some(value), &[])),
+            Op::Truncate => self.frame.with(Op::Truncate, None, None, |value| output.envelope(None, value, &[])),
             Op::Delete if has_old_key || self.key_schema.is_none() => self.delete(before, &[], output),
             Op::Update if has_old_key && has_new_key && !is_same(&self.old_key, &self.new_key) => {
                 let (old_key, new_key) = (self.key_header(&self.old_key)?, self.key_header(&self.new_key)?);
@@ -219,13 +219,13 @@ impl View {
         output: &mut dyn RawOutput,
     ) -> Result<()> {
         let key = self.key_schema.is_some().then_some(&self.new_key);
-        self.frame.with(op, before, after, |value| output.record(key, Some(value), headers))
+        self.frame.with(op, before, after, |value| output.envelope(key, value, headers))
     }
 
     /// A keyless table gets no tombstone, which would have neither key nor value.
     fn delete(&mut self, before: Option<Row>, headers: &[Header], output: &mut dyn RawOutput) -> Result<()> {
         let key = self.key_schema.is_some().then_some(&self.old_key);
-        self.frame.with(Op::Delete, before, None, |value| output.record(key, Some(value), headers))?;
+        self.frame.with(Op::Delete, before, None, |value| output.envelope(key, value, headers))?;
         if self.tombstones && key.is_some() { output.record(key, None, headers) } else { Ok(()) }
     }
 

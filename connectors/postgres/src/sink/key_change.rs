@@ -28,7 +28,7 @@ pub fn find_moves(actions: &mut [Action], records: &[SinkRecord]) {
         };
         let is_tombstone = |action: &&Action| {
             let next = &records[action.record];
-            next.topic.name == record.topic.name && *layout::value_of(next) == Value::Null
+            next.topic.original == record.topic.original && *layout::value_of(next) == Value::Null
         };
         at += later.iter().take(1).filter(is_tombstone).count();
         if plan.key_columns().any(|(_, column)| column.generated || column.always_identity) {
@@ -36,7 +36,7 @@ pub fn find_moves(actions: &mut [Action], records: &[SinkRecord]) {
         }
         let create = later.iter().take(REACH).find(|action| !is_tombstone(action)).and_then(|action| {
             let next = &records[action.record];
-            let (_, plan) = action.change.as_ref().filter(|_| next.topic.name == record.topic.name)?;
+            let (_, plan) = action.change.as_ref().filter(|_| next.topic.original == record.topic.original)?;
             next.header(OLD_KEY_HEADER).map(|_| (next, plan))
         });
         let moved = match create {

@@ -198,7 +198,7 @@ mod tests {
     }
 
     fn topic(name: &str) -> SinkTopic {
-        SinkTopic { name: name.into(), partitions: 1, contract: None, events: false }
+        SinkTopic::new(name, 1)
     }
 
     #[test]

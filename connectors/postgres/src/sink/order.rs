@@ -69,7 +69,7 @@ pub fn arrange(mut actions: Vec<Action>, records: &[SinkRecord], by_position: bo
         return actions;
     }
     let ranks = ranks(&tables);
-    let partition = |action: &Action| (&*records[action.record].topic.name, records[action.record].partition);
+    let partition = |action: &Action| (&*records[action.record].topic.original, records[action.record].partition);
     let mut lanes: HashMap<_, Lane> = HashMap::new();
     for action in &mut actions {
         action.rank = action.change.as_ref().map_or(0, |(_, plan)| ranks[&plan.table.oid]);

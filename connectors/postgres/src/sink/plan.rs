@@ -37,7 +37,7 @@ impl Slot {
                 Some(Ok(text)) => Value::text(text),
                 _ => Value::Null,
             },
-            Origin::Topic => Value::text(&*record.topic.name),
+            Origin::Topic => Value::text(&*record.topic.original),
             Origin::Partition => Value::Int(record.partition.into()),
             Origin::Offset => Value::Int(record.offset),
         })

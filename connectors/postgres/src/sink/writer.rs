@@ -117,7 +117,9 @@ impl Writer {
             };
             let Error::Record(reason) = error else {
                 let SinkRecord { topic, partition, offset, .. } = &records[culprit];
-                return Err(error.context(format_args!("topic {}, partition {partition}, offset {offset}", topic.name)));
+                return Err(
+                    error.context(format_args!("topic {}, partition {partition}, offset {offset}", topic.original))
+                );
             };
             let outcome = |record| if record == culprit { Outcome::Refused(reason.clone()) } else { Outcome::Retry };
             return Ok(pending.into_iter().map(|record| (record, outcome(record))).collect());
@@ -230,7 +232,7 @@ impl Writer {
 
 fn offsets_after(actions: &[Action], records: &[SinkRecord]) -> SinkOffsets {
     let records = actions.iter().map(|action| &records[action.record]);
-    records.map(|record| ((record.topic.name.clone(), record.partition), record.offset + 1)).collect()
+    records.map(|record| ((record.topic.original.clone(), record.partition), record.offset + 1)).collect()
 }
 
 /// Runs the requests in their order, without waiting for each answer, up to the first that fails.

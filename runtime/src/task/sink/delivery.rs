@@ -21,7 +21,7 @@ pub struct Delivery<'a> {
 }
 
 fn offsets_after(records: &[SinkRecord]) -> Offsets {
-    records.iter().map(|record| ((record.topic.name.clone(), record.partition), record.offset + 1)).collect()
+    records.iter().map(|record| ((record.topic.original.clone(), record.partition), record.offset + 1)).collect()
 }
 
 pub fn located(record: &Record, cause: &str) -> String {

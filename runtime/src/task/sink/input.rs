@@ -207,7 +207,7 @@ impl<'a> Input<'a> {
                 let events = contract.is_some_and(|contract| contract.is_events());
                 let contract = contract.map(|contract| (contract.name().to_owned(), contract.version()));
                 let name = Arc::<str>::from(name);
-                (name.clone(), Arc::new(SinkTopic { name, partitions, contract, events }))
+                (name.clone(), Arc::new(SinkTopic { contract, events, ..SinkTopic::new(name, partitions) }))
             })
         };
         let topics: BTreeMap<_, _> = services.log.topics().await.for_task()?.into_iter().filter_map(wanted).collect();

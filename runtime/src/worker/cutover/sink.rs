@@ -109,9 +109,9 @@ impl Move<'_> {
         notes: &mut Vec<String>,
     ) -> Result<Vec<i64>, Refusal> {
         let target_of = |contract: &Contract| {
-            let (name, events) = (contract.read_topic().into(), contract.is_events());
+            let (name, events) = (contract.read_topic(), contract.is_events());
             let contract = Some((contract.name().to_owned(), contract.version()));
-            job.connector.target_of(&SinkTopic { name, partitions: 1, contract, events })
+            job.connector.target_of(&SinkTopic { contract, events, ..SinkTopic::new(name, 1) })
         };
         let (search, to) = (self.search(self.to).await?, version_id(self.to));
         match (target_of(self.from), target_of(self.to)) {

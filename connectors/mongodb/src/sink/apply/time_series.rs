@@ -55,7 +55,7 @@ impl Job<'_> {
     pub(super) async fn measure(&self, series: &TimeSeries, records: &[SinkRecord]) -> Result<Refusal> {
         let partition = |write: usize| {
             let record = &records[self.writes[write].record];
-            (record.topic.name.clone(), record.partition)
+            (record.topic.original.clone(), record.partition)
         };
         let settled = || self.target.settled.0.lock().expect("no holder panics");
         let doubtful = |index: usize| {

@@ -113,7 +113,7 @@ impl SinkOptions {
     pub fn shares_collection(&self, topic: &SinkTopic) -> bool {
         let own = self.of(&topic.name).mapper.usual(topic);
         let goes_there = |other: &String| {
-            let other = SinkTopic { name: other.as_str().into(), partitions: 1, contract: None, events: false };
+            let other = SinkTopic::new(other.as_str(), 1);
             other.name != topic.name && self.of(&other.name).mapper.usual(&other) == own
         };
         match self.listed_topics.is_empty() && !self.has_one_contract {

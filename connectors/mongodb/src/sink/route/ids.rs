@@ -116,7 +116,7 @@ impl IdStrategy {
 
 fn digest(input: &Input, numbers: &[i64]) -> [u8; 16] {
     let mut digest = Md5::new();
-    for text in [input.log_id, &input.record.topic.name] {
+    for text in [input.log_id, &input.record.topic.original] {
         digest.update(text);
         digest.update([0]);
     }

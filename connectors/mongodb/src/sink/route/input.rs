@@ -53,8 +53,8 @@ impl<'a> Input<'a> {
 
     pub fn position(&self, separator: char) -> String {
         let (record, mut digits) = (self.record, itoa::Buffer::new());
-        let mut text = String::with_capacity(record.topic.name.len() + 32);
-        text.push_str(&record.topic.name);
+        let mut text = String::with_capacity(record.topic.original.len() + 32);
+        text.push_str(&record.topic.original);
         for number in [record.partition.into(), record.offset] {
             text.push(separator);
             text.push_str(digits.format(number));

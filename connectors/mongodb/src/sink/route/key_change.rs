@@ -31,7 +31,7 @@ impl PlainDeletes {
         for (index, record) in records.iter().enumerate() {
             let found = undelivered.binary_search_by_key(&index, |(record, _)| *record);
             if !found.is_ok_and(|at| undelivered[at].1 == Outcome::Retry) {
-                self.0.remove(&(record.topic.name.clone(), record.offset));
+                self.0.remove(&(record.topic.original.clone(), record.offset));
             }
         }
     }
@@ -46,7 +46,7 @@ pub fn heir(
 ) -> Option<Selector> {
     let record = delete.record;
     let header = record.header(NEW_KEY_HEADER)?;
-    let place = (record.topic.name.clone(), record.offset);
+    let place = (record.topic.original.clone(), record.offset);
     let overwrites = match &options.reading {
         Reading::Values(shaping) => shaping.overwrites(),
         Reading::Events(_) => true,
@@ -54,7 +54,7 @@ pub fn heir(
     if record.topic.partitions > 1 || !overwrites || !options.mapper.goes_by_table() || plain.0.contains(&place) {
         return None;
     }
-    let of_topic = later.iter().filter(|next| next.topic.name == record.topic.name);
+    let of_topic = later.iter().filter(|next| next.topic.original == record.topic.original);
     let mut inputs = of_topic.map(|next| Input::new(next, delete.log_id));
     let key = match inputs.find(|next| !(next.is_tombstone() && next.record.key == record.key)) {
         Some(create)
