@@ -82,6 +82,21 @@ impl Worker {
         Worker { process: launch.start().await, rest: Rest::new(format!("http://{address}")), launch }
     }
 
+    /// A further member of this worker's cluster, with the same properties.
+    pub async fn another(&self) -> Worker {
+        let (folder, address) = (scratch_folder(), format!("127.0.0.1:{}", free_port()));
+        fs::copy(self.folder().join("worker.properties"), folder.path().join("worker.properties")).expect("a copy");
+        let own = |argument: &String| if argument == self.id() { address.clone() } else { argument.clone() };
+        let arguments = self.launch.arguments.iter().map(own).collect();
+        let launch = Launch { arguments, env: self.launch.env.clone(), folder };
+        Worker { process: launch.start().await, rest: Rest::new(format!("http://{address}")), launch }
+    }
+
+    /// Its `worker_id`.
+    pub fn id(&self) -> &str {
+        self.url().rsplit('/').next().expect("an address")
+    }
+
     /// `kill -9`.
     pub async fn kill(&self) {
         self.process.stop(libc::SIGKILL).await;

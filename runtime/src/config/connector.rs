@@ -23,6 +23,8 @@ pub struct Configurer {
 pub struct Configured {
     pub name: String,
     pub job: Job,
+    /// How many tasks it runs as.
+    pub tasks: usize,
     pub contracts: Vec<ContractRef>,
     pub key_converter: Converter,
     pub value_converter: Converter,
@@ -143,7 +145,7 @@ impl Configurer {
         if !problems.is_empty() {
             return Err(problems);
         }
-        Ok(Configured { name, job, contracts, key_converter, value_converter, producer, dead_letters })
+        Ok(Configured { name, job, tasks: 1, contracts, key_converter, value_converter, producer, dead_letters })
     }
 }
 

@@ -3,14 +3,15 @@
 use axum::extract::{Path, Query as Pairs, State};
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post, put};
+use axum::routing::{get, put};
 use axum::{Json, Router};
 use lockgate_connector::{Config, Role};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
-use super::reply::{Body, Query, Reply, flag};
-use super::{Api, VERSION};
+use super::Api;
+use super::reply::{Body, Reply};
+use super::status::status;
 use crate::config::{config_from_json, masked};
 use crate::task::{StoredOffset, group_of, offset_key};
 use crate::worker::{ConnectorEntry, Effect, Proposal, ProposedConnector, Refusal, TargetState};
@@ -30,19 +31,15 @@ pub fn routes() -> Router<Api> {
         .route("/connectors", get(list).post(create))
         .route("/connectors/{name}", view(info).delete(delete))
         .route("/connectors/{name}/config", view(|api, _, entry| json!(shown_config(api, entry))).put(put_config))
-        .route("/connectors/{name}/status", view(status))
         .route("/connectors/{name}/pause", set_state(TargetState::Paused, StatusCode::ACCEPTED))
         .route("/connectors/{name}/resume", set_state(TargetState::Running, StatusCode::ACCEPTED))
         .route("/connectors/{name}/stop", set_state(TargetState::Stopped, StatusCode::NO_CONTENT))
-        .route("/connectors/{name}/restart", post(restart))
         .route("/connectors/{name}/tasks", view(tasks))
-        .route("/connectors/{name}/tasks/{task}/status", get(task_status))
-        .route("/connectors/{name}/tasks/{task}/restart", post(restart_task))
         .route("/connectors/{name}/offsets", get(offsets).delete(reset_offsets))
 }
 
 impl Api {
-    fn show(&self, name: &str, show: fn(&Api, &str, &ConnectorEntry) -> Value) -> Reply {
+    pub(super) fn show(&self, name: &str, show: fn(&Api, &str, &ConnectorEntry) -> Value) -> Reply {
         Ok(Json(show(self, name, self.worker.catalog().connector(name)?)))
     }
 }
@@ -54,7 +51,7 @@ pub fn role_name(role: Role) -> &'static str {
     }
 }
 
-fn type_of(api: &Api, entry: &ConnectorEntry) -> &'static str {
+pub fn type_of(api: &Api, entry: &ConnectorEntry) -> &'static str {
     api.worker
         .configurer
         .plugins
@@ -67,7 +64,7 @@ fn shown_config(api: &Api, entry: &ConnectorEntry) -> Config {
 }
 
 /// A connector has one task, and none while it is stopped.
-fn task_list(entry: &ConnectorEntry, task: Value) -> Value {
+pub fn task_list(entry: &ConnectorEntry, task: Value) -> Value {
     if entry.stored.state == TargetState::Stopped { json!([]) } else { json!([task]) }
 }
 
@@ -78,21 +75,6 @@ fn info(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
 
 fn tasks(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
     task_list(entry, json!({"id": {"connector": name, "task": 0}, "config": shown_config(api, entry)}))
-}
-
-fn status(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
-    let report = entry.monitor.report();
-    let state = if report.condition.trace.is_some() { json!("FAILED") } else { json!(entry.stored.state) };
-    let mut task = json!({"id": 0, "state": state, "worker_id": api.address, "version": VERSION});
-    if let (Value::Object(task), Value::Object(report)) = (&mut task, json!(report)) {
-        task.extend(report);
-    }
-    json!({
-        "name": name,
-        "connector": {"state": entry.stored.state, "worker_id": api.address, "version": VERSION},
-        "tasks": task_list(entry, task),
-        "type": type_of(api, entry),
-    })
 }
 
 async fn list(State(api): State<Api>, Pairs(query): Pairs<Vec<(String, String)>>) -> Json<Value> {
@@ -156,31 +138,6 @@ async fn put_config(State(api): State<Api>, Path(name): Path<String>, Body(body)
 
 async fn delete(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
     api.worker.control().await.delete(&name).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-/// A connector is nothing but its task here, so a restart without options restarts that.
-async fn restart(State(api): State<Api>, Path(name): Path<String>, query: Query) -> Reply<Response> {
-    let [only_failed, include_tasks] = ["onlyFailed", "includeTasks"].map(|name| flag(&query, name) == Some(true));
-    let mut control = api.worker.control().await;
-    let failed = api.worker.catalog().connector(&name)?.monitor.report().condition.trace.is_some();
-    if failed || !only_failed {
-        control.restart(&name).await?;
-    }
-    Ok(match only_failed || include_tasks {
-        true => (StatusCode::ACCEPTED, api.show(&name, status)?).into_response(),
-        false => StatusCode::NO_CONTENT.into_response(),
-    })
-}
-
-async fn task_status(State(api): State<Api>, Path((name, task)): Path<(String, String)>) -> Reply {
-    let Json(status) = api.show(&name, status)?;
-    let found = task.parse::<usize>().ok().and_then(|task| status["tasks"].get(task));
-    found.cloned().map(Json).ok_or_else(|| Refusal::NotFound(format!("Connector {name} has no task {task}")))
-}
-
-async fn restart_task(api: State<Api>, Path((name, task)): Path<(String, String)>) -> Reply<StatusCode> {
-    let _exists = task_status(api.clone(), Path((name.clone(), task))).await?;
-    api.worker.control().await.restart(&name).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {

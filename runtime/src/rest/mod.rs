@@ -8,6 +8,7 @@ mod draft;
 mod life;
 mod plugins;
 mod reply;
+mod status;
 mod tail;
 
 use std::sync::Arc;
@@ -44,6 +45,7 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<Str
         .route("/", get(about))
         .route("/health", get(async || Json(json!({"status": "healthy", "message": "The worker is ready."}))))
         .merge(connectors::routes())
+        .merge(status::routes())
         .merge(plugins::routes())
         .merge(contracts::routes())
         .merge(backfills::routes())

@@ -48,10 +48,18 @@ pub struct Services {
     pub transaction_bytes: usize,
 }
 
+/// Which of a connector's tasks this is.
+#[derive(Debug, Clone, Copy)]
+pub struct Share {
+    pub index: usize,
+    pub count: usize,
+}
+
 /// All that one task needs.
 pub struct Assignment {
     pub services: Arc<Services>,
     pub configured: Arc<Configured>,
+    pub share: Share,
     /// The versions that a source publishes, or that a sink reads.
     pub contracts: Vec<Arc<Contract>>,
     pub monitor: Arc<Monitor>,
@@ -148,7 +156,7 @@ pub struct Task {
 impl Task {
     pub fn start(assignment: Assignment) -> Self {
         let stop = CancellationToken::new();
-        let span = tracing::info_span!("task", connector = assignment.configured.name);
+        let span = tracing::info_span!("task", connector = assignment.configured.name, task = assignment.share.index);
         Self { supervisor: tokio::spawn(supervise(assignment, stop.clone()).instrument(span)), stop }
     }
 

@@ -10,6 +10,7 @@ mod dry_run;
 mod error;
 pub mod finding;
 mod life;
+mod offsets;
 mod orders;
 mod proposal;
 mod readers;
@@ -24,7 +25,7 @@ use std::sync::{Arc, RwLock};
 use anyhow::Context;
 use futures_util::future::join_all;
 use lockgate_connector::Plugin;
-use lockgate_log::{EmbeddedOptions, KafkaOptions, WriterOptions};
+use lockgate_log::{EmbeddedOptions, KafkaOptions};
 use lockgate_registry::Registry;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -37,7 +38,7 @@ pub use review::captured;
 pub use schemas::{ApprovedSchemas, ProposedSchema};
 
 use crate::config::{Configured, Configurer, Job, Settings};
-use crate::task::{self, Assignment, Services, Task};
+use crate::task::{self, Assignment, Services, Share, Task};
 use catalog::connector_key;
 
 /// Kafka takes a transaction as it is written; the embedded log holds it in memory until the commit.
@@ -52,7 +53,7 @@ pub struct Worker {
 
 #[derive(Default)]
 struct Controlled {
-    tasks: BTreeMap<String, Task>,
+    tasks: BTreeMap<String, Vec<Task>>,
     /// A state key whose write failed, and so may or may not have happened.
     in_doubt: Option<String>,
 }
@@ -125,7 +126,7 @@ impl Control<'_> {
 
     /// All stop before any starts, since one may take over a contract version from another.
     async fn restart_all(&mut self, names: &BTreeSet<String>) -> Result<(), Refusal> {
-        join_all(names.iter().filter_map(|name| self.state.tasks.remove(name)).map(Task::stop)).await;
+        join_all(names.iter().filter_map(|name| self.state.tasks.remove(name)).flatten().map(Task::stop)).await;
         let catalog = self.worker.catalog();
         for name in names.iter().filter(|name| catalog.connectors.contains_key(*name)) {
             self.restart(name).await?;
@@ -134,13 +135,11 @@ impl Control<'_> {
     }
 
     pub async fn stop_all(&mut self) {
-        join_all(std::mem::take(&mut self.state.tasks).into_values().map(Task::stop)).await;
+        join_all(std::mem::take(&mut self.state.tasks).into_values().flatten().map(Task::stop)).await;
     }
 
     async fn stop_task(&mut self, name: &str) {
-        if let Some(task) = self.state.tasks.remove(name) {
-            task.stop().await;
-        }
+        join_all(self.state.tasks.remove(name).into_iter().flatten().map(Task::stop)).await;
     }
 
     /// Brings a connector's task in line with the catalog. It goes on from its stored offsets.
@@ -168,8 +167,12 @@ impl Control<'_> {
         if let Err(error) = services.log.register_reader(&task::group_of(name), &claim).await {
             entry.monitor.fail(error.to_string());
         } else if entry.stored.state == TargetState::Running {
-            let assignment = Assignment { services, configured, contracts, monitor: entry.monitor };
-            self.state.tasks.insert(name.to_owned(), Task::start(assignment));
+            let start = |index| {
+                let share = Share { index, count: configured.tasks };
+                let (services, configured, monitor) = (services.clone(), configured.clone(), entry.monitor.clone());
+                Task::start(Assignment { services, configured, share, contracts: contracts.clone(), monitor })
+            };
+            self.state.tasks.insert(name.to_owned(), (0..configured.tasks).map(start).collect());
         }
         Ok(())
     }
@@ -202,25 +205,5 @@ impl Control<'_> {
         self.stop_task(name).await;
         self.edit(|catalog| _ = catalog.connectors.remove(name));
         Ok(self.worker.services.log.register_reader(&task::group_of(name), &[]).await?)
-    }
-
-    /// Makes a stopped connector start afresh.
-    pub async fn reset_offsets(&mut self, name: &str) -> Result<(), Refusal> {
-        let catalog = self.worker.catalog();
-        let entry = catalog.connector(name)?;
-        let configured = entry.configured.as_ref().map_err(|cause| Refusal::Invalid(cause.clone()))?;
-        if matches!(&configured.job, Job::Sink(job) if job.connector.keeps_offsets()) {
-            return Err(Refusal::Invalid(format!("the sink {name} keeps its offsets in its target; reset them there")));
-        }
-        if entry.stored.state != TargetState::Stopped {
-            return Err(Refusal::Invalid(format!("stop the connector first: PUT /connectors/{name}/stop")));
-        }
-        let services = &self.worker.services;
-        let Some(job) = configured.source() else { return Ok(task::reset_group(&*services.log, name).await?) };
-        let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: configured.producer.clone() };
-        let mut writer = services.log.writer(&task::writer_name(name), options).await?;
-        let key = task::offset_key(name, job);
-        let removed = tokio::task::spawn_blocking(move || writer.commit(Some((&key, None)))).await;
-        Ok(removed.map_err(|error| Refusal::Failed(error.to_string()))??)
     }
 }
