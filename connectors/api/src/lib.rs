@@ -5,6 +5,7 @@
 
 pub mod advice;
 mod error;
+mod ledger;
 mod options;
 mod plugin;
 mod prepared;
@@ -15,6 +16,7 @@ pub mod transform;
 
 pub use async_trait::async_trait;
 pub use error::{Error, Result};
+pub use ledger::Ledger;
 pub use lockgate_schemas as schemas;
 pub use lockgate_schemas::nearest;
 pub use options::{Config, Kind, OptionSpec, Options, Problem, Support};
@@ -22,6 +24,6 @@ pub use plugin::{AnyPlugin, Connector, Plugin, Role};
 pub use reread::{Reread, RereadChunk, Rewrite, Selection, Signal, Throttle};
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{
-    Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector,
+    Adopted, Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector,
     SourceContext, TableNeeds,
 };

@@ -15,6 +15,24 @@ pub trait SourceConnector: Send + Sync {
     /// Connect's source partition: with the connector's name, the key of its offset.
     fn partition(&self) -> Json;
 
+    /// The partition that the REST API shows and takes, where the original's is another.
+    fn shown_partition(&self) -> Json {
+        self.partition()
+    }
+
+    /// A stored offset as the REST API shows it: in the original's shape, such that the original
+    /// would go on from it with no gap.
+    fn shown_offset(&self, stored: &Json) -> Result<Json> {
+        Ok(stored.clone())
+    }
+
+    /// Turns an offset in the shown shape, which an operator gives for a stopped connector, into one
+    /// to store in place of `stored`. It refuses one that the source could not go on from, and changes
+    /// nothing upstream.
+    async fn adopt_offset(&self, given: Json, _stored: Option<&Json>, _needs: &Needs) -> Result<Adopted> {
+        Ok(Adopted { offset: Some(given), notes: Vec::new() })
+    }
+
     /// What only one connector may use at a time, in words, such as a replication slot.
     fn exclusive_resource(&self) -> Option<String> {
         None
@@ -62,6 +80,14 @@ pub trait SourceConnector: Send + Sync {
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Adopted {
+    /// `None` if the source has to start as a new one would.
+    pub offset: Option<Json>,
+    /// What the operator should know, such as that a snapshot starts again.
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone)]

@@ -3,6 +3,7 @@
 pub mod envelope;
 mod key_header;
 pub mod names;
+pub mod offsets;
 pub mod options;
 pub mod patterns;
 pub mod placeholder;

@@ -11,6 +11,7 @@ pub mod debezium;
 pub mod mongo_kafka;
 mod offset;
 mod option_values;
+mod original_offset;
 mod reread;
 mod sample;
 mod scan;
@@ -28,10 +29,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
-use lockgate_connector::{Connector, Needs, Place, RawView, Result, Source, SourceConnector, SourceContext};
+use lockgate_connector::{Adopted, Connector, Needs, Place, RawView, Result, Source, SourceConnector, SourceContext};
 use lockgate_schemas::{Change, Table};
 use serde_json::Value as Json;
 
+use original_offset::OffsetShape;
 use scope::Scope;
 use server::Server;
 use settings::{CopyMode, Settings};
@@ -60,6 +62,24 @@ impl MongoSource {
 impl SourceConnector for MongoSource {
     fn partition(&self) -> Json {
         self.settings.dialect.partition()
+    }
+
+    fn shown_partition(&self) -> Json {
+        match self.settings.dialect.offset_shape() {
+            OffsetShape::Debezium => self.partition(),
+            OffsetShape::MongoKafka(name) => serde_json::json!({"ns": name}),
+        }
+    }
+
+    fn shown_offset(&self, stored: &Json) -> Result<Json> {
+        Ok(self.settings.dialect.offset_shape().show(&offset::Offset::parse(stored.clone())?))
+    }
+
+    async fn adopt_offset(&self, given: Json, stored: Option<&Json>, needs: &Needs) -> Result<Adopted> {
+        let given = self.settings.dialect.offset_shape().read(&given)?;
+        let stored = stored.cloned().map(offset::Offset::parse).transpose()?;
+        let server = self.server(needs.clone()).await?;
+        setup::adopt(&server, given, stored).await.map_err(|fault| server.explain(fault))
     }
 
     async fn describe(&self) -> Result<Vec<Arc<Table>>> {

@@ -4,8 +4,8 @@
 //! its collection's entry does not call unread. The ledger lists exactly the collections whose
 //! events the stream has been carrying, so one that is missing from it has been captured anew.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::OnceLock;
+use std::collections::BTreeSet;
+use std::ops::{Deref, DerefMut};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -89,41 +89,36 @@ pub(super) struct Entry {
 
 /// The collections in use, by `database.collection`.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Ledger {
-    entries: BTreeMap<String, Entry>,
-    /// The entries as JSON, until they change.
-    text: OnceLock<String>,
+pub(super) struct Ledger(lockgate_connector::Ledger<Entry>);
+
+impl Deref for Ledger {
+    type Target = lockgate_connector::Ledger<Entry>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Ledger {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
 }
 
 impl Ledger {
-    pub fn entries(&self) -> &BTreeMap<String, Entry> {
-        &self.entries
-    }
-
-    pub fn edit(&mut self) -> &mut BTreeMap<String, Entry> {
-        self.text.take();
-        &mut self.entries
-    }
-
     pub fn unread(&self, namespace: &str) -> &[Range] {
-        self.entries.get(namespace).map_or(&[], |entry| &entry.unread)
+        self.entries().get(namespace).map_or(&[], |entry| &entry.unread)
     }
 
     pub fn set_unread(&mut self, namespace: &str, unread: Vec<Range>) {
-        if let Some(entry) = self.edit().get_mut(namespace) {
-            entry.unread = unread;
-        }
-    }
-
-    fn text(&self) -> &str {
-        self.text.get_or_init(|| serde_json::to_string(&self.entries).expect("plain data with text keys"))
+        self.update(namespace, |entry| entry.unread = unread);
     }
 
     pub fn check_size(&self) -> Result<()> {
         if self.text().len() <= MAX_LEDGER_BYTES {
             return Ok(());
         }
-        let count = self.entries.len();
+        let count = self.entries().len();
         Err(Error::Fatal(format!(
             "{count} collections are more than one connector's offset can list; share them out among several connectors"
         )))
@@ -208,14 +203,13 @@ impl Offset {
         check_offset_format(&offset, VERSION)?;
         let stored: Stored = serde_json::from_value(offset).map_err(foreign_offset)?;
         let token = Token::parse(&stored.token).ok_or_else(|| foreign_offset("its token holds no cluster time"))?;
-        let entries = serde_json::from_str(&stored.collections).map_err(foreign_offset)?;
         Ok(Self {
             position: Position { system: stored.epoch, commit: token.time(), change: stored.count, index: 0 },
             token,
             in_copy: stored.copying,
             raw: stored.raw,
             contracts: serde_json::from_str(&stored.contracts).map_err(foreign_offset)?,
-            ledger: Ledger { entries, ..Ledger::default() },
+            ledger: Ledger(lockgate_connector::Ledger::parse(&stored.collections)?),
             origin: stored.origin,
         })
     }

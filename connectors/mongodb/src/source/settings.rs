@@ -8,6 +8,7 @@ use lockgate_schemas::Table;
 use mongodb::bson::{Document, Timestamp};
 use serde_json::Value as Json;
 
+pub use super::original_offset::OffsetShape;
 use crate::connection::Connection;
 
 pub struct Settings {
@@ -88,6 +89,8 @@ pub struct Wording {
 pub trait Dialect: Send + Sync {
     /// Connect's source partition. It never depends on the hosts.
     fn partition(&self) -> Json;
+
+    fn offset_shape(&self) -> OffsetShape;
 
     fn wording(&self) -> Wording;
 

@@ -67,6 +67,17 @@ impl Token {
         data <= self.0.as_str()
     }
 
+    /// `_data` that any driver can resume from with no gap. Where the token is none of the server's, it
+    /// is the mark that the server gives out for the start of a cluster time, in its first version.
+    pub fn for_others(&self) -> String {
+        let time = match self.0.ends_with(AND_ALL_WITHIN) {
+            false => return self.0.clone(),
+            true if *self == Self::after(self.time()) => self.time().saturating_add(1),
+            true => self.time(),
+        };
+        format!("{TIMESTAMP_TAG}{time:016X}2B0229296E{TERMINATOR}")
+    }
+
     pub fn for_server(&self) -> Option<RawDocumentBuf> {
         (!self.0.ends_with(AND_ALL_WITHIN)).then(|| rawdoc! { "_data": self.0.as_str() })
     }

@@ -6,6 +6,7 @@
 mod catalog;
 mod config;
 mod copy;
+mod debezium_offset;
 mod keyset;
 mod offset;
 mod reread;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use lockgate_connector::{
-    Connector, Needs, Place, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext,
+    Adopted, Connector, Needs, Place, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext,
 };
 use lockgate_debezium::skipping;
 use lockgate_schemas::{Change, Table};
@@ -58,6 +59,16 @@ impl PostgresSource {
 impl SourceConnector for PostgresSource {
     fn partition(&self) -> Json {
         json!({ "server": self.0.topic_prefix })
+    }
+
+    fn shown_offset(&self, stored: &Json) -> Result<Json> {
+        Ok(debezium_offset::shown(&offset::Offset::parse(stored.clone())?))
+    }
+
+    async fn adopt_offset(&self, given: Json, stored: Option<&Json>, needs: &Needs) -> Result<Adopted> {
+        let given = debezium_offset::DebeziumOffset::parse(&given)?;
+        let stored = stored.cloned().map(offset::Offset::parse).transpose()?;
+        setup::adopt(&self.catalog(needs.clone()).await?, given, stored).await
     }
 
     fn exclusive_resource(&self) -> Option<String> {

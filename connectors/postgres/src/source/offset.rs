@@ -7,7 +7,7 @@
 //! handed out in part, which `change` and `index` tell. Row positions alone would not do, since
 //! transactions interleave in the WAL and the rows of one `COPY` share theirs.
 
-use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 
 use lockgate_connector::Result;
 use lockgate_connector::advice::{check_offset_format, foreign_offset};
@@ -52,30 +52,35 @@ pub(super) struct Unread {
 
 /// The captured tables by topic.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Ledger {
-    entries: BTreeMap<String, Entry>,
-    /// The entries as JSON, until they change.
-    text: std::sync::OnceLock<String>,
-}
+pub(super) struct Ledger(lockgate_connector::Ledger<Entry>);
 
 impl Ledger {
-    pub fn entries(&self) -> &BTreeMap<String, Entry> {
-        &self.entries
-    }
-
-    pub fn edit(&mut self) -> &mut BTreeMap<String, Entry> {
-        self.text.take();
-        &mut self.entries
-    }
-
     /// The entry for `topic`, if it is about this table rather than another of the same name.
     pub fn get(&self, topic: &str, oid: u32) -> Option<&Entry> {
-        self.entries.get(topic).filter(|entry| entry.oid == oid)
+        self.entries().get(topic).filter(|entry| entry.oid == oid)
     }
+}
 
-    pub fn update(&mut self, topic: &str, change: impl FnOnce(&mut Entry)) {
-        self.edit().get_mut(topic).map(change);
+impl Deref for Ledger {
+    type Target = lockgate_connector::Ledger<Entry>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
+}
+
+impl DerefMut for Ledger {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// How far Debezium had published the transaction that comes next. It knows that by its id alone.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Inherited {
+    pub transaction: u32,
+    pub change: u64,
+    pub index: u32,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -88,6 +93,7 @@ pub(super) struct Offset {
     /// Raw topics were written, and so hold the ledger's tables.
     pub raw: bool,
     pub ledger: Ledger,
+    pub inherited: Option<Inherited>,
 }
 
 #[derive(Deserialize)]
@@ -102,23 +108,30 @@ struct Stored {
     raw: bool,
     /// JSON as text, since Connect allows only scalars in an offset.
     tables: String,
+    inherited: Option<String>,
 }
 
 impl Offset {
     pub fn parse(offset: Json) -> Result<Self> {
         check_offset_format(&offset, VERSION)?;
-        let Stored { system, commit, change, index, previous_commit, snapshot, raw, tables } =
+        let Stored { system, commit, change, index, previous_commit, snapshot, raw, tables, inherited } =
             serde_json::from_value(offset).map_err(foreign_offset)?;
         let system = system.parse().map_err(foreign_offset)?;
-        let entries = serde_json::from_str(&tables).map_err(foreign_offset)?;
-        let ledger = Ledger { entries, ..Ledger::default() };
         Ok(Self {
             position: Position { system, commit, change, index },
             previous_commit,
             in_snapshot: snapshot,
             raw,
-            ledger,
+            ledger: Ledger(lockgate_connector::Ledger::parse(&tables)?),
+            inherited: inherited.map(|text| serde_json::from_str(&text)).transpose().map_err(foreign_offset)?,
         })
+    }
+
+    /// Up to where a transaction that begins at `start` was published by Debezium. That counts only
+    /// for the first to come: after one that is published again, all must be.
+    pub fn take_inherited(&mut self, transaction: u32, start: Position) -> Option<Position> {
+        let inherited = self.inherited.take().filter(|inherited| inherited.transaction == transaction)?;
+        Some(Position { change: inherited.change, index: inherited.index, ..start })
     }
 
     pub fn to_json(&self) -> Json {
@@ -127,8 +140,7 @@ impl Offset {
 
     /// This offset, at another place in the stream.
     pub fn at(&self, position: Position, previous_commit: u64) -> Json {
-        let write = || serde_json::to_string(&self.ledger.entries).expect("plain data with text keys");
-        json!({
+        let mut offset = json!({
             "version": VERSION,
             "system": position.system.to_string(),
             "commit": position.commit,
@@ -137,8 +149,12 @@ impl Offset {
             "previous_commit": previous_commit,
             "snapshot": self.in_snapshot,
             "raw": self.raw,
-            "tables": self.ledger.text.get_or_init(write),
-        })
+            "tables": self.ledger.text(),
+        });
+        if let Some(inherited) = self.inherited {
+            offset["inherited"] = json!(inherited).to_string().into();
+        }
+        offset
     }
 }
 

@@ -19,7 +19,7 @@ use lockgate_schemas::{Op, Table};
 use mongodb::bson::{Document, doc};
 use serde_json::{Value as Json, json};
 
-use super::settings::{Dialect, Wording};
+use super::settings::{Dialect, OffsetShape, Wording};
 use field_lists::FieldLists;
 use namespaces::Namespaces;
 use view::{Form, View};
@@ -56,6 +56,10 @@ struct Debezium {
 impl Dialect for Debezium {
     fn partition(&self) -> Json {
         json!({ "server_id": self.topic_prefix })
+    }
+
+    fn offset_shape(&self) -> OffsetShape {
+        OffsetShape::Debezium
     }
 
     fn wording(&self) -> Wording {

@@ -20,7 +20,7 @@ use self::startup::{CopyRules, Startup};
 use self::topics::Topics;
 use self::view::{Publishing, View};
 use super::option_values;
-use super::settings::{Dialect, ExpandedEvents, FullDocument, PreImages, Settings, Watch, Wording};
+use super::settings::{Dialect, ExpandedEvents, FullDocument, OffsetShape, PreImages, Settings, Watch, Wording};
 use crate::connection::Connection;
 
 pub fn plugin() -> Plugin {
@@ -66,6 +66,7 @@ fn settings(options: &Options) -> Settings {
     let startup = Startup::read(options, &pipeline);
     let dialect = MongoKafka {
         partition: options.text("offset.partition.name").to_owned(),
+        shown_partition: shown_partition(options),
         watch: watch.clone(),
         topics: Arc::new(Topics::read(options)),
         copy: startup.rules,
@@ -85,8 +86,22 @@ fn settings(options: &Options) -> Settings {
     }
 }
 
+/// As the original names it: by the hosts, sorted, and what is watched.
+fn shown_partition(options: &Options) -> String {
+    if options.is_set("offset.partition.name") {
+        return options.text("offset.partition.name").to_owned();
+    }
+    let (scheme, rest) = options.text("connection.uri").trim().split_once("://").unwrap_or_default();
+    let authority = rest.split(['/', '?']).next().unwrap_or_default();
+    let mut hosts: Vec<&str> = authority.rsplit('@').next().unwrap_or_default().split(',').collect();
+    hosts.sort_unstable();
+    let collection = options.get("collection").map(|name| format!(".{name}")).unwrap_or_default();
+    format!("{scheme}://{}/{}{collection}", hosts.join(","), options.text("database"))
+}
+
 struct MongoKafka {
     partition: String,
+    shown_partition: String,
     watch: Watch,
     topics: Arc<Topics>,
     copy: CopyRules,
@@ -97,6 +112,10 @@ impl Dialect for MongoKafka {
     /// The original's holds the hosts and the namespace, so that editing either skips changes.
     fn partition(&self) -> Json {
         json!({"ns": self.partition})
+    }
+
+    fn offset_shape(&self) -> OffsetShape {
+        OffsetShape::MongoKafka(self.shown_partition.clone())
     }
 
     fn wording(&self) -> Wording {

@@ -5,6 +5,7 @@
 //! across a rollback and on every shard. Some are in both, and the stream then has the last word.
 //! The server's own "now" would not do: it is a time that may yet be rolled back.
 
+mod adoption;
 mod history;
 mod prerequisites;
 
@@ -20,6 +21,7 @@ use super::offset::{Offset, Range};
 use super::server::{Listed, Listing, Server};
 use super::settings::CopyMode;
 use super::token::cluster_time;
+pub(super) use adoption::adopt;
 pub(super) use history::{OPLOG_LOSS, oplog_left};
 pub(super) use prerequisites::check;
 

@@ -4,6 +4,7 @@
 //! slot that can still serve someone is never dropped or moved. A stored position that the slot
 //! cannot continue from is never passed over in silence.
 
+mod adoption;
 mod discovery;
 mod publication;
 mod server;
@@ -21,6 +22,7 @@ use super::offset::{Entry, Offset, Unread};
 use super::rewrites::Layout;
 use crate::connection::quote_identifier;
 use crate::replication::Connection;
+pub(super) use adoption::adopt;
 pub(super) use discovery::{Discovery, Notices, Reconciler};
 use discovery::{SETTLING_INTERVAL, writers_of};
 use server::{Server, drop_slot_statement, gap_error, lost_slot};

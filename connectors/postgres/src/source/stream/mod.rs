@@ -171,6 +171,8 @@ impl Stream {
                 Message::Begin(begin) => {
                     self.transaction = Some(begin);
                     self.counted = Position { commit: begin.commit, change: 0, index: 0, ..self.position };
+                    let published = capture.offset.take_inherited(begin.transaction, self.counted);
+                    self.position = self.position.max(published.unwrap_or_default());
                     if !self.is_visible(&capture.catalog, &begin).await? {
                         // What came before it need not wait.
                         break;
