@@ -33,6 +33,11 @@ impl Database {
         Database { server, name, session: Mutex::default() }
     }
 
+    /// Its copy on a standby.
+    pub fn on(&self, server: &Postgres) -> Database {
+        Database { server: server.clone(), name: self.name.clone(), session: Mutex::default() }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -172,6 +177,10 @@ impl Drop for Database {
 /// Dropping a database drops its idle slots. It is best effort, since the server may be down.
 async fn remove(server: &Postgres, name: &str) {
     let Ok(client) = server.try_connect("postgres").await else { return };
+    if client.batch_execute("select pg_current_wal_lsn()").await.is_err() {
+        // It is a standby.
+        return;
+    }
     let evict = format!("select pg_terminate_backend(active_pid) from pg_replication_slots where database = '{name}'");
     for _ in 0..50 {
         let _ = client.batch_execute(&evict).await;

@@ -15,6 +15,9 @@ use crate::{Database, Process, eventually, free_port, make_certificates, run, sc
 /// The password of the superuser `postgres`, on every server.
 pub const PASSWORD: &str = "s3cret-of-postgres";
 
+/// The physical slot through which a standby follows its primary.
+pub const STANDBY_SLOT: &str = "standby";
+
 const NOBODY: u32 = 65534;
 
 /// An immediate shutdown. Unlike SIGKILL it takes the backends and the shared memory along.
@@ -63,9 +66,7 @@ impl Postgres {
     }
 
     pub async fn start(options: PostgresOptions<'_>) -> Postgres {
-        let server = Server { process: Mutex::default(), port: free_port(), folder: scratch_folder() };
-        let postgres = Postgres(Arc::new(server));
-        hand_over(postgres.folder());
+        let postgres = Postgres::without_data();
         let mut initdb = postgres.server_program("initdb");
         initdb.args(["--pgdata=data", "--username=postgres", "--auth=trust", "--encoding=UTF8"]);
         initdb.args(["--locale=C.UTF-8", "--no-sync"]);
@@ -77,6 +78,62 @@ impl Postgres {
         let sql = format!("set password_encryption = '{hash}'; alter role postgres password '{PASSWORD}'");
         postgres.connect("postgres").await.batch_execute(&sql).await.expect("the password is set");
         postgres
+    }
+
+    fn without_data() -> Postgres {
+        let server = Server { process: Mutex::default(), port: free_port(), folder: scratch_folder() };
+        hand_over(server.folder.path());
+        Postgres(Arc::new(server))
+    }
+
+    /// A new server that follows this one, which has no TLS. See [`Postgres::follow`].
+    pub async fn standby(&self) -> Postgres {
+        let standby = Postgres::without_data();
+        standby.follow(self).await;
+        standby
+    }
+
+    /// Starts this stopped server as a new copy of `primary`, with its settings. It keeps copies of failover slots.
+    pub async fn follow(&self, primary: &Postgres) {
+        let _ = fs::remove_dir_all(self.file("data"));
+        let source =
+            format!("host={} port={} user=postgres dbname=postgres", primary.folder().display(), primary.port());
+        let mut backup = self.server_program("pg_basebackup");
+        backup.args(["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]);
+        backup.args(["--create-slot", "--slot", STANDBY_SLOT, "--dbname", &source]);
+        run(backup).await.success();
+        let file = self.file("data/postgresql.conf");
+        let settings = format!(
+            "{}port = {}\nunix_socket_directories = '{}'\nhot_standby_feedback = on\nsync_replication_slots = on\n\
+             wal_retrieve_retry_interval = 200ms\n",
+            fs::read_to_string(&file).expect("the primary's settings"),
+            self.port(),
+            self.folder().display()
+        );
+        fs::write(file, settings).expect("the settings");
+        self.start_again().await;
+    }
+
+    /// Waits until this standby has a lasting copy of a failover slot, whose reader must be running.
+    pub async fn wait_for_slot(&self, primary: &Postgres, slot: &str) {
+        eventually(&format!("the standby to have slot {slot}"), async || self.has_slot(primary, slot).await).await;
+    }
+
+    /// One look, which also hurries the copy along.
+    pub async fn has_slot(&self, primary: &Postgres, slot: &str) -> bool {
+        // A copy lasts only once the slot has passed such a record, and a reload wakes the process that copies.
+        let hurry = "select pg_log_standby_snapshot()";
+        primary.connect("postgres").await.batch_execute(hurry).await.expect("the primary is running");
+        let standby = self.connect("postgres").await;
+        standby.batch_execute("select pg_reload_conf()").await.expect("the standby is running");
+        let copy = "select from pg_replication_slots
+                    where slot_name = $1 and synced and not temporary and invalidation_reason is null";
+        standby.query_opt(copy, &[&slot]).await.expect("the standby is running").is_some()
+    }
+
+    pub async fn promote(&self) {
+        let promoted = self.connect("postgres").await.query_one("select pg_promote()", &[]).await;
+        assert!(promoted.expect("it is a standby").get::<_, bool>(0), "the promotion takes too long");
     }
 
     async fn configure(&self, options: PostgresOptions<'_>) {
@@ -95,7 +152,7 @@ impl Postgres {
         fs::write(self.file("data/postgresql.conf"), format!("{DEFAULT_SETTINGS}{lines}")).expect("the settings");
 
         let (host, method) = (if options.tls { "hostssl" } else { "host" }, options.auth.unwrap_or("trust"));
-        let rules = format!("local all all trust\n{host} all all 127.0.0.1/32 {method}\n");
+        let rules = format!("local all all trust\nlocal replication all trust\n{host} all all 127.0.0.1/32 {method}\n");
         fs::write(self.file("data/pg_hba.conf"), rules).expect("the access rules");
     }
 

@@ -25,5 +25,5 @@ pub use reread::{Reread, RereadChunk, Rewrite, Selection, Signal, Throttle};
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{
     Adopted, Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector,
-    SourceContext, TableNeeds,
+    SourceContext, TableNeeds, Tenure,
 };

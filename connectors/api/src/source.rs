@@ -108,6 +108,17 @@ pub struct SourceContext {
     pub buffer_bytes: usize,
     /// If the offset's position is lost, go on from the present with [`Event::Recovered`], and do not fail.
     pub recover: bool,
+    pub tenure: Arc<dyn Tenure>,
+}
+
+/// A task's right to run. Its predecessor may be frozen or cut off, and still hold things upstream.
+#[async_trait]
+pub trait Tenure: std::fmt::Debug + Send + Sync {
+    /// The same for all tasks of this connector, on any worker, and for those of no other.
+    fn owner(&self) -> &str;
+
+    /// Succeeds only if no successor had started when it was called.
+    async fn prove(&self) -> Result<()>;
 }
 
 /// What the outputs use, so that a source reads no more than that.

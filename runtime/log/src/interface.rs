@@ -51,6 +51,11 @@ pub trait Log: Send + Sync {
     /// The Kafka cluster's id, or one that was made with the data folder.
     fn id(&self) -> &str;
 
+    /// Tells apart the clusters of workers that share one Kafka.
+    fn group(&self) -> &str {
+        ""
+    }
+
     /// Creates the topic if it is missing; an existing one keeps its settings. A name that Kafka
     /// would refuse is refused by both logs.
     async fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<()>;

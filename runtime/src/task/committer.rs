@@ -6,10 +6,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use lockgate_connector::{Error, Result};
+use lockgate_connector::{Error, Result, Tenure, async_trait};
+use lockgate_failpoints::failpoint;
 use lockgate_log::{RecordBuffer, TopicSpec, Writer, WriterOptions};
 use serde_json::Value as Json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -46,10 +47,33 @@ pub struct Parcel {
 enum Request {
     Write(Box<Parcel>, OwnedSemaphorePermit),
     MaxRecordBytes(String, oneshot::Sender<Result<usize>>),
+    /// Commits the offset as it is, which a writer that was fenced cannot.
+    Prove(oneshot::Sender<()>),
+}
+
+#[derive(Debug)]
+struct WriterTenure {
+    owner: String,
+    /// Weak, since the thread ends when the last sender is gone, and a source outlives it.
+    requests: Weak<mpsc::Sender<Request>>,
+}
+
+#[async_trait]
+impl Tenure for WriterTenure {
+    fn owner(&self) -> &str {
+        &self.owner
+    }
+
+    async fn prove(&self) -> Result<()> {
+        let (reply, proof) = oneshot::channel();
+        // Without a thread to take it, the reply is dropped.
+        let _ = self.requests.upgrade().map(move |requests| requests.send(Request::Prove(reply)).is_ok());
+        proof.await.map_err(|_| Error::Transient("the task can no longer write to the log".to_owned()))
+    }
 }
 
 pub struct Committer {
-    requests: mpsc::Sender<Request>,
+    requests: Arc<mpsc::Sender<Request>>,
     room: Arc<Semaphore>,
     capacity: usize,
     shared: Arc<Shared>,
@@ -89,7 +113,12 @@ impl Committer {
         spawned.map_err(|error| Error::Transient(format!("cannot start a thread: {error}")))?;
         let capacity = services.buffer_bytes / 4;
         let room = Arc::new(Semaphore::new(capacity));
-        Ok((Self { requests, room, capacity, shared, log: services.log.clone() }, offset))
+        Ok((Self { requests: Arc::new(requests), room, capacity, shared, log: services.log.clone() }, offset))
+    }
+
+    pub fn tenure(&self, connector: &str) -> Arc<dyn Tenure> {
+        let owner = serde_json::json!([self.log.id(), self.log.group(), connector]).to_string();
+        Arc::new(WriterTenure { owner, requests: Arc::downgrade(&self.requests) })
     }
 
     /// Creates `topic` if it is missing, and says how large a record it takes.
@@ -190,6 +219,13 @@ impl CommitThread {
                 Ok(Request::MaxRecordBytes(topic, reply)) => {
                     let _ = reply.send(self.writer.max_record_bytes(&topic).for_task());
                 }
+                Ok(Request::Prove(reply)) => {
+                    self.commit()?;
+                    let text = Some(self.offset.to_text()).filter(|text| text != "{}");
+                    let offset = self.offset_key.as_deref().map(|key| (key, text.as_deref()));
+                    self.monitor.while_writing(|| self.writer.commit(offset))?;
+                    let _ = reply.send(());
+                }
                 Err(RecvTimeoutError::Timeout) => self.commit()?,
                 Err(RecvTimeoutError::Disconnected) => return self.commit(),
             }
@@ -219,6 +255,7 @@ impl CommitThread {
             on_durable: Vec::new(),
         });
         if !parcel.records.is_empty() {
+            failpoint!("log.append.before");
             self.monitor.while_writing(|| self.writer.append(&parcel.records))?;
         }
         open.bytes += parcel.records.data.len();
@@ -237,7 +274,9 @@ impl CommitThread {
         let offset = self.offset_key.as_deref().filter(|_| open.moves_offset).map(|key| (key, self.offset.to_text()));
         if open.records > 0 || offset.is_some() {
             let offset = offset.as_ref().map(|(key, text)| (*key, Some(text.as_str())));
+            failpoint!("log.commit.before");
             self.monitor.while_writing(|| self.writer.commit(offset))?;
+            failpoint!("log.commit.after");
             self.monitor.set_waiting(None);
         }
         // Only a source stores offsets here; a sink counts what it delivers.

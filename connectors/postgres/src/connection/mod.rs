@@ -48,6 +48,7 @@ pub(crate) struct Settings {
     pub password: Option<String>,
     pub dbname: String,
     pub tls: TlsSettings,
+    pub application_name: String,
 }
 
 /// Leaves out the password.
@@ -132,7 +133,7 @@ impl Settings {
             .port(self.port)
             .user(&self.user)
             .dbname(&self.dbname)
-            .application_name(APPLICATION_NAME)
+            .application_name(&self.application_name)
             .ssl_mode(encryption)
             .connect_timeout(CONNECT_TIMEOUT / 2)
             .keepalives_idle(KEEPALIVE_INTERVAL)

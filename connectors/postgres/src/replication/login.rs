@@ -11,7 +11,7 @@ use tokio_postgres::config::SslMode as Encryption;
 
 use super::frames::garbled;
 use super::link::Link;
-use crate::connection::{APPLICATION_NAME, Fault, Settings};
+use crate::connection::{Fault, Settings};
 
 const ACCEPTED: u32 = 0;
 const CLEARTEXT: u32 = 3;
@@ -55,7 +55,7 @@ async fn introduce(link: &mut Link, settings: &Settings) -> Result<(u32, Bytes),
         ("database", &settings.dbname),
         ("replication", "database"),
         ("client_encoding", "UTF8"),
-        ("application_name", APPLICATION_NAME),
+        ("application_name", &settings.application_name),
     ];
     link.send(|out| frontend::startup_message(parameters, out)).await?;
     request(link).await

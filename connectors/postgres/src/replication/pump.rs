@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use lockgate_connector::{Error, Result};
+use lockgate_failpoints::failpoint;
 use postgres_protocol::message::backend::{
     COPY_DATA_TAG, ERROR_RESPONSE_TAG, NOTICE_RESPONSE_TAG, PARAMETER_STATUS_TAG,
 };
@@ -190,8 +191,14 @@ impl Pump {
         let confirmed = self.shared.confirmed.load(SeqCst);
         let ping = self.shared.wants_keepalive.swap(false, SeqCst) || (due && now - self.heard_at > PING_AFTER);
         if due || ping || confirmed != self.reported || self.asked_about.is_some() {
+            let is_news = std::mem::replace(&mut self.reported, confirmed) != confirmed;
+            if is_news {
+                failpoint!("slot.confirm.before");
+            }
             self.wire.send(&status(confirmed, confirmed, ping))?;
-            self.reported = confirmed;
+            if is_news {
+                failpoint!("slot.confirm.after");
+            }
         }
         // At shutdown the sender asks again and again until our flushed position equals its own,
         // or, if we name none, our received one. Naming none lets it go and confirms nothing.

@@ -24,6 +24,7 @@ async fn database(tls: bool) -> (Database, Settings) {
         password: None,
         dbname: database.name().to_owned(),
         tls: TlsSettings::default(),
+        application_name: "test".to_owned(),
     };
     (database, settings)
 }

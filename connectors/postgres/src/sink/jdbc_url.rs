@@ -40,6 +40,7 @@ impl Target {
             password: password.map(str::to_owned),
             dbname: String::new(),
             tls: TlsSettings::default(),
+            application_name: crate::connection::APPLICATION_NAME.to_owned(),
         };
         Self { settings, session_settings: Vec::new() }
     }

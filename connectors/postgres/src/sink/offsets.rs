@@ -152,6 +152,7 @@ impl OffsetStore {
         let tables = tables.map(|tables| serde_json::json!(tables).to_string());
         match client.execute(&self.update, &[&self.connector, &self.epoch, &stored, &tables]).await {
             Ok(1) => Ok(()),
+            Ok(_) if lockgate_failpoints::fencing_is_off() => Ok(()),
             Ok(_) => Err(Error::Fatal(format!(
                 "this task is fenced: a newer task of connector {} has opened the target, or its row in {} was \
                  deleted; make sure that one worker runs it, then restart it",

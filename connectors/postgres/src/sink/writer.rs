@@ -215,6 +215,7 @@ impl Writer {
             }
             return Err(failure);
         }
+        lockgate_failpoints::failpoint!("sink.commit.before");
         match self.session.batch_execute("COMMIT").await {
             Ok(()) => Ok(()),
             Err(error) if steps.is_empty() => Err(classify(error).into()),

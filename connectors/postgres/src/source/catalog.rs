@@ -237,7 +237,7 @@ pub(super) struct Catalog {
 
 impl Catalog {
     pub async fn connect(scope: Arc<Scope>) -> Result<Self> {
-        let session = scope.config.connection.session().await?;
+        let session = scope.connection.session().await?;
         session.batch_execute(SESSION_SETUP).await.map_err(classify)?;
         // A read that we give up would otherwise run to its end, and keep its locks. Some platforms refuse this.
         let _ = session.batch_execute("SET client_connection_check_interval = '2s'").await;

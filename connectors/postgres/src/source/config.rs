@@ -9,7 +9,8 @@ use lockgate_debezium::patterns::Filter;
 use lockgate_debezium::signals::SignalTable;
 use lockgate_schemas::Op;
 
-use crate::connection::{Settings, SslMode, TlsSettings};
+use super::setup::parse_hosts;
+use crate::connection::{APPLICATION_NAME, Settings, SslMode, TlsSettings};
 use crate::envelope::ViewOptions;
 
 /// Postgres cuts longer names short.
@@ -31,7 +32,11 @@ const HONOURED: &[OptionSpec] = &[
     text("topic.prefix", "Starts each topic's name: <prefix>.<schema>.<table>.")
         .aliases(&["database.server.name"])
         .required(),
-    text("database.hostname", "The primary server, or the folder of its Unix socket.").required(),
+    text(
+        "database.hostname",
+        "The primary server, or the folder of its Unix socket; or, as host[:port],…, every server that may become it.",
+    )
+    .required(),
     int("database.port", 1, 65535, "The server's port.").default("5432"),
     text("database.user", "A role that may replicate and read the tables.").required(),
     OptionSpec::new("database.password", Kind::Secret, "That role's password."),
@@ -41,6 +46,11 @@ const HONOURED: &[OptionSpec] = &[
     text("database.sslcert", "A file with the client certificate."),
     text("database.sslkey", "A file with that certificate's key."),
     text("slot.name", "The replication slot; made if it is missing.").default("debezium"),
+    OptionSpec::new(
+        "slot.failover",
+        Kind::Bool,
+        "Make it a failover slot, which standbys can keep a copy of. Unset, it is one from Postgres 17 on.",
+    ),
     text("publication.name", "The publication to stream.").default("dbz_publication"),
     OptionSpec::new(
         "publication.autocreate.mode",
@@ -94,7 +104,6 @@ const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
     ("flush.lsn.source", "true"),
     ("offset.mismatch.strategy", "trust_offset"),
     ("slot.drop.on.stop", "false"),
-    ("slot.failover", "false"),
     ("topic.delimiter", "."),
     ("topic.naming.strategy", "io.debezium.schema.SchemaTopicNamingStrategy"),
     ("xmin.fetch.interval.ms", "0"),
@@ -148,8 +157,11 @@ pub(super) enum Autocreate {
 
 pub(super) struct Config {
     pub topic_prefix: String,
+    /// To the first host. A [`super::scope::Scope`] has the one to the primary.
     pub connection: Settings,
+    pub hosts: Vec<(String, u16)>,
     pub slot: String,
+    pub failover: Option<bool>,
     pub publication: String,
     pub autocreate: Autocreate,
     pub via_root: bool,
@@ -170,11 +182,17 @@ pub(super) struct Config {
 impl Config {
     pub fn read(options: &Options) -> Self {
         let path = |name| options.get(name).map(PathBuf::from);
+        let (list, port) = (options.text("database.hostname"), options.int("database.port") as u16);
+        let hosts = parse_hosts(list, port).unwrap_or_default();
+        if hosts.is_empty() && !list.is_empty() {
+            options.reject("database.hostname", "must be a host, or a list of them such as db1,db2:5433");
+        }
+        let (host, port) = hosts.first().cloned().unwrap_or_default();
         let config = Self {
             topic_prefix: topic_part(options, "topic.prefix"),
             connection: Settings {
-                host: options.text("database.hostname").to_owned(),
-                port: options.int("database.port") as u16,
+                host,
+                port,
                 user: options.text("database.user").to_owned(),
                 password: options.get("database.password").map(str::to_owned),
                 dbname: options.text("database.dbname").to_owned(),
@@ -184,8 +202,11 @@ impl Config {
                     cert: path("database.sslcert"),
                     key: path("database.sslkey"),
                 },
+                application_name: APPLICATION_NAME.to_owned(),
             },
+            hosts,
             slot: options.text("slot.name").to_owned(),
+            failover: options.get("slot.failover").map(|_| options.flag("slot.failover")),
             publication: options.text("publication.name").to_owned(),
             autocreate: match options.get("publication.autocreate.mode") {
                 Some("filtered") => Autocreate::Filtered,

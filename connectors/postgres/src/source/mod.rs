@@ -51,7 +51,11 @@ struct PostgresSource(Arc<Config>);
 
 impl PostgresSource {
     async fn catalog(&self, needs: Needs) -> Result<Catalog> {
-        Catalog::connect(Arc::new(Scope { config: self.0.clone(), needs })).await
+        Catalog::connect(Arc::new(self.scope(needs).await?)).await
+    }
+
+    async fn scope(&self, needs: Needs) -> Result<Scope> {
+        Ok(Scope { config: self.0.clone(), needs, connection: setup::find_primary(&self.0).await? })
     }
 }
 
@@ -72,8 +76,9 @@ impl SourceConnector for PostgresSource {
     }
 
     fn exclusive_resource(&self) -> Option<String> {
-        let Config { slot, connection, .. } = &*self.0;
-        self.0.streams().then(|| format!("replication slot \"{slot}\" on {}:{}", connection.host, connection.port))
+        let mut hosts: Vec<_> = self.0.hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect();
+        hosts.sort_unstable();
+        self.0.streams().then(|| format!("replication slot \"{}\" on {}", self.0.slot, hosts.join(", ")))
     }
 
     async fn describe(&self) -> Result<Vec<Arc<Table>>> {
@@ -115,7 +120,8 @@ impl SourceConnector for PostgresSource {
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {
-        let catalog = self.catalog(context.needs).await?;
-        Ok(Box::new(task::Task::open(catalog, context.offset, context.buffer_bytes, context.recover).await?))
+        let mut scope = self.scope(context.needs.clone()).await?;
+        scope.connection.application_name = setup::task_name(context.tenure.owner());
+        Ok(Box::new(task::Task::open(Catalog::connect(Arc::new(scope)).await?, context).await?))
     }
 }

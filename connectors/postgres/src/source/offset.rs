@@ -86,6 +86,8 @@ pub(super) struct Inherited {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Offset {
     pub position: Position,
+    /// Which the position is on; 0 if that is not known.
+    pub timeline: u32,
     /// The commit before the transaction that comes next, or that is under way.
     pub previous_commit: u64,
     /// The snapshot is not finished, and the stream has not begun.
@@ -100,6 +102,8 @@ pub(super) struct Offset {
 struct Stored {
     /// Text, since many JSON readers would round it.
     system: String,
+    #[serde(default)]
+    timeline: u32,
     commit: u64,
     change: u64,
     index: u32,
@@ -114,11 +118,12 @@ struct Stored {
 impl Offset {
     pub fn parse(offset: Json) -> Result<Self> {
         check_offset_format(&offset, VERSION)?;
-        let Stored { system, commit, change, index, previous_commit, snapshot, raw, tables, inherited } =
+        let Stored { system, timeline, commit, change, index, previous_commit, snapshot, raw, tables, inherited } =
             serde_json::from_value(offset).map_err(foreign_offset)?;
         let system = system.parse().map_err(foreign_offset)?;
         Ok(Self {
             position: Position { system, commit, change, index },
+            timeline,
             previous_commit,
             in_snapshot: snapshot,
             raw,
@@ -143,6 +148,7 @@ impl Offset {
         let mut offset = json!({
             "version": VERSION,
             "system": position.system.to_string(),
+            "timeline": self.timeline,
             "commit": position.commit,
             "change": position.change,
             "index": position.index,

@@ -6,6 +6,7 @@ use lockgate_connector::Needs;
 use lockgate_debezium::names;
 
 use super::config::Config;
+use crate::connection::Settings;
 
 /// The Postgres sink's own table. Capturing it would make every write cause another.
 const SINK_OFFSETS_TABLE: &str = "lockgate_offsets";
@@ -13,6 +14,8 @@ const SINK_OFFSETS_TABLE: &str = "lockgate_offsets";
 pub(super) struct Scope {
     pub config: Arc<Config>,
     pub needs: Needs,
+    /// To the host that was found to be the primary, under the task's own name.
+    pub connection: Settings,
 }
 
 impl Scope {
@@ -51,7 +54,7 @@ mod tests {
             ("table.exclude.list", "public.log_13"),
         ]);
         assert_eq!(problems, []);
-        let scope = Scope { config: Arc::new(config), needs: Needs::default() };
+        let scope = Scope { connection: config.connection.clone(), config: Arc::new(config), needs: Needs::default() };
         for table in ["Orders", "log_12", "a,b"] {
             assert!(scope.captures("public", table), "{table}");
         }

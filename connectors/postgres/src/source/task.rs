@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use lockgate_connector::{Error, Event, Receipt, Reread, Result, Source, SourceBatch};
+use lockgate_connector::{Error, Event, Receipt, Reread, Result, Source, SourceBatch, SourceContext};
 use lockgate_schemas::{Change, Position, SnapshotMark};
 use serde_json::Value as Json;
 use tokio::sync::mpsc;
@@ -70,9 +70,10 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub async fn open(catalog: Catalog, stored: Option<Json>, buffer_bytes: usize, recover: bool) -> Result<Self> {
+    pub async fn open(catalog: Catalog, context: SourceContext) -> Result<Self> {
+        let SourceContext { offset: stored, buffer_bytes, recover, tenure, .. } = context;
         let Start { offset, discovery, origin } =
-            setup::start(&catalog, stored.map(Offset::parse).transpose()?, recover).await?;
+            setup::start(&catalog, stored.map(Offset::parse).transpose()?, recover, &*tenure).await?;
         let (sender, surveys) = mpsc::channel(1);
         let mut background = JoinSet::new();
         if catalog.config().streams() {

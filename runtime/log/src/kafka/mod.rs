@@ -84,7 +84,10 @@ impl Parts {
         let properties = cluster.settings.producer(&options.producer)?;
         // A worker that was replaced must not fence the writers of its successor.
         self.state.lock().check_owner()?;
-        let id = format!("{}-{name}", cluster.group_id);
+        let mut id = format!("{}-{name}", cluster.group_id);
+        if lockgate_failpoints::fencing_is_off() {
+            id += &uuid::Uuid::new_v4().to_string();
+        }
         KafkaWriter::open(cluster.clone(), id, cluster.offsets_topic.clone(), properties, options.buffer_bytes)
     }
 }
@@ -103,6 +106,10 @@ impl KafkaLog {
 impl Log for KafkaLog {
     fn id(&self) -> &str {
         &self.parts.get().cluster.id
+    }
+
+    fn group(&self) -> &str {
+        &self.parts.get().cluster.group_id
     }
 
     async fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<()> {

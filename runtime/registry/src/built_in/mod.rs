@@ -20,6 +20,7 @@ mod stored;
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, Weak};
 
+use lockgate_failpoints::failpoint;
 use lockgate_log::Log;
 use lockgate_schemas::avro::{AvroSchema, Compatibility, Incompatibility};
 use serde::Serialize;
@@ -150,7 +151,9 @@ impl Turn {
 
     async fn store(&mut self, change: Change) -> Result<(), Refusal> {
         let (key, value) = change.to_write();
+        failpoint!("schema.register.before");
         let outcome = self.registry.log.put_state(&key, value.as_deref()).await;
+        failpoint!("schema.register.after");
         self.ledger.in_doubt = outcome.is_err();
         outcome?;
         change.apply(&mut self.registry.catalog.write().unwrap_or_else(PoisonError::into_inner));

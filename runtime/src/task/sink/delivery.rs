@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use lockgate_connector::{Error, Outcome, Result, Sink, SinkBatch, SinkRecord};
+use lockgate_failpoints::failpoint;
 use lockgate_log::{Offsets, Record, RecordBuffer};
 
 use super::input::Batch;
@@ -77,7 +78,9 @@ impl<'a> Delivery<'a> {
             if let Some(committer) = &self.committer {
                 committer.flush().await?;
             }
+            failpoint!("sink.write.before");
             let undelivered = self.sink.write(SinkBatch { records: offered, offsets }).await?.await?;
+            failpoint!("sink.write.after");
             self.assignment.monitor.records.fetch_add((slice.len() - undelivered.len()) as u64, Ordering::Relaxed);
             if undelivered.is_empty() && pending.is_empty() {
                 return Ok(());

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use lockgate_connector::advice::RESET_ADVICE;
 use lockgate_connector::{Result, SinkContext};
+use lockgate_failpoints::failpoint;
 use lockgate_log::{Log, Offsets};
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
@@ -79,7 +80,9 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
                 || idle
                 || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL;
             if !uncommitted.is_empty() && is_due {
+                failpoint!("group.commit.before");
                 log.commit_group_offsets(&group, &uncommitted).await.for_task()?;
+                failpoint!("group.commit.after");
                 (uncommitted, committed_at) = (Offsets::new(), Instant::now());
             }
             batch = next?;

@@ -13,6 +13,7 @@ mod versions;
 use std::sync::Arc;
 
 use lockgate_connector::{Needs, Result, SourceContext, TableNeeds};
+use lockgate_failpoints::failpoint;
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
@@ -48,6 +49,7 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
     let key = offset_key(&assignment.configured.name, job);
     let Some(opened) = stop.run_until_cancelled(Committer::open(assignment, Some(key))).await else { return Ok(()) };
     let (committer, stored) = opened?;
+    failpoint!("offset.read.after");
     // It outlives the committer, so that the last receipts still reach its upstream.
     let mut source = None;
     let pump = async {
@@ -58,6 +60,7 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
             needs: needs_of(job, &assignment.contracts),
             buffer_bytes: assignment.services.buffer_bytes / 4,
             recover: rereads.recover,
+            tenure: committer.tenure(&assignment.configured.name),
         };
         let source = source.insert(job.connector.open(context).await?);
         assignment.monitor.set_waiting(None);

@@ -159,6 +159,7 @@ impl<'a> Publisher<'a> {
                 self.versions.start_snapshot(source).await
             }
             Event::SnapshotFinished => {
+                lockgate_failpoints::failpoint!("snapshot.finish.before");
                 self.versions.finish_snapshot(source.position());
                 Ok(())
             }

@@ -1,7 +1,9 @@
 //! The Postgres source, judged by its topics.
 
+mod failover;
 mod fills;
 mod gaps;
+mod handover;
 mod positions;
 mod prerequisites;
 mod rereads;

@@ -62,7 +62,7 @@ async fn position(catalog: &Catalog, given: &DebeziumOffset, notes: &mut Vec<Str
     if let Some(pid) = server.slot.as_ref().and_then(|slot| slot.active_pid) {
         return Err(Error::Transient(format!("replication slot \"{}\" is in use by process {pid}", config.slot)));
     }
-    let identity = Connection::open(&config.connection).await?.query("IDENTIFY_SYSTEM").await?;
+    let identity = Connection::open(&catalog.scope.connection).await?.query("IDENTIFY_SYSTEM").await?;
     position.system = cell(&identity, 0)?.parse().map_err(|_| strange_answer())?;
     let confirmed = server.slot.as_ref().filter(|slot| !slot.lost).and_then(|slot| slot.confirmed);
     let is_ahead = confirmed.is_some_and(|confirmed| confirmed > given.start);

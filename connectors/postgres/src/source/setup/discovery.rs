@@ -11,6 +11,7 @@ use lockgate_connector::advice::{MAX_LISTED_FAULTS, refuse};
 use lockgate_connector::{Event, Needs, Result, Rewrite};
 use tokio::sync::mpsc::Sender;
 
+use super::failover;
 use super::survey::Survey;
 use crate::source::catalog::Catalog;
 use crate::source::offset::{Entry, Ledger, Offset, Unread};
@@ -29,11 +30,15 @@ pub(in crate::source) struct Discovery {
 
 impl Discovery {
     /// Has a connection of its own, since it may have to wait for locks.
-    pub(super) async fn new(catalog: &Catalog, ledger: &Ledger) -> Result<Self> {
+    pub(super) async fn connect(catalog: &Catalog) -> Result<Self> {
         let catalog = Catalog::connect(catalog.scope.clone()).await?;
         catalog.execute("SET lock_timeout = '5s'").await?;
-        let writers = ledger.entries().values().map(|entry| ((entry.oid, entry.listing), Vec::new())).collect();
-        Ok(Self { catalog, writers, faults: Vec::new() })
+        Ok(Self { catalog, writers: HashMap::new(), faults: Vec::new() })
+    }
+
+    /// The ledger's tables have no writers left to wait for.
+    pub(super) fn start_from(&mut self, ledger: &Ledger) {
+        self.writers = ledger.entries().values().map(|entry| ((entry.oid, entry.listing), Vec::new())).collect();
     }
 
     /// Brings the publication up to date, and tells how things then stand.
@@ -68,6 +73,7 @@ impl Discovery {
             writers.insert((found.table.oid, listing), waiting);
         }
         self.writers = writers;
+        survey.mistakes.extend(failover::warnings(&self.catalog).await?);
         Ok(survey)
     }
 

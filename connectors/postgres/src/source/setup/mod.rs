@@ -6,6 +6,9 @@
 
 mod adoption;
 mod discovery;
+mod failover;
+mod handover;
+mod primary;
 mod publication;
 mod server;
 mod survey;
@@ -13,7 +16,8 @@ mod survey;
 use std::collections::HashSet;
 
 use lockgate_connector::advice::refuse;
-use lockgate_connector::{Error, Result};
+use lockgate_connector::{Error, Result, Tenure};
+use lockgate_failpoints::failpoint;
 use lockgate_schemas::Position;
 
 use super::catalog::Catalog;
@@ -25,7 +29,9 @@ use crate::replication::Connection;
 pub(super) use adoption::adopt;
 pub(super) use discovery::{Discovery, Notices, Reconciler};
 use discovery::{SETTLING_INTERVAL, writers_of};
-use server::{Server, drop_slot_statement, gap_error, lost_slot};
+pub(super) use handover::task_name;
+pub(super) use primary::{find_primary, parse_hosts};
+use server::{PROMOTION_ADVICE, Server, drop_slot_statement, gap_error, lost_slot};
 pub(super) use survey::{Survey, examine};
 
 pub(super) async fn check(catalog: &Catalog) -> Result<()> {
@@ -34,7 +40,7 @@ pub(super) async fn check(catalog: &Catalog) -> Result<()> {
     // Only a refusal counts: every sender may be busy just now, one of them for our own task.
     if faults.is_empty()
         && config.streams()
-        && let Err(Error::Fatal(refusal)) = Connection::open(&config.connection).await
+        && let Err(Error::Fatal(refusal)) = Connection::open(&catalog.scope.connection).await
     {
         faults.push(refusal);
     }
@@ -77,41 +83,71 @@ pub(super) enum Origin {
 }
 
 /// With `recover`, a lost position is replaced by the present, and tables are read beside the stream.
-pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>, recover: bool) -> Result<Start> {
-    let (config, mut server) = (catalog.config(), Server::load(catalog).await?);
+pub(super) async fn start(
+    catalog: &Catalog,
+    stored: Option<Offset>,
+    recover: bool,
+    tenure: &dyn Tenure,
+) -> Result<Start> {
+    let config = catalog.config();
+    let mut discovery = Discovery::connect(catalog).await?;
+    // A refusal waits for the prerequisites, which may explain it. So does an outage, since a predecessor may
+    // hold the last free sender.
+    let connection = if config.streams() { Some(Connection::open(&catalog.scope.connection).await) } else { None };
+    handover::end_predecessors(catalog, tenure).await?;
+    let mut server = Server::load(catalog).await?;
+    if server.standby {
+        return Err(Error::Transient(format!(
+            "{:?} is on a standby; promote that, or name the primary in database.hostname",
+            catalog.scope.connection
+        )));
+    }
     let faults = server.faults(config);
     if !faults.is_empty() && stored.is_none() {
         refuse(faults.iter().chain(Survey::take(catalog, server.slot.is_some()).await?.all_faults()))?;
     }
     refuse(&faults)?;
     let mut system = stored.as_ref().map_or(0, |stored| stored.position.system);
-    let mut connection = None;
-    if config.streams() {
+    let (mut connection, mut timeline) = (connection.transpose()?, 0);
+    if let Some(connection) = &mut connection {
         if let Some(pid) = server.slot.as_ref().and_then(|slot| slot.active_pid) {
-            return Err(Error::Transient(format!("replication slot \"{}\" is in use by process {pid}", config.slot)));
+            return Err(Error::Transient(format!(
+                "replication slot \"{}\" is in use by process {pid}, which is not this connector's; stop that, or \
+                 choose another slot.name",
+                config.slot
+            )));
         }
-        let identity = connection.insert(Connection::open(&config.connection).await?).query("IDENTIFY_SYSTEM").await?;
+        let identity = connection.query("IDENTIFY_SYSTEM").await?;
         system = cell(&identity, 0)?.parse().map_err(|_| strange_answer())?;
+        timeline = cell(&identity, 1)?.parse().map_err(|_| strange_answer())?;
+        if failover::is_wanted(catalog) && server.slot.as_ref().is_some_and(|slot| !slot.failover && !slot.lost) {
+            failover::enable(connection, &config.slot).await?;
+        }
     }
     let when_needed = config.snapshot_mode == SnapshotMode::WhenNeeded;
     let mut loss = None;
     if let Some(offset) = &stored {
-        let gap = match offset.position.system {
-            _ if !config.streams() => None,
-            0 => Some("the stored offset is that of a snapshot without a slot".to_owned()),
-            other if other != system => {
+        let gap = match (offset.position.system, &mut connection) {
+            (_, None) => None,
+            (0, _) => Some("the stored offset is that of a snapshot without a slot".to_owned()),
+            (other, _) if other != system => {
                 Some(format!("the server's system id is {system}, and the stored offset's is {other}"))
             }
-            _ => server.gap(config, offset.position),
+            (_, Some(connection)) => match failover::divergence(catalog, connection, timeline, offset).await? {
+                None if server.slot.is_none() && (1..timeline).contains(&offset.timeline) => {
+                    server.gap(config, offset.position).map(|cause| format!("{cause}: {PROMOTION_ADVICE}"))
+                }
+                divergence => divergence.or_else(|| server.gap(config, offset.position)),
+            },
         };
         match gap {
             Some(cause) if recover => loss = Some(cause),
             Some(cause) if when_needed => tracing::warn!("taking a new snapshot, since {cause}"),
             Some(cause) => return Err(gap_error(&cause, &catalog.scope.needs)),
             None => {
-                let mut discovery = Discovery::new(catalog, &offset.ledger).await?;
+                discovery.start_from(&offset.ledger);
                 let origin = Origin::Resumed(discovery.survey().await?);
-                return Ok(Start { offset: offset.clone(), discovery, origin });
+                return Ok(Start { offset: Offset { timeline, ..offset.clone() }, discovery, origin });
             }
         }
     }
@@ -119,6 +155,7 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>, recover: bo
         if !when_needed && loss.is_none() {
             return Err(Error::Fatal(lost_slot(config)));
         }
+        failpoint!("slot.drop.before");
         catalog.execute(&drop_slot_statement(config)).await?;
     }
 
@@ -127,10 +164,11 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>, recover: bo
         (None, _) => (server.wal_end, None),
         // Whoever made it, the changes that it holds come first.
         (Some(_), Some(slot)) => (slot.confirmed.ok_or_else(strange_answer)?, None),
-        (Some(connection), None) => create_slot(connection, &config.slot).await?,
+        (Some(connection), None) => create_slot(connection, &config.slot, failover::is_wanted(catalog)).await?,
     };
     let mut offset = Offset {
         position: Position { system, commit, change: 0, index: 0 },
+        timeline,
         in_snapshot: config.snapshot_mode != SnapshotMode::NoData && loss.is_none(),
         raw: catalog.scope.needs.raw,
         ..Offset::default()
@@ -144,7 +182,7 @@ pub(super) async fn start(catalog: &Catalog, stored: Option<Offset>, recover: bo
         let layout = Layout::of(&found.table, &catalog.scope.needs);
         entries.insert(found.table.topic, Entry { oid: found.table.oid, listing, unread, seen: None, layout });
     }
-    let mut discovery = Discovery::new(catalog, &offset.ledger).await?;
+    discovery.start_from(&offset.ledger);
     let origin = match loss {
         Some(cause) => Origin::Recovered(discovery.survey().await?, cause),
         None => Origin::Fresh(exported),
@@ -178,12 +216,14 @@ async fn publish(catalog: &Catalog, has_slot: bool) -> Result<Survey> {
     Ok(after)
 }
 
-async fn create_slot(mut connection: Connection, slot: &str) -> Result<(u64, Option<Exported>)> {
+async fn create_slot(mut connection: Connection, slot: &str, failover: bool) -> Result<(u64, Option<Exported>)> {
     tracing::info!("making replication slot \"{slot}\", which waits for the transactions that are writing now");
-    let command = format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput EXPORT_SNAPSHOT", quote_identifier(slot));
+    let options = if failover { "(SNAPSHOT 'export', FAILOVER true)" } else { "EXPORT_SNAPSHOT" };
+    let command = format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput {options}", quote_identifier(slot));
+    failpoint!("slot.create.before");
     let answer = connection.query(&command).await.map_err(|error| error.context("cannot make the replication slot"))?;
-    let half = |digits| u64::from_str_radix(digits, 16).ok();
-    let start = cell(&answer, 1)?.split_once('/').and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
+    failpoint!("slot.create.after");
+    let start = failover::parse_lsn(cell(&answer, 1)?);
     let exported = Exported { name: cell(&answer, 2)?.to_owned(), _connection: connection };
     Ok((start.ok_or_else(strange_answer)?, Some(exported)))
 }

@@ -5,14 +5,16 @@ use lockgate_connector::{Error, Needs, Result};
 use lockgate_schemas::Position;
 use serde::Deserialize;
 
-use crate::connection::{APPLICATION_NAME, quote_identifier, quote_literal};
+use super::failover;
+use crate::connection::{quote_identifier, quote_literal};
 use crate::source::catalog::Catalog;
 use crate::source::config::Config;
 use crate::source::offset::lsn_text;
 
 #[derive(Deserialize)]
 pub(super) struct Server {
-    standby: bool,
+    pub standby: bool,
+    version: u32,
     wal_level: String,
     senders: u32,
     slots: u32,
@@ -31,6 +33,7 @@ pub(super) struct Slot {
     database: Option<String>,
     pub active_pid: Option<i32>,
     pub lost: bool,
+    pub failover: bool,
     /// `None` while it is being made.
     pub confirmed: Option<u64>,
     pub retained: Option<String>,
@@ -41,6 +44,7 @@ impl Server {
         let query = "
             SELECT json_build_object(
                 'standby', pg_is_in_recovery(),
+                'version', current_setting('server_version_num')::int / 10000,
                 'wal_level', current_setting('wal_level'),
                 'senders', current_setting('max_wal_senders')::int,
                 'slots', current_setting('max_replication_slots')::int,
@@ -55,9 +59,10 @@ impl Server {
                     SELECT json_build_object(
                         'plugin', plugin, 'database', database, 'active_pid', active_pid,
                         'lost', wal_status IS NOT DISTINCT FROM 'lost',
+                        'failover', (to_jsonb(slot) ->> 'failover')::bool IS TRUE,
                         'confirmed', (confirmed_flush_lsn - '0/0')::int8,
                         'retained', pg_size_pretty(wal_end - restart_lsn))
-                    FROM pg_replication_slots WHERE slot_name = $1))::text
+                    FROM pg_replication_slots slot WHERE slot_name = $1))::text
             FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_insert_lsn() END) now (wal_end)";
         catalog.document(query, &[&catalog.config().slot]).await
     }
@@ -88,6 +93,13 @@ impl Server {
                 true => format!("role {role} may not replicate; run GRANT rds_replication TO {role}"),
                 false => format!("role {role} may not replicate; run ALTER ROLE {role} REPLICATION"),
             });
+        }
+        if config.failover == Some(true) && self.version < failover::FIRST_VERSION {
+            faults.push(format!(
+                "slot.failover needs Postgres {}, and the server is Postgres {}; remove the option",
+                failover::FIRST_VERSION,
+                self.version
+            ));
         }
         if could_wait_for_us(&self.synchronous_standbys) {
             faults.push(format!(
@@ -137,8 +149,7 @@ impl Server {
 /// In a quorum the real standbys answer without us.
 fn could_wait_for_us(standbys: &str) -> bool {
     let mut words = standbys.split([' ', ',', '(', ')', '"']).filter(|word| !word.is_empty()).peekable();
-    !words.peek().is_some_and(|word| word.eq_ignore_ascii_case("any"))
-        && words.any(|word| word == "*" || word.eq_ignore_ascii_case(APPLICATION_NAME))
+    !words.peek().is_some_and(|word| word.eq_ignore_ascii_case("any")) && words.any(|word| word == "*")
 }
 
 pub(super) fn drop_slot_statement(config: &Config) -> String {
@@ -153,6 +164,10 @@ pub(super) fn lost_slot(config: &Config) -> String {
     )
 }
 
+/// Added to the cause of a gap that a promotion left.
+pub(super) const PROMOTION_ADVICE: &str = "a slot outlives a promotion only from Postgres 17 on, as a failover slot \
+    of which the standby has kept a copy (sync_replication_slots)";
+
 pub(super) fn gap_error(cause: &str, needs: &Needs) -> Error {
     Error::Fatal(format!(
         "{cause}. Changes may have been missed.{} To take a new snapshot, set snapshot.mode=when_needed, or {RESET_ADVICE}",
@@ -166,10 +181,10 @@ mod tests {
 
     #[test]
     fn only_a_priority_list_that_matches_us_is_a_danger() {
-        for standbys in ["*", "FIRST 1 (a, \"*\")", "2 (a,Lockgate)"] {
+        for standbys in ["*", "FIRST 1 (a, \"*\")", "2 (a,*)"] {
             assert!(could_wait_for_us(standbys), "{standbys}");
         }
-        for standbys in ["", "a, b", "ANY 1 (*)", "anything"] {
+        for standbys in ["", "a, lockgate", "ANY 1 (*)", "anything"] {
             assert!(!could_wait_for_us(standbys), "{standbys}");
         }
     }

@@ -74,6 +74,7 @@ impl Snapshot {
         let seen = if exported.is_none() { Some(Seen::current(&leader).await?) } else { None };
         let mut sizes = plan::measure(&leader, &tables).await?;
         let timestamp_us = now_us();
+        lockgate_failpoints::failpoint!("snapshot.begin.after");
 
         let mut opening = VecDeque::from_iter(fresh.then_some(Event::SnapshotStarted));
         let (mut readings, mut jobs) = (Vec::new(), VecDeque::new());

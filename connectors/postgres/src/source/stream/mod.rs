@@ -67,10 +67,11 @@ impl Stream {
             quote_identifier(&config.slot),
             lsn_text(offset.position.commit),
         );
-        let mut connection = Connection::open(&config.connection).await?;
+        let mut connection = Connection::open(&catalog.scope.connection).await?;
         connection.query(SESSION_SETUP).await?;
         let pacing =
             Pacing { buffer_bytes: *buffer_bytes, socket_bytes: config.socket_bytes, pause: config.read_pause };
+        lockgate_failpoints::failpoint!("stream.start.before");
         let wal = connection.stream(&command, pacing).await?;
         // The server starts a slot that is ahead without a word, and only now can nobody move it.
         setup::check_position(catalog, offset.position).await?;
