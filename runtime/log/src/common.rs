@@ -48,8 +48,9 @@ pub(crate) fn out_of_range(topic: &str, partition: i32, offset: i64, marks: Wate
     ))
 }
 
+/// Not fatal: the newer writer may be a predecessor's that woke late, and a task that has moved ends anyway.
 pub(crate) fn fenced(writer: &str) -> Error {
-    Error::Fatal(format!("the writer `{writer}` was fenced by a newer one of the same name"))
+    Error::Transient(format!("the writer `{writer}` was fenced by a newer one of the same name"))
 }
 
 pub(crate) fn no_such_topic(topic: &str) -> Error {

@@ -1,3 +1,4 @@
+use std::num::NonZeroI64;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ type HeaderRanges = (Range<usize>, Option<Range<usize>>);
 struct Entry {
     topic: usize,
     partition: Option<i32>,
+    timestamp_ms: Option<NonZeroI64>,
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
     headers: Range<usize>,
@@ -42,6 +44,8 @@ pub struct RecordView<'a> {
     pub topic: usize,
     /// `None` goes where the Java client would put it.
     pub partition: Option<i32>,
+    /// `None` is the time at which it is written.
+    pub timestamp_ms: Option<i64>,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     data: &'a [u8],
@@ -94,7 +98,15 @@ impl RecordBuffer {
             self.topics.len() - 1
         });
         let headers = self.headers_end()..self.headers.len();
-        self.entries.push(Entry { topic, partition, key, value, headers });
+        self.entries.push(Entry { topic, partition, timestamp_ms: None, key, value, headers });
+    }
+
+    /// Dates the record that was pushed last. Kafka's client takes no time before 1970, nor its first
+    /// millisecond, so such a record has the time at which it is written.
+    pub fn set_timestamp(&mut self, timestamp_ms: i64) {
+        if let Some(last) = self.entries.last_mut() {
+            last.timestamp_ms = NonZeroI64::new(timestamp_ms.max(0));
+        }
     }
 
     fn headers_end(&self) -> usize {
@@ -124,6 +136,7 @@ impl RecordBuffer {
         self.entries.iter().map(|entry| RecordView {
             topic: entry.topic,
             partition: entry.partition,
+            timestamp_ms: entry.timestamp_ms.map(NonZeroI64::get),
             key: entry.key.clone().map(|range| &self.data[range]),
             value: entry.value.clone().map(|range| &self.data[range]),
             data: &self.data,

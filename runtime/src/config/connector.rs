@@ -10,6 +10,7 @@ use lockgate_transforms::Contract;
 use serde_json::Value as Json;
 
 use super::Plugins;
+use super::topic_creation::TopicCreation;
 
 const MAX_NAME_BYTES: usize = 200;
 pub const ALWAYS_AVRO: &str = "contract topics are always Avro, in the worker's registry; remove it";
@@ -29,6 +30,8 @@ pub struct Configured {
     pub key_converter: Converter,
     pub value_converter: Converter,
     pub producer: Config,
+    /// The consumer group that holds a sink's offsets.
+    pub group: String,
     pub dead_letters: DeadLetterPolicy,
 }
 
@@ -42,7 +45,14 @@ pub struct SourceJob {
     pub connector: Arc<dyn SourceConnector>,
     pub raw: bool,
     pub raw_is_explicit: bool,
-    pub raw_topics: TopicSpec,
+    raw_topics: TopicCreation,
+}
+
+impl SourceJob {
+    /// How a raw topic is created.
+    pub fn spec_of(&self, topic: &str) -> &TopicSpec {
+        self.raw_topics.spec_of(topic)
+    }
 }
 
 #[derive(Clone)]
@@ -115,7 +125,7 @@ impl Configurer {
         }
         let contracts = contract_refs(&options);
         let mut job = match (plugin.configure)(&options) {
-            Connector::Source(connector) => Job::Source(source_job(connector, &options)),
+            Connector::Source(connector) => Job::Source(source_job(connector, &options, &self.worker)),
             Connector::Sink(connector) => Job::Sink(sink_job(connector, &options, &contracts)),
         };
         let mut converter = |side, option| {
@@ -141,11 +151,12 @@ impl Configurer {
             options.reject(&format!("producer.override.{setting}"), fault);
         }
         let dead_letters = dead_letter_policy(&options, &name, &job);
+        let group = crate::task::group_of(&name);
         let problems = options.into_problems();
         if !problems.is_empty() {
             return Err(problems);
         }
-        Ok(Configured { name, job, tasks: 1, contracts, key_converter, value_converter, producer, dead_letters })
+        Ok(Configured { name, job, tasks: 1, contracts, key_converter, value_converter, producer, group, dead_letters })
     }
 }
 
@@ -171,14 +182,8 @@ fn count<T: TryFrom<i64>>(options: &Options, name: &str) -> Option<T> {
     T::try_from(options.int(name)).ok()
 }
 
-fn source_job(connector: Arc<dyn SourceConnector>, options: &Options) -> SourceJob {
-    let mut config = options.with_prefix("topic.creation.default.");
-    config.retain(|setting, _| setting != "partitions" && setting != "replication.factor");
-    let raw_topics = TopicSpec {
-        partitions: count(options, "topic.creation.default.partitions"),
-        replication_factor: count(options, "topic.creation.default.replication.factor"),
-        config,
-    };
+fn source_job(connector: Arc<dyn SourceConnector>, options: &Options, worker: &Config) -> SourceJob {
+    let raw_topics = TopicCreation::read(options, worker);
     let no_contracts = options.list("contracts").is_empty();
     let raw_is_explicit = options.is_set("contracts.raw");
     if no_contracts && raw_is_explicit && !options.flag("contracts.raw") {

@@ -5,6 +5,7 @@ mod options;
 mod plugins;
 mod secrets;
 mod settings;
+mod topic_creation;
 
 pub use connector::{
     ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,

@@ -50,11 +50,28 @@ const SOURCE: &[OptionSpec] = &[
     OptionSpec::new("topic.creation.default.replication.factor", COUNT_OR_DEFAULT, "-1 takes the broker's default.")
         .default("-1"),
     OptionSpec::new("topic.creation.default.*", Kind::Text, "Settings for the raw topics that the connector creates."),
-    OptionSpec::refused("topic.creation.groups"),
-    OptionSpec::refused("offsets.storage.topic"),
-    OptionSpec::refused("transaction.boundary").default("poll"),
+    OptionSpec::new("topic.creation.groups", Kind::List, "Groups of topics with other settings; the first that fits."),
+    OptionSpec::new(
+        "topic.creation.*",
+        Kind::Text,
+        "After a group's name: `include` and `exclude` (regexes), `partitions`, `replication.factor`, topic settings.",
+    ),
+    OptionSpec::refused("offsets.storage.topic")
+        .instead("all offsets are in the worker's topic: remove it, and carry them over with `lockgate import`"),
+    OptionSpec::new(
+        "transaction.boundary",
+        Kind::Choice(&["poll", "interval"]),
+        "Under either, a transaction ends when the source is idle, or after half a second.",
+    )
+    .default("poll"),
+    OptionSpec::tuning("transaction.boundary.interval.ms"),
     OptionSpec::tuning("topic.creation.enable"),
-    OptionSpec::tuning("exactly.once.support"),
+    OptionSpec::new(
+        "exactly.once.support",
+        Kind::Choice(&["requested", "required"]),
+        "Under either, records and their offset commit together.",
+    )
+    .default("requested"),
 ];
 
 const SINK: &[OptionSpec] = &[

@@ -18,7 +18,8 @@ const CHECKED_FROM: usize = 21;
 const FIRST_TIMESTAMP_AT: usize = 27;
 const COUNT_AT: usize = 57;
 
-/// Builds a batch whose records share one timestamp. Offsets are relative until [`Batch::place`].
+/// A batch's own timestamp is the time of its writing, by which it ages whatever its records say.
+/// Offsets are relative until [`Batch::place`].
 pub(super) struct BatchBuilder {
     bytes: Vec<u8>,
     count: i32,
@@ -46,18 +47,26 @@ impl BatchBuilder {
     }
 
     /// `headers` is called twice, since a record starts with its length.
-    pub fn push<'a, H>(&mut self, delta: i32, key: Option<&[u8]>, value: Option<&[u8]>, headers: impl Fn() -> H)
-    where
+    pub fn push<'a, H>(
+        &mut self,
+        delta: i32,
+        timestamp_ms: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl Fn() -> H,
+    ) where
         H: ExactSizeIterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
         let header_count = headers().len() as i64;
         let header_bytes: usize = headers().map(|(name, value)| field_size(Some(name)) + field_size(value)).sum();
         let fields = field_size(key) + field_size(value) + varint_size(header_count) + header_bytes;
-        let length = 2 + varint_size(delta.into()) + fields;
+        let time_delta = timestamp_ms - self.timestamp_ms;
+        let length = 1 + varint_size(time_delta) + varint_size(delta.into()) + fields;
         let out = &mut self.bytes;
         out.reserve(length + 5);
         put_varint(out, length as i64);
-        out.extend_from_slice(&[0, 0]); // No attributes, and no time since the batch's timestamp.
+        out.push(0); // No attributes.
+        put_varint(out, time_delta);
         put_varint(out, delta.into());
         put_field(out, key);
         put_field(out, value);
@@ -189,9 +198,11 @@ mod tests {
 
     fn sample() -> Bytes {
         let mut builder = BatchBuilder::new(1_700_000_000_000);
-        builder.push(0, Some(b"key"), Some(&[7; 20_000]), || [(&b"a"[..], Some(&b"1"[..])), (b"b", None)].into_iter());
-        builder.push(1, None, Some(b""), std::iter::empty);
-        builder.push(300, Some(b""), None, std::iter::empty);
+        builder.push(0, 1_700_000_000_000, Some(b"key"), Some(&[7; 20_000]), || {
+            [(&b"a"[..], Some(&b"1"[..])), (b"b", None)].into_iter()
+        });
+        builder.push(1, 1_699_999_999_000, None, Some(b""), std::iter::empty);
+        builder.push(300, 1_700_000_900_000, Some(b""), None, std::iter::empty);
         let mut batch = builder.finish();
         assert_eq!(batch.place(1 << 40), (1 << 40) + 300);
         batch.bytes.into()

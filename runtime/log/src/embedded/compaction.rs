@@ -38,6 +38,7 @@ enum Phase {
 struct StoredBatch {
     id: i64,
     last_offset: i64,
+    written_ms: i64,
     bytes: Bytes,
 }
 
@@ -90,7 +91,7 @@ impl<'a> Compaction<'a> {
     fn next_batches(&self) -> Result<Vec<StoredBatch>> {
         let db = self.store.db.lock();
         let mut query = db.prepare_cached(
-            "SELECT id, last_offset, records FROM batches WHERE topic = ? AND last_offset >= ? AND last_offset < ?
+            "SELECT id, last_offset, records, timestamp_ms FROM batches WHERE topic = ? AND last_offset >= ? AND last_offset < ?
              ORDER BY last_offset",
         )?;
         let mut rows = query.query([self.topic.id, self.position, self.end])?;
@@ -101,7 +102,7 @@ impl<'a> Compaction<'a> {
         {
             let bytes = Bytes::from(row.get::<_, Vec<u8>>(2)?);
             size += bytes.len() as i64;
-            batches.push(StoredBatch { id: row.get(0)?, last_offset: row.get(1)?, bytes });
+            batches.push(StoredBatch { id: row.get(0)?, last_offset: row.get(1)?, written_ms: row.get(3)?, bytes });
         }
         Ok(batches)
     }
@@ -126,12 +127,12 @@ impl<'a> Compaction<'a> {
         let records = self.records(batch)?;
         let (count, mut kept) = (records.len(), Vec::new());
         for record in records {
-            let is_expired = record.value.is_none() && record.timestamp_ms <= self.tombstones_expire_ms;
+            let is_expired = record.value.is_none() && batch.written_ms <= self.tombstones_expire_ms;
             if is_expired || superseded.exists(params![record.key.as_deref(), record.offset])? {
                 continue;
             }
             if record.value.is_none() {
-                self.newest_kept_tombstone_ms = self.newest_kept_tombstone_ms.max(Some(record.timestamp_ms));
+                self.newest_kept_tombstone_ms = self.newest_kept_tombstone_ms.max(Some(batch.written_ms));
             }
             kept.push(record);
         }
@@ -142,7 +143,7 @@ impl<'a> Compaction<'a> {
     fn rewrite(&mut self, batches: &[StoredBatch]) -> Result<bool> {
         let mut changes = Vec::new();
         for batch in batches {
-            changes.extend(self.survivors(batch)?.map(|kept| (batch, encode(&kept))));
+            changes.extend(self.survivors(batch)?.map(|kept| (batch, encode(&kept, batch.written_ms))));
         }
         let mut db = self.store.db.lock();
         // A deleted topic's batch ids may be another's by now.
@@ -225,12 +226,13 @@ impl Candidates {
 }
 
 /// The last offset and the bytes of a batch of `records`, which come from one batch.
-fn encode(records: &[Record]) -> Option<(i64, Vec<u8>)> {
+fn encode(records: &[Record], written_ms: i64) -> Option<(i64, Vec<u8>)> {
     let first = records.first()?;
-    let mut builder = BatchBuilder::new(first.timestamp_ms);
+    let mut builder = BatchBuilder::new(written_ms);
     for record in records {
         let headers = || record.headers.iter().map(|(name, value)| (&name[..], value.as_deref()));
-        builder.push((record.offset - first.offset) as i32, record.key.as_deref(), record.value.as_deref(), headers);
+        let delta = (record.offset - first.offset) as i32;
+        builder.push(delta, record.timestamp_ms, record.key.as_deref(), record.value.as_deref(), headers);
     }
     let mut batch = builder.finish();
     Some((batch.place(first.offset), batch.bytes))

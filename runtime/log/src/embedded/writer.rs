@@ -41,7 +41,9 @@ impl Pending {
             self.close_batch();
         }
         let open = self.open.get_or_insert_with(|| BatchBuilder::new(now_ms));
-        open.push(open.next_delta(), record.key, record.value, || record.headers());
+        open.push(open.next_delta(), record.timestamp_ms.unwrap_or(now_ms), record.key, record.value, || {
+            record.headers()
+        });
         Ok(())
     }
 

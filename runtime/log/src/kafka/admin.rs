@@ -107,6 +107,13 @@ impl Admin {
         }
     }
 
+    /// How many brokers are up, and how many hold the topic's first partition.
+    pub fn brokers_and_replicas(&self, topic: &str) -> Outcome<(usize, usize)> {
+        let metadata = self.client.metadata(Some(topic), REQUEST_WAIT)?;
+        let partition = metadata.topics().first().and_then(|topic| topic.partitions().first());
+        Ok((metadata.brokers().len(), partition.map_or(0, |partition| partition.replicas().len())))
+    }
+
     pub fn watermarks(&self, topic: &str, end: End) -> Outcome<Vec<Watermarks>> {
         let partitions = self.partitions(topic)?;
         if partitions == 0 {

@@ -64,7 +64,7 @@ impl Failure {
     /// `attempt` completes "cannot …".
     pub fn into_error(self, attempt: impl Display) -> Error {
         let text = format!("cannot {attempt}: {}", self.text);
-        if self.is_permanent() { Error::Fatal(text) } else { Error::Transient(text) }
+        if self.is_permanent() && !self.is_fenced() { Error::Fatal(text) } else { Error::Transient(text) }
     }
 }
 

@@ -48,7 +48,7 @@ impl Admin {
     }
 
     /// Without their offsets.
-    fn describe_groups(&self, names: &BTreeSet<String>) -> Outcome<Vec<ConsumerGroup>> {
+    pub fn describe_groups(&self, names: &BTreeSet<String>) -> Outcome<Vec<ConsumerGroup>> {
         let names = names.iter().map(|name| c_string(name)).collect::<Outcome<Vec<_>>>()?;
         let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         let mut groups = Vec::new();

@@ -4,8 +4,10 @@
 mod admin;
 mod client;
 mod cluster;
+mod connect;
 mod failure;
 mod groups;
+mod internal;
 mod producer;
 mod reader;
 mod security;
@@ -23,6 +25,7 @@ use parking_lot::{FairMutex, Mutex};
 use self::admin::{Admin, End};
 use self::client::Detached;
 use self::cluster::Cluster;
+pub use self::connect::CONNECT_STORES;
 use self::reader::{Consumer, KafkaReader};
 pub use self::settings::check_producer_settings;
 use self::state::State;
@@ -31,9 +34,7 @@ use self::writer::KafkaWriter;
 use crate::common::blocking;
 use crate::guard::Guarded;
 use crate::succession::Succession;
-use crate::{
-    ConsumerGroup, Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions,
-};
+use crate::{ConsumerGroup, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
 
 #[derive(Clone)]
 pub struct KafkaOptions {
@@ -63,19 +64,11 @@ struct Parts {
 
 impl Parts {
     fn open(options: &KafkaOptions) -> Result<Self> {
-        let replicas = |setting| match options.settings.get(setting).map(|count| count.trim()) {
-            None | Some("-1") => Ok(None),
-            Some(count) => match count.parse() {
-                Ok(count @ 1..) => Ok(Some(count)),
-                _ => Err(Error::Fatal(format!("`{setting}` must be a number of brokers, or -1 for their default"))),
-            },
-        };
-        let state_replicas = replicas("config.storage.replication.factor")?;
-        let offset_replicas = replicas("offset.storage.replication.factor")?;
         let cluster = Arc::new(Cluster::connect(options)?);
+        connect::refuse_if_owned(&cluster)?;
         // Both topics are vetted before anything is written or anyone is fenced.
-        let state = Table::open(cluster.clone(), cluster.state_topic.clone(), state_replicas)?;
-        let offsets = Table::open(cluster.clone(), cluster.offsets_topic.clone(), offset_replicas)?;
+        let state = Table::open(cluster.clone(), cluster.state_topic.clone())?;
+        let offsets = Table::open(cluster.clone(), cluster.offsets_topic.clone())?;
         Ok(Self { state: State::take_over(cluster.clone(), state)?.into(), offsets: offsets.into(), cluster })
     }
 

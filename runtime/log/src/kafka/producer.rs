@@ -83,14 +83,14 @@ impl Producer {
         self.make_room(weight)?;
         self.queued_at_most += weight;
         self.heaviest = self.heaviest.max(heaviest);
-        if records.iter().all(|record| record.headers().len() == 0) {
+        if records.iter().all(|record| record.headers().len() == 0 && record.timestamp_ms.is_none()) {
             return send_together(topic, records);
         }
-        let timestamp_ms = now_ms();
-        records.iter().try_for_each(|record| self.send_with_headers(topic, record, timestamp_ms))
+        let now_ms = now_ms();
+        records.iter().try_for_each(|record| self.send_alone(topic, record, record.timestamp_ms.unwrap_or(now_ms)))
     }
 
-    fn send_with_headers(&self, topic: &TopicHandle, record: &RecordView<'_>, timestamp_ms: i64) -> Outcome {
+    fn send_alone(&self, topic: &TopicHandle, record: &RecordView<'_>, timestamp_ms: i64) -> Outcome {
         let ((key, key_size), (value, value_size)) = (raw(record.key), raw(record.value));
         // SAFETY: the arguments have the C types that their tags call for. librdkafka copies the
         // bytes, and takes over the headers unless it fails.
@@ -200,7 +200,7 @@ impl Drop for Producer {
     }
 }
 
-/// The cheapest way in, which takes no headers.
+/// The cheapest way in, which takes no headers and no timestamp.
 fn send_together(topic: &TopicHandle, records: &[RecordView<'_>]) -> Outcome {
     let message = |record: &RecordView<'_>| {
         let ((key, key_len), (payload, len)) = (raw(record.key), raw(record.value));

@@ -41,6 +41,7 @@ enum Role {
 }
 
 pub(super) struct Settings {
+    worker: JavaSettings,
     admin: Properties,
     producer: Properties,
     consumer: Properties,
@@ -66,11 +67,27 @@ impl Settings {
             properties
         };
         let settings = Self {
+            worker: worker.clone(),
             admin: read_role(Role::Admin, "admin."),
             producer: read_role(Role::Producer, "producer."),
             consumer: read_role(Role::Consumer, "consumer."),
         };
         refuse(problems).map(|()| settings)
+    }
+
+    /// One of the worker's own settings, unless it is blank.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.worker.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn is_off(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| value.eq_ignore_ascii_case("false"))
+    }
+
+    /// The worker's settings that start with `prefix`, without it.
+    pub fn under(&self, prefix: &str) -> JavaSettings {
+        let strip = |name: &String| Some((name.strip_prefix(prefix)?.to_owned(), self.get(name)?.to_owned()));
+        self.worker.keys().filter_map(strip).collect()
     }
 
     pub fn admin(&self) -> Properties {

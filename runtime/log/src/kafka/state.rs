@@ -12,6 +12,7 @@ use super::admin::End;
 use super::cluster::Cluster;
 use super::table::Table;
 use super::writer::KafkaWriter;
+use crate::common::fenced;
 use crate::guard::Guarded;
 use crate::{Error, Result, Writer};
 
@@ -49,8 +50,8 @@ impl State {
     pub fn put(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         self.recover()?;
         let written = self.writer.commit(Some((key, value)));
-        if let Err(Error::Fatal(_)) = written {
-            // It may have been fenced, by a worker that took over or by one that then backed off.
+        if written.as_ref().is_err_and(|error| *error == fenced(&writer_id(&self.cluster))) {
+            // Fenced by a worker that took over or by one that then backed off.
             self.recover()?;
             return self.writer.commit(Some((key, value)));
         }
@@ -81,9 +82,13 @@ impl State {
     }
 }
 
+/// Other writers have a hyphen here, so no connector's name gives this id.
+fn writer_id(cluster: &Cluster) -> String {
+    format!("{}.state", cluster.group_id)
+}
+
 fn open_writer(cluster: &Arc<Cluster>) -> Result<Guarded<KafkaWriter>> {
-    // Other writers have a hyphen here, so no connector's name gives this id.
-    let id = format!("{}.state", cluster.group_id);
+    let id = writer_id(cluster);
     let properties = cluster.settings.producer(&BTreeMap::new())?;
     KafkaWriter::open(cluster.clone(), id, cluster.state_topic.clone(), properties, BUFFER_BYTES).map(Guarded::new)
 }

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::admin::End;
 use super::cluster::Cluster;
+use super::internal;
 use super::reader::Consumer;
 use crate::common::now_ms;
-use crate::{Error, Offsets, Record, RecordBuffer, Result, TopicSpec};
+use crate::{Error, Offsets, Record, RecordBuffer, Result};
 
 const FORMAT_HEADER: &str = "lockgate.format";
 const FORMAT_VERSION: u32 = 1;
@@ -42,18 +43,8 @@ pub(super) struct Table {
 
 impl Table {
     /// Creates the topic if it is missing, and refuses one that could lose entries or is another's.
-    pub fn open(cluster: Arc<Cluster>, topic: Arc<str>, replication_factor: Option<u16>) -> Result<Self> {
-        let config = [("cleanup.policy", "compact"), ("max.message.bytes", "8388608"), ("segment.bytes", "52428800")];
-        let config = config.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        cluster.ensure_topic(&topic, &TopicSpec { partitions: Some(1), replication_factor, config })?;
-        let config = cluster.topic_config(&topic)?;
-        let policy = config.get("cleanup.policy").map_or("", String::as_str);
-        if policy != "compact" {
-            return Err(Error::Fatal(format!(
-                "topic `{topic}` has `cleanup.policy={policy}` and would lose the worker's data: \
-                 set it to `compact`, or choose another --group-id"
-            )));
-        }
+    pub fn open(cluster: Arc<Cluster>, topic: Arc<str>) -> Result<Self> {
+        let config = internal::prepare(&cluster, &topic)?;
         let tombstone_ms = config.get("delete.retention.ms").and_then(|ms| ms.parse::<i64>().ok());
         let trusted_for_ms = tombstone_ms.unwrap_or(0) / 2;
         let mut table = Self { cluster, topic, entries: BTreeMap::new(), position: 0, read_at_ms: 0, trusted_for_ms };

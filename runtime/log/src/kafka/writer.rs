@@ -14,7 +14,7 @@ use super::failure::Failure;
 use super::producer::{Producer, weight};
 use super::settings::{Properties, number};
 use super::table;
-use crate::common::{has_policy, key_needed, no_such_partition, no_such_topic, too_large};
+use crate::common::{fenced, has_policy, key_needed, no_such_partition, no_such_topic, too_large};
 use crate::{Error, RecordBuffer, RecordView, Result, Writer};
 
 /// Of a topic's `max.message.bytes`, this much is left for the framing of a batch, its one record
@@ -170,10 +170,7 @@ impl KafkaWriter {
             // The broker ends a late transaction by fencing its producer.
             Error::Transient(format!("the transaction of `{id}` took longer than `transaction.timeout.ms`"))
         } else {
-            Error::Fatal(format!(
-                "the writer `{id}` was fenced by a newer one of the same name: \
-                 is another worker running with this group id?"
-            ))
+            fenced(id)
         }
     }
 }

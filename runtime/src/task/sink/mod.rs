@@ -48,7 +48,7 @@ pub async fn reset_group(log: &dyn Log, connector: &str) -> lockgate_log::Result
 
 pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToken) -> Result<()> {
     let log = &assignment.services.log;
-    let group = group_of(&assignment.configured.name);
+    let group = assignment.configured.group.clone();
     let mut uncommitted = Offsets::new();
     let pump = async {
         let connector = &assignment.configured.name;

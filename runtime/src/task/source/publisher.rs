@@ -229,7 +229,7 @@ impl<'a> Publisher<'a> {
         if let Some(known) = self.destinations.get(topic) {
             return Ok(known.clone());
         }
-        let max_record_bytes = self.committer.prepare_topic(topic, &self.job.raw_topics).await?;
+        let max_record_bytes = self.committer.prepare_topic(topic, self.job.spec_of(topic)).await?;
         let destination = Destination { topic: topic.into(), max_record_bytes };
         self.destinations.insert(destination.topic.clone(), destination.clone());
         Ok(destination)

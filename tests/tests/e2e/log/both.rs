@@ -11,6 +11,7 @@ use super::*;
 
 on_both_logs!(
     records_arrive_as_they_were_written,
+    a_record_keeps_the_timestamp_that_it_is_given,
     records_and_offset_commit_together_or_not_at_all,
     a_new_writer_fences_the_old,
     a_cancelled_open_does_not_fence_its_successor,
@@ -55,6 +56,18 @@ async fn records_arrive_as_they_were_written(kind: LogKind) {
     assert_eq!(read.into_iter().map(|record| (record.key, record.value, record.headers)).collect::<Vec<_>>(), expected);
 }
 
+async fn a_record_keeps_the_timestamp_that_it_is_given(kind: LogKind) {
+    let home = Home::new(kind).await;
+    let log = &*home.open().await;
+    let topic = new_topic(log, 1, &[]).await;
+    let mut buffer = records(&topic, "dated=1");
+    buffer.set_timestamp(1234);
+    push(&mut buffer, &topic, Some(b"undated"), None);
+    write(&mut *writer(log, "w").await, &buffer, "1").unwrap();
+    let read = read_all(log, &topic).await;
+    assert!(read[0].timestamp_ms == 1234 && read[1].timestamp_ms > 1 << 40, "{read:?}");
+}
+
 async fn records_and_offset_commit_together_or_not_at_all(kind: LogKind) {
     let home = Home::new(kind).await;
     let log = &*home.open().await;
@@ -94,7 +107,8 @@ async fn a_new_writer_fences_the_old(kind: LogKind) {
     old.append(&records(&topic, &["lost=1"; 3000].join(" "))).unwrap();
 
     let mut new = writer(log, "w").await;
-    assert_fatal(old.commit(Some(("source", Some("2")))), "fenced");
+    let late = old.commit(Some(("source", Some("2"))));
+    assert!(matches!(&late, Err(Error::Transient(text)) if text.contains("fenced")), "{late:?}");
     assert_eq!(source_offset(log).await.as_deref(), Some("1"));
     write(&mut *new, &records(&topic, "b=1"), "3").unwrap();
     write(&mut *other, &records(&topic, "c=1"), "4").unwrap();
