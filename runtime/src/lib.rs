@@ -3,6 +3,7 @@
 mod cli;
 mod config;
 mod draft;
+mod logging;
 mod rest;
 mod task;
 mod worker;

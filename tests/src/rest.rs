@@ -53,6 +53,8 @@ impl Rest {
     pub fn new(url: String) -> Rest {
         // No idle connections, which a restart of the server would break. No trusted roots, which are slow to load.
         let client = Client::builder().no_proxy().pool_max_idle_per_host(0).tls_certs_only([]).timeout(PATIENCE);
+        // A worker's certificate is one that its own test has made.
+        let client = client.tls_danger_accept_invalid_certs(true);
         Rest { url, client: client.build().expect("an HTTP client") }
     }
 

@@ -50,7 +50,10 @@ pub fn lockgate_binary() -> PathBuf {
 /// The `lockgate` command, with none of the caller's settings for it. Pass it to [`run`].
 pub fn lockgate() -> Command {
     let mut command = Command::new(lockgate_binary());
-    command.env_remove("LOCKGATE_URL").env_remove("LOCKGATE_TOKEN").env("NO_COLOR", "1");
+    for setting in ["URL", "TOKEN", "USER_INFO", "CA_CERT", "CLIENT_CERT", "ALLOW"] {
+        command.env_remove(format!("LOCKGATE_{setting}"));
+    }
+    command.env("NO_COLOR", "1");
     command
 }
 

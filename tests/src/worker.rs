@@ -17,7 +17,7 @@ pub enum LogKind {
 
 #[derive(Clone, Copy, Default)]
 pub struct WorkerOptions<'a> {
-    /// For `worker.properties`.
+    /// For `worker.properties`. With any `listeners.https.*`, the worker speaks HTTPS.
     pub properties: &'a [(&'a str, &'a str)],
     pub env: &'a [(&'a str, &'a str)],
     /// With `LogKind::Kafka`, in place of the shared broker.
@@ -64,8 +64,9 @@ impl Worker {
         let properties: String = options.properties.iter().map(line).collect();
         fs::write(folder.path().join("worker.properties"), properties).expect("the properties");
 
-        let address = format!("127.0.0.1:{}", free_port());
-        let mut arguments = ["run", "worker.properties", "--listen", &address].map(String::from).to_vec();
+        let has_tls = options.properties.iter().any(|(name, _)| name.starts_with("listeners.https."));
+        let url = format!("{}://127.0.0.1:{}", if has_tls { "https" } else { "http" }, free_port());
+        let mut arguments = ["run", "worker.properties", "--listen", &url].map(String::from).to_vec();
         match log {
             LogKind::Embedded => arguments.extend(["--data-dir", "data"].map(String::from)),
             LogKind::Kafka => {
@@ -79,17 +80,17 @@ impl Worker {
         }
         let env = options.env.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
         let launch = Launch { arguments, env, folder };
-        Worker { process: launch.start().await, rest: Rest::new(format!("http://{address}")), launch }
+        Worker { process: launch.start().await, rest: Rest::new(url), launch }
     }
 
     /// A further member of this worker's cluster, with the same properties.
     pub async fn another(&self) -> Worker {
         let (folder, address) = (scratch_folder(), format!("127.0.0.1:{}", free_port()));
         fs::copy(self.folder().join("worker.properties"), folder.path().join("worker.properties")).expect("a copy");
-        let own = |argument: &String| if argument == self.id() { address.clone() } else { argument.clone() };
-        let arguments = self.launch.arguments.iter().map(own).collect();
+        let own = |text: &str| text.replace(self.id(), &address);
+        let arguments = self.launch.arguments.iter().map(|argument| own(argument)).collect();
         let launch = Launch { arguments, env: self.launch.env.clone(), folder };
-        Worker { process: launch.start().await, rest: Rest::new(format!("http://{address}")), launch }
+        Worker { process: launch.start().await, rest: Rest::new(own(self.url())), launch }
     }
 
     /// Its `worker_id`.

@@ -64,7 +64,7 @@ pub fn main(plugins: Vec<Plugin>) -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", crate::config::scrub(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

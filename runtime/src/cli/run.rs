@@ -1,22 +1,20 @@
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::anyhow;
 use lockgate_connector::{Config, Plugin};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
-use crate::config::{Settings, problem_lines};
+use crate::config::{Settings, parse_properties, problem_lines};
+use crate::rest::Listener;
 use crate::worker::Worker;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A worker.properties file; the flags override it
     properties: Option<PathBuf>,
-    /// The API's address [default: 127.0.0.1:8083]
+    /// The API's address, with https:// before it for TLS [default: 127.0.0.1:8083]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
     /// The embedded log's folder [default: lockgate-data]
@@ -31,12 +29,9 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, plugins: Vec<Plugin>) -> anyhow::Result<ExitCode> {
-    let filter = EnvFilter::try_from_env("LOCKGATE_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logger.with_ansi(std::io::stderr().is_terminal()).init();
-
+    crate::logging::start()?;
     let settings = settings(arguments)?;
-    let listener = listen(&settings).await?;
+    let listener = Listener::bind(&settings.api).await?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop_signal = async {
         tokio::select! {
@@ -50,9 +45,9 @@ pub async fn run(arguments: Arguments, plugins: Vec<Plugin>) -> anyhow::Result<E
         () = &mut stop_signal => return Ok(ExitCode::SUCCESS),
     };
     worker.control().await.start_all().await?;
-    println!("listening on http://{}", listener.local_addr()?);
+    println!("listening on {}://{}", listener.scheme(), listener.local_addr());
     tokio::select! {
-        served = crate::rest::serve(listener, worker.clone(), settings.token.clone()) => served?,
+        never = crate::rest::serve(listener, worker.clone(), settings.api.credentials.clone()) => match never {},
         () = stop_signal => tracing::info!("stopping"),
     }
     worker.control().await.stop_all().await;
@@ -73,23 +68,5 @@ fn settings(arguments: Arguments) -> anyhow::Result<Settings> {
 }
 
 fn read_properties(path: &Path) -> anyhow::Result<Config> {
-    let text = super::read_text(path)?;
-    let mut config = Config::new();
-    java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
-        .read_into(|setting, value| _ = config.insert(setting, value))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(config)
-}
-
-async fn listen(settings: &Settings) -> anyhow::Result<TcpListener> {
-    let cannot = || format!("cannot listen on {}; choose another HOST:PORT with --listen", settings.listen);
-    let addresses: Vec<_> = tokio::net::lookup_host(&settings.listen).await.with_context(cannot)?.collect();
-    if settings.token.is_none() && !addresses.iter().all(|address| address.ip().is_loopback()) {
-        bail!(
-            "{} can be reached from other machines, so the API needs credentials: set LOCKGATE_TOKEN or api.token, \
-             or listen on 127.0.0.1",
-            settings.listen
-        );
-    }
-    TcpListener::bind(&addresses[..]).await.with_context(cannot)
+    parse_properties(&super::read_text(path)?).map_err(|cause| anyhow!("cannot read {}: {cause}", path.display()))
 }

@@ -1,4 +1,4 @@
-//! Turns a connector's config into the job that its task runs, without I/O.
+//! Turns a connector's config into the job that its task runs, with no I/O but its providers'.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,6 +10,8 @@ use lockgate_transforms::Contract;
 use serde_json::Value as Json;
 
 use super::Plugins;
+use super::providers::{Providers, Resolved};
+use super::scrub::{Secrets, scrub};
 use super::topic_creation::TopicCreation;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -17,6 +19,7 @@ pub const ALWAYS_AVRO: &str = "contract topics are always Avro, in the worker's 
 
 pub struct Configurer {
     pub plugins: Plugins,
+    providers: Providers,
     worker: Config,
     registry: Arc<Registry>,
 }
@@ -33,6 +36,7 @@ pub struct Configured {
     /// The consumer group that holds a sink's offsets.
     pub group: String,
     pub dead_letters: DeadLetterPolicy,
+    _secrets: Secrets,
 }
 
 pub enum Job {
@@ -114,10 +118,18 @@ impl Configured {
 
 impl Configurer {
     pub fn new(plugins: Vec<Plugin>, worker: Config, registry: Arc<Registry>) -> Self {
-        Self { plugins: Plugins::new(plugins), worker, registry }
+        let providers = Providers::read(&worker).expect("the settings were checked");
+        Self { plugins: Plugins::new(plugins), providers, worker, registry }
     }
 
-    pub fn configure(&self, config: &Config) -> Result<Configured, Vec<Problem>> {
+    /// Resolves the placeholders anew, so a task that starts from the result has the secrets of this moment.
+    pub fn configure(&self, stored: &Config) -> Result<Configured, Vec<Problem>> {
+        let scrubbed = |problem: Problem| Problem { message: scrub(&problem.message), ..problem };
+        let Resolved { config, secrets } = self.providers.resolve(self.plugins.options_of(stored), stored)?;
+        self.configure_resolved(&config, secrets).map_err(|problems| problems.into_iter().map(scrubbed).collect())
+    }
+
+    fn configure_resolved(&self, config: &Config, secrets: Secrets) -> Result<Configured, Vec<Problem>> {
         let (plugin, options) = self.plugins.read(config)?;
         let name = options.text("name").to_owned();
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
@@ -156,7 +168,18 @@ impl Configurer {
         if !problems.is_empty() {
             return Err(problems);
         }
-        Ok(Configured { name, job, tasks: 1, contracts, key_converter, value_converter, producer, group, dead_letters })
+        Ok(Configured {
+            name,
+            job,
+            tasks: 1,
+            contracts,
+            key_converter,
+            value_converter,
+            producer,
+            group,
+            dead_letters,
+            _secrets: secrets,
+        })
     }
 }
 
@@ -261,5 +284,6 @@ pub fn config_from_json(json: &Json) -> Result<Config, String> {
             || format!("{option}: must be text in quotes, a whole number or a boolean, and flat, as in \"a.b\": \"c\"");
         Ok((option.trim().to_owned(), text.ok_or_else(fault)?))
     };
-    object.iter().filter(|(_, value)| !value.is_null()).map(read).collect()
+    let config = object.iter().filter(|(_, value)| !value.is_null()).map(read).collect::<Result<_, String>>()?;
+    super::limits::check_size(&config).map(|()| config)
 }

@@ -1,20 +1,34 @@
 //! Worker and connector configs: their options, their checks and their secrets.
 
+mod api;
 mod connector;
+mod credentials;
+mod https;
+mod limits;
 mod options;
 mod plugins;
+mod providers;
+mod scrub;
 mod secrets;
 mod settings;
 mod topic_creation;
 
+pub use api::ApiSettings;
 pub use connector::{
     ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,
 };
+pub use credentials::{Credentials, Role, User};
 pub use plugins::{BareSource, Plugins};
+pub use scrub::scrub;
 pub use secrets::{masked, unmask};
 pub use settings::Settings;
 
-use lockgate_connector::Problem;
+use std::io::Read;
+use std::path::Path;
+
+use lockgate_connector::{Config, Problem};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// One line for each problem.
 pub fn problem_lines(problems: &[Problem]) -> String {
@@ -27,4 +41,26 @@ pub fn decode_text(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
         (text, _, false) => Ok(text),
         (_, _, true) => Err("it is not UTF-8 text; save it as UTF-8".to_owned()),
     }
+}
+
+/// An error gives only the line, since the parser's own quotes it.
+pub fn parse_properties(text: &str) -> Result<Config, String> {
+    let mut config = Config::new();
+    let mut properties = java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8);
+    properties.read_into(|setting, value| _ = config.insert(setting, value)).map_err(|error| {
+        format!("line {} is malformed; write a backslash as \\\\", error.line_number().unwrap_or(1))
+    })?;
+    Ok(config)
+}
+
+/// For keys and secrets. A pipe or a device is refused, since reading one may never end.
+fn read_small_file(path: &Path) -> Result<String, String> {
+    let metadata = path.metadata().map_err(|error| error.to_string())?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return Err(format!("it is not a file of at most {MAX_FILE_BYTES} bytes"));
+    }
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+    read.map_err(|error| error.to_string())?;
+    decode_text(&bytes).map(std::borrow::Cow::into_owned)
 }

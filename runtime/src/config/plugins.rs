@@ -68,7 +68,8 @@ impl Plugins {
     }
 
     pub fn source(&self, config: &Config) -> Result<BareSource, Vec<Problem>> {
-        let (plugin, options) = self.read(config)?;
+        let config = super::providers::resolve_for_command(self.options_of(config), config)?;
+        let (plugin, options) = self.read(&config)?;
         let (connector, contracts) = ((plugin.configure)(&options), contract_refs(&options));
         match (connector, options.into_problems()) {
             (Connector::Sink(_), _) => Err(class_problem("is a sink, not a source".to_owned())),

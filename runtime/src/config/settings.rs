@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use lockgate_connector::{Config, Kind, OptionSpec, Options, Problem};
 
+use super::api::{self, ApiSettings};
+use super::providers;
+
 const MEBIBYTE: i64 = 1 << 20;
 
 const OPTIONS: &[OptionSpec] = &[
-    OptionSpec::new("listeners", Kind::Text, "The address of the API.").default("127.0.0.1:8083"),
-    OptionSpec::new("api.token", Kind::Secret, "What callers must present. Needed off loopback."),
     OptionSpec::new("data.dir", Kind::Text, "The embedded log's folder.").default("lockgate-data"),
     OptionSpec::new(
         "log.max.backlog.bytes",
@@ -25,7 +26,6 @@ const OPTIONS: &[OptionSpec] = &[
     )
     .default("16777216"),
     OptionSpec::new("schema.registry.url", Kind::Text, "An outside registry, in place of the built-in one."),
-    OptionSpec::refused("config.providers"),
     OptionSpec::refused("config.storage.topic"),
     OptionSpec::refused("offset.storage.topic"),
     OptionSpec::refused("offset.storage.file.filename"),
@@ -33,9 +33,7 @@ const OPTIONS: &[OptionSpec] = &[
 
 #[derive(Clone)]
 pub struct Settings {
-    /// `host:port`.
-    pub listen: String,
-    pub token: Option<String>,
+    pub api: ApiSettings,
     pub data_dir: PathBuf,
     pub max_backlog_bytes: u64,
     pub bootstrap_servers: Option<String>,
@@ -47,20 +45,14 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(config: Config) -> Result<Self, Vec<Problem>> {
-        let specs = [OPTIONS, &lockgate_registry::converter_options()].concat();
+        let specs = [OPTIONS, &api::options(), &lockgate_registry::converter_options()].concat();
+        let config = providers::resolve_for_worker(&specs, &config)?;
         let options = Options::new(&specs, &config);
-        let listener = options.text("listeners").to_ascii_lowercase();
-        let address = listener.trim_start_matches("http://").trim_end_matches('/');
-        if address.contains([',', '/']) {
-            options.reject("listeners", "must be one plain HTTP address, such as 127.0.0.1:8083");
-        }
         if options.is_set("bootstrap.servers") && options.is_set("data.dir") {
             options.reject("data.dir", "a worker on Kafka stores nothing in a folder; drop it or bootstrap.servers");
         }
         let settings = Self {
-            // As in Connect, no host means every interface.
-            listen: if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() },
-            token: options.get("api.token").map(|token| token.trim().to_owned()).filter(|token| !token.is_empty()),
+            api: ApiSettings::read(&options),
             data_dir: options.text("data.dir").into(),
             max_backlog_bytes: options.int("log.max.backlog.bytes") as u64,
             bootstrap_servers: options.get("bootstrap.servers").map(str::to_owned),

@@ -9,6 +9,7 @@ use lockgate_transforms::Contract;
 use serde_json::{Value, json};
 
 use super::Api;
+use super::access::ProposalBody;
 use super::connectors::proposed_connector;
 use super::reply::{Body, Reply};
 use crate::task::{StoredOffset, VersionState, offset_key};
@@ -129,11 +130,11 @@ fn proposed_schema(body: &Value) -> Reply<ProposedSchema> {
     Ok(ProposedSchema { subject: subject.to_owned(), schema: AvroSchema::parse(text).map_err(invalid)? })
 }
 
-async fn apply(State(api): State<Api>, Body(body): Body) -> Reply {
+async fn apply(State(api): State<Api>, ProposalBody(body): ProposalBody) -> Reply {
     Ok(Json(json!(api.worker.control().await.apply(whole_proposal(&body)?).await?)))
 }
 
-async fn check(State(api): State<Api>, Body(body): Body) -> Reply {
+async fn check(State(api): State<Api>, ProposalBody(body): ProposalBody) -> Reply {
     Ok(Json(json!(api.worker.control().await.dry_run(whole_proposal(&body)?).await?)))
 }
 

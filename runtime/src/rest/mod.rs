@@ -6,11 +6,16 @@ mod connectors;
 mod contracts;
 mod draft;
 mod life;
+mod limits;
+mod listener;
+mod loggers;
+mod permissions;
 mod plugins;
 mod reply;
 mod status;
 mod tail;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, Request, State};
@@ -18,18 +23,17 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
-use axum::{Json, Router, ServiceExt};
+use axum::{Json, Router};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tower_http::normalize_path::NormalizePath;
 
+use crate::config::Credentials;
 use crate::worker::Worker;
+pub use listener::Listener;
 use reply::error_reply;
 
 /// The Kafka Connect release whose API this is. Clients switch features on by this number.
 const CONNECT_VERSION: &str = "4.3.0";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const MAX_BODY_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 struct Api {
@@ -38,8 +42,8 @@ struct Api {
     address: Arc<str>,
 }
 
-pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<String>) -> std::io::Result<()> {
-    let api = Api { address: listener.local_addr()?.to_string().into(), worker: worker.clone() };
+pub async fn serve(listener: Listener, worker: Arc<Worker>, credentials: Arc<Credentials>) -> Infallible {
+    let api = Api { address: listener.local_addr().to_string().into(), worker: worker.clone() };
     let owners = worker.clone();
     let router = Router::new()
         .route("/", get(about))
@@ -51,6 +55,7 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<Str
         .merge(backfills::routes())
         .merge(draft::routes())
         .merge(life::routes())
+        .merge(loggers::routes())
         .merge(tail::routes())
         .with_state(api)
         .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)))
@@ -58,11 +63,10 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>, token: Option<Str
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             error_reply(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         })
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(limits::MAX_BODY_BYTES))
         .layer(middleware::from_fn(run_to_the_end))
-        .layer(middleware::from_fn_with_state(token.map(Arc::from), access::guard));
-    let service = NormalizePath::trim_trailing_slash(router);
-    axum::serve(listener, ServiceExt::<Request>::into_make_service(service)).await
+        .layer(middleware::from_fn_with_state(credentials, access::guard));
+    listener.serve(router).await
 }
 
 /// A handler is dropped when its caller hangs up, which must not leave a change half made.

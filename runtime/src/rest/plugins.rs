@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::connectors::role_name;
 use super::reply::{Body, Query, Reply, flag};
 use super::{Api, VERSION};
-use crate::config::{config_from_json, masked};
+use crate::config::{config_from_json, masked, scrub, unmask};
 use crate::worker::Refusal;
 
 const GROUP: &str = "Common";
@@ -67,7 +67,10 @@ async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Repl
 async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body): Body) -> Reply {
     let configurer = &api.worker.configurer;
     let (plugin, specs) = configurer.plugins.plugin(&plugin).map_err(Refusal::Invalid)?;
-    let config = config_from_json(&body).map_err(Refusal::Invalid)?;
+    let mut config = config_from_json(&body).map_err(Refusal::Invalid)?;
+    if let Some(known) = config.get("name").and_then(|name| api.worker.catalog().connectors.get(name).cloned()) {
+        unmask(configurer.plugins.options_of(&known.stored.config), &mut config, &known.stored.config);
+    }
     let named =
         configurer.plugins.plugin_of(&config).map_err(|fault| Refusal::Invalid(format!("connector.class: {fault}")))?.0;
     if named.class != plugin.class {
@@ -80,7 +83,9 @@ async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body)
         Err(problems) => problems,
         Ok(configured) => match api.worker.try_out(&configured).await {
             Ok(()) => Vec::new(),
-            Err(refusal) => vec![Problem { option: "connector.class".to_owned(), message: refusal.to_string() }],
+            Err(refusal) => {
+                vec![Problem { option: "connector.class".to_owned(), message: scrub(&refusal.to_string()) }]
+            }
         },
     };
     // Clients need a definition beside every error, so a mistyped option gets a bare one.

@@ -73,7 +73,8 @@ impl<'a> DeadLetters<'a> {
             context("connector.name", &self.assignment.configured.name);
             context("task.id", "0");
             context("stage", letter.stage);
-            context("exception.message", &letter.cause[..letter.cause.floor_char_boundary(MAX_CAUSE_BYTES)]);
+            let cause = crate::config::scrub(letter.cause);
+            context("exception.message", &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)]);
         }
         let (key, value) = (letter.key.map(|key| records.store(key)), letter.value.map(|value| records.store(value)));
         records.push(&policy.topic, None, key, value);

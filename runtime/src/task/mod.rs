@@ -29,7 +29,7 @@ pub use source::{
     offset_key, topic_spec, version_id,
 };
 
-use crate::config::{Configured, Job};
+use crate::config::{Configured, Job, scrub};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -113,6 +113,8 @@ impl Monitor {
         if let Some(stall) = condition.writing_since.map(|since| since.elapsed()).filter(|stall| *stall >= LOG_STALL) {
             condition.waiting = Some(format!("the log has not answered for {} seconds", stall.as_secs()));
         }
+        let texts = [&mut condition.waiting, &mut condition.backlog].into_iter().flatten();
+        texts.chain(&mut condition.warnings).for_each(|text| *text = scrub(text));
         Report {
             condition,
             records: self.records.load(Ordering::Relaxed),
@@ -144,7 +146,7 @@ impl Monitor {
 
     pub fn fail(&self, cause: String) {
         let mut condition = self.condition();
-        (condition.trace, condition.waiting) = (Some(cause), None);
+        (condition.trace, condition.waiting) = (Some(scrub(&cause)), None);
     }
 }
 

@@ -45,6 +45,15 @@ pub struct ConnectorEntry {
     pub monitor: Arc<Monitor>,
 }
 
+impl ConnectorEntry {
+    /// With the secrets that its providers give now.
+    pub fn new(stored: StoredConnector, configurer: &Configurer) -> Self {
+        let configured = configurer.configure(&stored.config).map(Arc::new);
+        let configured = configured.map_err(|problems| format!("the config is invalid:{}", problem_lines(&problems)));
+        Self { stored, configured, monitor: Arc::default() }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Catalog {
     pub connectors: BTreeMap<String, ConnectorEntry>,
@@ -75,10 +84,7 @@ impl Catalog {
             catalog.put_contract(Arc::new(Contract::parse(definition).map_err(unreadable)?));
         }
         for (name, stored) in store::load::<StoredConnector>(log, CONNECTORS).await? {
-            let configured = configurer.configure(&stored.config).map(Arc::new);
-            let configured =
-                configured.map_err(|problems| format!("the config is invalid:{}", problem_lines(&problems)));
-            catalog.connectors.insert(name, ConnectorEntry { stored, configured, monitor: Arc::default() });
+            catalog.connectors.insert(name, ConnectorEntry::new(stored, configurer));
         }
         Ok(catalog)
     }

@@ -145,7 +145,7 @@ impl Control<'_> {
     /// Brings a connector's task in line with the catalog. It goes on from its stored offsets.
     pub async fn restart(&mut self, name: &str) -> Result<(), Refusal> {
         let catalog = self.worker.catalog();
-        let entry = ConnectorEntry { monitor: Arc::default(), ..catalog.connector(name)?.clone() };
+        let entry = ConnectorEntry::new(catalog.connector(name)?.stored.clone(), &self.worker.configurer);
         self.stop_task(name).await;
         self.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry.clone()));
         let configured = match entry.configured {

@@ -13,6 +13,8 @@ use super::{ApprovedSchemas, Control, Life, ProposedSchema, Refusal, derivation,
 use crate::config::{problem_lines, unmask};
 use crate::task::{topic_spec, version_id};
 
+const MAX_CONNECTORS: usize = 5_000;
+
 #[derive(Default)]
 pub struct Proposal {
     pub schemas: Vec<ProposedSchema>,
@@ -183,6 +185,11 @@ impl Control<'_> {
             unmask(configurer.plugins.options_of(&previous.config), &mut config, &previous.config);
         }
         let effect = effect_of(previous.as_ref().map(|previous| &previous.config), &config);
+        if effect == Effect::Created && approved.catalog.connectors.len() >= MAX_CONNECTORS {
+            return Err(Refusal::Invalid(format!(
+                "There may be {MAX_CONNECTORS} connectors; delete one to add {name}"
+            )));
+        }
         approved.record("connector", name.clone(), effect)?;
         if effect == Effect::Unchanged {
             return Ok(());

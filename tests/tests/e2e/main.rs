@@ -11,5 +11,6 @@ mod log;
 mod mongo;
 mod registry;
 mod rest;
+mod security;
 mod sink;
 mod types;

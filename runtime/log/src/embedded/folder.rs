@@ -1,7 +1,7 @@
 //! The data folder: its lock, and the database's layout and version.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
@@ -77,6 +77,17 @@ impl Folder {
         let folder = Self { database: absolute.join("log.sqlite"), wal: absolute.join("log.sqlite-wal"), lock };
         // SQLite gives its other files the permissions of this one.
         private_file(&folder.database)?;
+        // They hold secrets, and a copy or a restore may have opened them to others.
+        for file in [&folder.database, &folder.wal] {
+            if file.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0)
+                && let Err(error) = std::fs::set_permissions(file, Permissions::from_mode(0o600))
+            {
+                tracing::warn!(
+                    "others can read the secrets in {}, and that cannot be changed: {error}",
+                    file.display()
+                );
+            }
+        }
         Ok(folder)
     }
 

@@ -189,7 +189,7 @@ impl<'a> RawReads<'a> {
         if let Some(read) = self.stored.reads.iter_mut().find(|read| read.id == id) {
             error.iter().for_each(|error| tracing::warn!("a re-read failed: {error}"));
             read.state = if error.is_some() { State::Failed } else { State::Done };
-            (read.error, read.cursor) = (error.map(|error| format!("{error:.1000}")), None);
+            (read.error, read.cursor) = (error.map(|error| format!("{:.1000}", crate::config::scrub(&error))), None);
         }
         self.stored.forget_old_ones();
         self.changed = true;

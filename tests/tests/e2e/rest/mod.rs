@@ -11,7 +11,7 @@ pub async fn shop() -> Database {
     with_items(Database::new().await).await
 }
 
-async fn with_items(database: Database) -> Database {
+pub async fn with_items(database: Database) -> Database {
     database
         .execute("create table items (id int primary key, name text); insert into items values (1, 'anchor')")
         .await;

@@ -1,0 +1,166 @@
+//! The worker's own log: its levels, under Kafka Connect's logger names, and its way to standard error.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use tracing::Metadata;
+use tracing_subscriber::filter::{FilterFn, LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, reload};
+
+use crate::config::scrub;
+
+const ROOT: &str = "root";
+const MAX_LOGGERS: usize = 1000;
+const MAX_NAME_BYTES: usize = 256;
+/// Below this, libraries log statements, their parameters and a server's notices.
+const LIBRARY_LEVEL: LevelFilter = LevelFilter::WARN;
+
+/// Each logger, and how the paths of the modules that it stands for begin.
+const MODULES: [(&str, &str); 8] = [
+    (ROOT, "lockgate"),
+    ("org.apache.kafka.connect", "lockgate::"),
+    ("org.apache.kafka.clients", "lockgate_log"),
+    ("io.confluent.kafka.schemaregistry", "lockgate_registry"),
+    ("io.debezium.connector.postgresql", "lockgate_postgres"),
+    ("io.debezium.connector.jdbc", "lockgate_postgres::sink"),
+    ("io.debezium.connector.mongodb", "lockgate_mongodb"),
+    ("com.mongodb.kafka.connect.sink", "lockgate_mongodb::sink"),
+];
+
+type Filter = FilterFn<Box<dyn Fn(&Metadata<'_>) -> bool + Send + Sync>>;
+type Loggers = BTreeMap<String, Logger>;
+
+static FILTER: OnceLock<reload::Handle<Filter, Registry>> = OnceLock::new();
+static LOGGERS: LazyLock<Mutex<Loggers>> = LazyLock::new(|| {
+    Mutex::new(MODULES.map(|(name, _)| (name.to_owned(), Logger { level: Level::Info, last_modified: None })).into())
+});
+
+/// Log4j's levels.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Level {
+    Off,
+    Fatal,
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+    All,
+}
+
+impl Level {
+    pub fn parse(text: &str) -> Option<Self> {
+        serde_json::from_value(text.trim().to_ascii_uppercase().into()).ok()
+    }
+
+    fn filter(self) -> LevelFilter {
+        match self {
+            Self::Off | Self::Fatal => LevelFilter::OFF,
+            Self::Error => LevelFilter::ERROR,
+            Self::Warn => LevelFilter::WARN,
+            Self::Info => LevelFilter::INFO,
+            Self::Debug => LevelFilter::DEBUG,
+            Self::Trace | Self::All => LevelFilter::TRACE,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Logger {
+    level: Level,
+    /// In milliseconds since 1970, if the API has changed it.
+    last_modified: Option<u64>,
+}
+
+/// `LOCKGATE_LOG` is a level, or a list such as `warn,io.debezium=debug`.
+pub fn start() -> anyhow::Result<()> {
+    for item in std::env::var("LOCKGATE_LOG").unwrap_or_default().split(',').filter(|item| !item.trim().is_empty()) {
+        let (name, level) = item.split_once('=').unwrap_or((ROOT, item));
+        let level = Level::parse(level).context("LOCKGATE_LOG must be like `debug` or `warn,io.debezium=debug`")?;
+        change(name.trim(), Logger { level, last_modified: None }).map_err(anyhow::Error::msg)?;
+    }
+    let (filter, handle) = reload::Layer::new(filter(&lock()));
+    FILTER.get_or_init(|| handle);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_ansi(io::stderr().is_terminal());
+    tracing_subscriber::registry().with(filter).with(lines.with_writer(|| ScrubbedStderr)).init();
+    std::panic::set_hook(Box::new(|panic| {
+        let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let trace = trace.map(|trace| trace.to_string()).unwrap_or_default();
+        _ = ScrubbedStderr.write_all(format!("{panic}\n{trace}").as_bytes());
+    }));
+    Ok(())
+}
+
+pub fn loggers() -> Loggers {
+    lock().clone()
+}
+
+pub fn logger(name: &str) -> Option<Logger> {
+    lock().get(canonical(name)).copied()
+}
+
+/// Sets `name` and every logger whose name starts with it, and returns their names. As in Connect, a name that
+/// nothing logs under is kept too.
+pub fn set_level(name: &str, level: Level) -> Result<Vec<String>, String> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    change(name, Logger { level, last_modified: Some(now) })
+}
+
+fn change(name: &str, new: Logger) -> Result<Vec<String>, String> {
+    let (name, mut loggers) = (canonical(name), lock());
+    if name.len() > MAX_NAME_BYTES || (loggers.len() >= MAX_LOGGERS && !loggers.contains_key(name)) {
+        return Err(format!("A worker keeps up to {MAX_LOGGERS} loggers, with names of up to {MAX_NAME_BYTES} bytes"));
+    }
+    loggers.entry(name.to_owned()).or_insert(new);
+    let mut names = Vec::new();
+    for (known, logger) in loggers.iter_mut().filter(|(known, _)| name == ROOT || known.starts_with(name)) {
+        if logger.level != new.level {
+            *logger = new;
+        }
+        names.push(known.clone());
+    }
+    if let Some(handle) = FILTER.get() {
+        handle.reload(filter(&loggers)).map_err(|error| error.to_string())?;
+    }
+    Ok(names)
+}
+
+fn lock() -> MutexGuard<'static, Loggers> {
+    LOGGERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn canonical(name: &str) -> &str {
+    if name.eq_ignore_ascii_case(ROOT) { ROOT } else { name }
+}
+
+fn filter(loggers: &Loggers) -> Filter {
+    let levels = MODULES.map(|(name, module)| (module, loggers[name].level.filter()));
+    let finest = levels.iter().map(|(_, level)| *level).fold(LevelFilter::INFO, Ord::max);
+    let targets = Targets::new().with_targets(levels).with_default(loggers[ROOT].level.filter().min(LIBRARY_LEVEL));
+    let is_enabled = move |it: &Metadata<'_>| {
+        // A task's span names its connector in the lines of every level.
+        let is_own_span = it.is_span() && it.target().starts_with("lockgate") && *it.level() <= LevelFilter::INFO;
+        is_own_span || targets.would_enable(it.target(), it.level())
+    };
+    Filter::new(Box::new(is_enabled)).with_max_level_hint(finest)
+}
+
+/// It is given each event in one piece, so no secret is cut in two.
+struct ScrubbedStderr;
+
+impl Write for ScrubbedStderr {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(scrub(&String::from_utf8_lossy(event)).as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
+}

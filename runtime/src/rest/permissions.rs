@@ -1,0 +1,84 @@
+//! What the roles other than admin may call. A route that is not listed here is for admins alone.
+
+use axum::http::Method;
+
+use super::access::Role;
+
+/// None of these changes anything, shows a row or reaches a connector's system. `*` is one segment.
+const BOTH: &[&str] = &[
+    "GET /",
+    "GET /contracts",
+    "GET /contracts/*",
+    "GET /contracts/*/versions/*",
+    "GET /subjects",
+    "POST /subjects/*",
+    "GET /subjects/*/metadata",
+    "GET /subjects/*/versions",
+    "GET /subjects/*/versions/*",
+    "GET /subjects/*/versions/*/schema",
+    "GET /subjects/*/versions/*/referencedby",
+    "POST /compatibility/subjects/*/versions",
+    "POST /compatibility/subjects/*/versions/*",
+    "GET /schemas",
+    "GET /schemas/types",
+    "GET /schemas/ids/*",
+    "GET /schemas/ids/*/schema",
+    "GET /schemas/ids/*/subjects",
+    "GET /schemas/ids/*/versions",
+    "GET /schemas/guids/*",
+    "GET /schemas/guids/*/ids",
+    "GET /config",
+    "GET /config/*",
+    "GET /mode",
+    "GET /mode/*",
+    "GET /contexts",
+    "GET /v1/metadata/id",
+    "GET /v1/metadata/version",
+    "GET /associations/resources/*",
+    "GET /associations/resources/*/*",
+];
+
+const READ_ONLY: &[&str] = &[
+    "GET /cluster",
+    "GET /connectors",
+    "GET /connectors/*",
+    "GET /connectors/*/config",
+    "GET /connectors/*/status",
+    "GET /connectors/*/tasks",
+    "GET /connectors/*/tasks/*/status",
+    "GET /connectors/*/topics",
+    "GET /connectors/*/offsets",
+    "GET /connectors/*/rereads",
+    "GET /connector-plugins",
+    "GET /connector-plugins/*/config",
+    "GET /contracts/*/versions/*/backfill",
+    "GET /admin/loggers",
+    "GET /admin/loggers/*",
+];
+
+/// The last two take connectors only from an admin: see [`super::access::ProposalBody`].
+const CI: &[&str] = &[
+    "POST /subjects/*/versions",
+    "PUT /contracts/*/versions/*",
+    "POST /contracts/*/versions/*/check",
+    "POST /check",
+    "POST /apply",
+];
+
+/// `path` is as the router sees it, with its percent escapes.
+pub fn permits(role: Role, method: &Method, path: &str) -> bool {
+    let own = match role {
+        Role::Admin => return true,
+        Role::ReadOnly => READ_ONLY,
+        Role::Ci => CI,
+    };
+    let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+    let mut routes = BOTH.iter().chain(own).filter_map(|route| route.split_once(' '));
+    routes.any(|(allowed, pattern)| allowed == method && fits(pattern, path))
+}
+
+fn fits(pattern: &str, path: &str) -> bool {
+    let mut segments = path.split('/');
+    pattern.split('/').all(|wanted| segments.next().is_some_and(|segment| wanted == "*" || wanted == segment))
+        && segments.next().is_none()
+}
