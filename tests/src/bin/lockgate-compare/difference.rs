@@ -4,18 +4,26 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Map, Value};
 
-use crate::known;
+use crate::known::Known;
 use crate::record::{Outcome, Record};
 
-const SHOWN_CHARACTERS: usize = 200;
+const SHOWN_CHARACTERS: usize = 300;
+/// Of one case.
+const SHOWN_DIFFERENCES: usize = 400;
 /// Of the text that two long strings start with.
 const CONTEXT_CHARACTERS: usize = 40;
 
 /// Takes each case's outcomes in turn, the original's first. Says whether every difference is known.
-pub fn report(outcomes: &[Outcome]) -> bool {
+pub fn report(outcomes: &[Outcome], known: &Known) -> bool {
     let mut unknown = 0;
     for [original, ours] in outcomes.as_chunks().0 {
-        let mut findings = Findings { case: &ours.case, ..Findings::default() };
+        let mut findings = Findings {
+            case: &ours.case,
+            allowed: known,
+            subject: String::new(),
+            known: BTreeMap::new(),
+            unknown: Vec::new(),
+        };
         findings.compare_outcomes(original, ours);
         let verdict = if findings.unknown.is_empty() { "ok  " } else { "DIFF" };
         println!(
@@ -25,7 +33,7 @@ pub fn report(outcomes: &[Outcome]) -> bool {
             ours.records.len()
         );
         findings.known.iter().for_each(|(reason, count)| println!("       known ({count}): {reason}"));
-        for Difference { what, first_in, repeats } in &findings.unknown {
+        for Difference { what, first_in, repeats } in findings.unknown.iter().take(SHOWN_DIFFERENCES) {
             let more = if *repeats > 0 { format!(" (and in {repeats} more)") } else { String::new() };
             println!("     {first_in:.SHOWN_CHARACTERS$}{more}");
             what.lines().for_each(|line| println!("       {line:.SHOWN_CHARACTERS$}"));
@@ -36,12 +44,12 @@ pub fn report(outcomes: &[Outcome]) -> bool {
     unknown == 0
 }
 
-#[derive(Default)]
 struct Findings<'a> {
     case: &'a str,
+    allowed: &'a Known,
     /// The record that is being compared.
     subject: String,
-    known: BTreeMap<&'static str, usize>,
+    known: BTreeMap<&'a str, usize>,
     unknown: Vec<Difference>,
 }
 
@@ -53,9 +61,10 @@ struct Difference {
 
 impl Findings<'_> {
     fn note(&mut self, what: String) {
-        if let Some(reason) = known::reason(self.case, &format!("{} {}", self.subject, what.replace('\n', " "))) {
+        if let Some(reason) = self.allowed.row(self.case, &format!("{} {}", self.subject, what.replace('\n', " "))) {
             *self.known.entry(reason).or_default() += 1;
-        } else if let Some(same) = self.unknown.iter_mut().find(|earlier| earlier.what == what) {
+        } else if let Some(same) = self.unknown.iter_mut().take(SHOWN_DIFFERENCES).find(|earlier| earlier.what == what)
+        {
             same.repeats += 1;
         } else {
             self.unknown.push(Difference { what, first_in: self.subject.clone(), repeats: 0 });
@@ -93,7 +102,7 @@ impl Findings<'_> {
         let mut latest = BTreeMap::new();
         for record in originals {
             self.turn_to(record);
-            let keys = [record.key.clone(), known::respell(&record.key).0];
+            let keys = [record.key.clone(), self.allowed.respell(&record.key).0];
             let Some(position) = keys.into_iter().find_map(|key| unpaired.get_mut(&(&record.place, key))?.pop_front())
             else {
                 self.note(format!("only from the original: {}", record.summary()));
@@ -114,13 +123,11 @@ impl Findings<'_> {
         let show = |value: Option<&Value>| value.map_or("absent".to_owned(), Value::to_string);
         match (original, ours) {
             (Some(Value::Object(original)), Some(Value::Object(ours))) => self.compare_objects(path, original, ours),
-            (Some(Value::Array(original)), Some(Value::Array(ours))) => {
-                for at in 0..original.len().max(ours.len()) {
-                    let field = original.get(at).and_then(|item| item["field"].as_str());
-                    let name = field.map_or(at.to_string(), str::to_owned);
-                    self.compare(&format!("{path}/{name}"), original.get(at), ours.get(at));
-                }
-            }
+            (Some(Value::Array(original)), Some(Value::Array(ours))) => match (by_name(original), by_name(ours)) {
+                (Some(original), Some(ours)) => self.compare_objects(path, &original, &ours),
+                _ => (0..original.len().max(ours.len()))
+                    .for_each(|at| self.compare(&format!("{path}/{at}"), original.get(at), ours.get(at))),
+            },
             (Some(Value::String(original)), Some(Value::String(ours))) if original != ours => {
                 self.compare_texts(path, original, ours)
             }
@@ -144,7 +151,7 @@ impl Findings<'_> {
     }
 
     fn compare_texts(&mut self, path: &str, original: &str, ours: &str) {
-        let (respelt, reasons) = known::respell(original);
+        let (respelt, reasons) = self.allowed.respell(original);
         if respelt == ours {
             reasons.into_iter().for_each(|reason| *self.known.entry(reason).or_default() += 1);
             return;
@@ -156,4 +163,13 @@ impl Findings<'_> {
         };
         self.note_both(path, &rest(original), &rest(ours));
     }
+}
+
+/// The fields of a schema, Connect's or Avro's, so that one that is missing does not shift the others.
+fn by_name(items: &[Value]) -> Option<Map<String, Value>> {
+    let named = |item: &Value| {
+        let name = item.get("field").or(item.get("name")).filter(|_| item.get("type").is_some())?;
+        Some((name.as_str()?.to_owned(), item.clone()))
+    };
+    items.iter().map(named).collect()
 }

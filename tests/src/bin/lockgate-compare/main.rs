@@ -1,88 +1,54 @@
-//! Runs the same changes through the Java MongoDB connectors and through Lockgate, and prints how the results differ.
+//! Runs the same configs and changes through the originals and through Lockgate, and prints how the results differ.
 
-mod changes;
+mod choice;
 mod difference;
 mod known;
+mod mongodb;
 mod record;
-mod sink_cases;
-mod sinks;
-mod source_cases;
-mod sources;
+mod scenario;
 mod stage;
+mod topics;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use lockgate_tests::{Original, WITHOUT_MONGO_KAFKA, name_and_value};
 use serde_json::json;
 
+use choice::Choice;
 use record::Outcome;
-use stage::{Side, Stage};
 
 #[derive(Parser)]
-#[command(name = "./dev compare", about = "Exits with 1 if a difference is not among the known ones.")]
-struct Arguments {
-    /// Only the cases whose names hold one of these, such as debezium/, mongo-kafka/bson or sink/
-    cases: Vec<String>,
-    /// Print the names of the cases, and run nothing
-    #[arg(long)]
-    list: bool,
-    /// Run one side alone, and print its records as JSON lines
-    #[arg(long, value_name = "SIDE")]
-    show: Option<Side>,
-    /// More documents, one a line in JSON; half exist at the start, and half are inserted
-    #[arg(long, value_name = "FILE")]
-    documents: Option<PathBuf>,
-    /// Another option for both sides of each chosen case
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
-    option: Vec<(String, String)>,
-}
-
-impl Arguments {
-    fn chose(&self, case: &str) -> bool {
-        self.cases.is_empty() || self.cases.iter().any(|part| case.contains(part))
-    }
+#[command(name = "./dev compare", about = "Exits with 1 on a difference that docs/differences.md does not list.")]
+enum Command {
+    /// Debezium's MongoDB source, and MongoDB's own source and sink
+    Mongodb {
+        #[command(flatten)]
+        choice: Choice,
+        /// More documents, one a line in JSON; half exist at the start, and half are inserted
+        #[arg(long, value_name = "FILE")]
+        documents: Option<PathBuf>,
+    },
+    /// Debezium's Postgres source
+    Postgres {
+        #[command(flatten)]
+        choice: Choice,
+        /// Compare the tables that this folder's .sql and .sql.gz files make, in place of the built-in ones
+        #[arg(long, value_name = "FOLDER")]
+        dump: Option<PathBuf>,
+    },
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    let (mut sources, mut sinks) = (source_cases::all(), sink_cases::all());
-    sinks.retain(|case| arguments.chose(&case.name) && (arguments.documents.is_some() || !case.reads_given()));
-    let names = sources.iter().map(|case| &case.name).chain(sinks.iter().map(|case| &case.name));
-    let names: Vec<_> = names.filter(|name| arguments.chose(name)).collect();
-    if names.is_empty() {
-        eprintln!("No case has such a name; --list shows them all.");
-        return ExitCode::from(2);
-    }
-    if arguments.list {
-        names.iter().for_each(|name| println!("{name}"));
-        return ExitCode::SUCCESS;
-    }
-    let without_mongo_kafka = !Original::MongoKafka.is_available() && arguments.show != Some(Side::Lockgate);
-    if without_mongo_kafka {
-        sources.retain(|case| case.original != Original::MongoKafka);
-        sinks.clear();
-    }
-
-    let given = arguments.documents.as_deref().map(changes::read_documents).unwrap_or_default();
-    let sides = arguments.show.map_or(vec![Side::Original, Side::Lockgate], |side| vec![side]);
-    let stage = Stage::start(&arguments.option).await;
-    let mut runs = Vec::new();
-    for case in &sources {
-        let feeds_a_sink = sinks.iter().any(|sink| sink.feeder() == Some(&case.name));
-        let wanted = if arguments.chose(&case.name) { &sides[..] } else { &sides[..usize::from(feeds_a_sink)] };
-        runs.extend(sources::Run::of(case, wanted, arguments.chose(&case.name)));
-    }
-    let captured = sources::run(&stage, &runs, &given).await;
-    let written = sinks::run(&stage, &sinks, &sides, &runs).await;
-
-    let outcomes: Vec<Outcome> = captured.into_iter().chain(written).collect();
-    let passed = if arguments.show.is_some() { show(&outcomes) } else { difference::report(&outcomes) };
-    if without_mongo_kafka {
-        eprintln!("{WITHOUT_MONGO_KAFKA}");
-    }
+    let command = Command::parse();
+    let known = known::Known::load();
+    let (choice, outcomes) = match &command {
+        Command::Mongodb { choice, documents } => (choice, mongodb::run(choice, documents.as_deref()).await),
+        Command::Postgres { choice, dump: Some(folder) } => (choice, scenario::run_dump(choice, folder).await),
+        Command::Postgres { choice, dump: None } => (choice, scenario::run_all(choice, "postgres").await),
+    };
+    let passed = if choice.show.is_some() { show(&outcomes) } else { difference::report(&outcomes, &known) };
     if passed && !outcomes.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

@@ -48,6 +48,11 @@ impl Record {
         Self { place: place.to_owned(), key, parts: Map::from_iter([("document".to_owned(), fields)]), ordered: false }
     }
 
+    pub fn set_key(&mut self, key: Value) {
+        self.key = label(payload(&key));
+        self.parts["key"] = key;
+    }
+
     pub fn summary(&self) -> String {
         payload(self.parts.get("value").or(self.parts.get("document")).unwrap_or(&Value::Null)).to_string()
     }

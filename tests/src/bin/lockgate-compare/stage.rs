@@ -1,11 +1,18 @@
 //! The servers, and a worker of each kind once it is needed.
 
+use std::time::Duration;
+
 use clap::ValueEnum;
-use lockgate_tests::{
-    ConnectOptions, Kafka, KafkaConnect, LIGHT_JVM, LogKind, Mongo, Original, Rest, Worker, WorkerOptions, amend,
-};
+use lockgate_tests::{ConnectOptions, Kafka, KafkaConnect, LIGHT_JVM, LogKind, Original, Rest, Worker, amend};
 use serde_json::Value;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use crate::choice::Choice;
+
+pub const JSON: &str = "org.apache.kafka.connect.json.JsonConverter";
+/// A dump may take long to read.
+const PATIENCE: Duration = Duration::from_secs(240);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Side {
@@ -15,18 +22,16 @@ pub enum Side {
 
 pub struct Stage {
     pub kafka: Kafka,
-    pub mongo: Mongo,
     options: Value,
     lockgate: OnceCell<Worker>,
     originals: [OnceCell<KafkaConnect>; 3],
 }
 
 impl Stage {
-    pub async fn start(options: &[(String, String)]) -> Self {
-        eprintln!("starting Kafka and MongoDB");
-        let (kafka, mongo) = tokio::join!(Kafka::shared(), Mongo::shared());
-        let options = options.iter().cloned().collect();
-        Self { kafka, mongo, options, lockgate: OnceCell::new(), originals: Default::default() }
+    pub async fn start(choice: &Choice) -> Self {
+        eprintln!("starting Kafka");
+        let options = choice.option.iter().cloned().collect();
+        Self { kafka: Kafka::shared().await, options, lockgate: OnceCell::new(), originals: Default::default() }
     }
 
     /// `config` with the options from the command line.
@@ -37,15 +42,18 @@ impl Stage {
     pub async fn worker(&self, side: Side, original: Original) -> &Rest {
         match side {
             Side::Original => self.originals[original as usize].get_or_init(|| self.connect(original)).await,
-            Side::Lockgate => {
-                self.lockgate.get_or_init(|| Worker::start_with(LogKind::Kafka, WorkerOptions::default())).await
-            }
+            Side::Lockgate => self.lockgate().await,
         }
+    }
+
+    pub async fn lockgate(&self) -> &Worker {
+        self.lockgate.get_or_init(|| Worker::start(LogKind::Kafka)).await
     }
 
     async fn connect(&self, original: Original) -> KafkaConnect {
         let properties = &[("offset.flush.interval.ms", "1000")];
-        KafkaConnect::start(&self.kafka, original, ConnectOptions { avro: false, jvm: LIGHT_JVM, properties }).await
+        let avro = original == Original::DebeziumPostgres;
+        KafkaConnect::start(&self.kafka, original, ConnectOptions { avro, jvm: LIGHT_JVM, properties }).await
     }
 }
 
@@ -69,7 +77,8 @@ impl<'a> Connector<'a> {
     pub async fn wait_until(&mut self, what: &str, mut done: impl AsyncFnMut(&Self) -> bool) {
         if self.failure.is_none() {
             let check = async || if done(self).await { Some(None) } else { self.trace().await.map(Some) };
-            self.failure = lockgate_tests::eventually(what, check).await;
+            let waited = timeout(PATIENCE, lockgate_tests::eventually_within(2 * PATIENCE, what, check)).await;
+            self.failure = waited.unwrap_or_else(|_| Some(format!("waited {PATIENCE:?} for {what}")));
         }
     }
 

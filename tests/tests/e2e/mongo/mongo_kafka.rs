@@ -1,5 +1,5 @@
 //! The source under mongo-kafka's options. Where a test names no difference, its records have the
-//! form that `./dev compare mongo-kafka/` finds equal to the original's.
+//! form that `./dev compare mongodb` finds equal to the original's.
 
 use lockgate_tests::{LogKind, MongoDatabase, Worker, amend, every_bson_type, same_documents};
 use mongodb::bson::{Binary, DateTime, Decimal128, doc, oid::ObjectId};

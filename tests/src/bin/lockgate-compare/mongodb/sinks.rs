@@ -1,14 +1,14 @@
 //! Both sinks read one topic, each into a database of its own.
 
 use futures_util::TryStreamExt;
-use lockgate_tests::{MongoDatabase, Original, unique};
+use lockgate_tests::{Mongo, MongoDatabase, Original, unique};
 use mongodb::bson::{RawDocumentBuf, doc};
 use rdkafka::Message;
 use serde_json::json;
 
+use super::sink_cases::{Input, SinkCase};
+use super::sources::Run;
 use crate::record::{Outcome, Record};
-use crate::sink_cases::{Input, SinkCase};
-use crate::sources::Run;
 use crate::stage::{Connector, Side, Stage};
 
 pub async fn run(stage: &Stage, cases: &[SinkCase], sides: &[Side], sources: &[Run<'_>]) -> Vec<Outcome> {
@@ -25,7 +25,7 @@ pub async fn run(stage: &Stage, cases: &[SinkCase], sides: &[Side], sources: &[R
         };
         let last = stage.kafka.read_committed(&topic).await.last().map_or(0, Message::offset);
         for &side in sides {
-            let database = stage.mongo.database().await;
+            let database = Mongo::shared().await.database().await;
             let config = database.sink_config(json!({"topics": topic}));
             let config = stage.amended(lockgate_tests::amend(config, case.options.clone()));
             let connector = Connector::create(stage.worker(side, Original::MongoKafka).await, config).await;
@@ -53,7 +53,7 @@ async fn input_topic(stage: &Stage, case: &SinkCase, sources: &[Run<'_>]) -> Opt
         }
         Input::Captured { by, collection } => {
             let source = sources.iter().find(|run| run.case.name == *by).expect("a source case of that name");
-            source.topics(&stage.kafka).await.into_iter().find(|it| it.ends_with(&format!(".{collection}")))
+            source.topics.names(&stage.kafka).await.into_iter().find(|it| it.ends_with(&format!(".{collection}")))
         }
     }
 }

@@ -3,7 +3,8 @@
 use lockgate_tests::amend;
 use serde_json::{Value, json};
 
-use crate::changes::{GIVEN, ITEMS, TYPES};
+use super::changes::{GIVEN, ITEMS, TYPES};
+use crate::stage::JSON;
 
 pub struct SinkCase {
     pub name: String,
@@ -37,7 +38,6 @@ impl SinkCase {
     }
 }
 
-const JSON: &str = "org.apache.kafka.connect.json.JsonConverter";
 const STRING: &str = "org.apache.kafka.connect.storage.StringConverter";
 const BYTES: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
 

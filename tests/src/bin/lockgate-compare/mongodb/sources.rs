@@ -3,40 +3,36 @@
 //! Inserts into `marks` tell when a source streams, and when it has read every change. Both sides write in
 //! transactions, so once a mark is visible all that came before it is.
 
-use lockgate_tests::{Kafka, MongoDatabase, Original, amend, unique};
+use lockgate_tests::{Kafka, Mongo, MongoDatabase, Original, amend, unique};
 use mongodb::bson::{Document, doc};
 use rdkafka::Message;
 use serde_json::{Value, json};
 
-use crate::changes;
+use super::changes;
+use super::source_cases::SourceCase;
 use crate::record::{Outcome, Record};
-use crate::source_cases::SourceCase;
-use crate::stage::{Connector, Side, Stage};
+use crate::stage::{Connector, JSON, Side, Stage};
+use crate::topics::Topics;
 
 const MARKS: &str = "marks";
 const LAST_MARK: &str = "the last mark";
-const JSON: &str = "org.apache.kafka.connect.json.JsonConverter";
-
-/// Both sides have one `topic.prefix`, since it appears in their records. The original's topics get this before it.
-const ORIGINALS_TOPICS: &str = "original.";
 
 /// One case on one side.
 pub struct Run<'a> {
     pub case: &'a SourceCase,
-    side: Side,
+    pub topics: Topics,
     /// Otherwise it only feeds a sink.
     chosen: bool,
-    prefix: String,
 }
 
 impl<'a> Run<'a> {
     pub fn of(case: &'a SourceCase, sides: &[Side], chosen: bool) -> Vec<Self> {
         let prefix = unique("case");
-        sides.iter().map(|&side| Self { case, side, chosen, prefix: prefix.clone() }).collect()
+        sides.iter().map(|&side| Self { case, topics: Topics { side, prefix: prefix.clone() }, chosen }).collect()
     }
 
     fn config(&self, stage: &Stage, database: &MongoDatabase) -> Value {
-        let shared = json!({"topic.prefix": self.prefix, "key.converter": JSON, "value.converter": JSON});
+        let shared = json!({"topic.prefix": self.topics.prefix, "key.converter": JSON, "value.converter": JSON});
         let mut config = match self.case.original {
             Original::MongoKafka => amend(database.mongo_kafka_config(shared), json!({"poll.await.time.ms": "500"})),
             _ => database.debezium_config(shared),
@@ -45,44 +41,18 @@ impl<'a> Run<'a> {
         if self.chosen {
             config = stage.amended(config);
         }
-        if self.side == Side::Original {
-            let routing = json!({
-                "topic.creation.default.partitions": "1",
-                "topic.creation.default.replication.factor": "1",
-                "transforms": "aside",
-                "transforms.aside.type": "org.apache.kafka.connect.transforms.RegexRouter",
-                "transforms.aside.regex": "(.*)",
-                "transforms.aside.replacement": format!("{ORIGINALS_TOPICS}$1"),
-            });
-            config = amend(config, routing);
-        }
+        config = self.topics.route(config);
         serde_json::from_str(&config.to_string().replace("{db}", database.name())).expect("it is still JSON")
-    }
-
-    pub async fn topics(&self, kafka: &Kafka) -> Vec<String> {
-        let start = format!("{}{}", if self.side == Side::Original { ORIGINALS_TOPICS } else { "" }, self.prefix);
-        kafka.topics().await.into_iter().filter(|topic| topic.starts_with(&start)).collect()
-    }
-
-    /// Whether a topic whose name holds `place` has a record that holds `text`.
-    async fn has_written(&self, kafka: &Kafka, place: &str, text: &str) -> bool {
-        for topic in self.topics(kafka).await.iter().filter(|topic| topic.contains(place)) {
-            let holds = |bytes: Option<&[u8]>| String::from_utf8_lossy(bytes.unwrap_or_default()).contains(text);
-            if kafka.read_committed(topic).await.iter().any(|message| holds(message.payload())) {
-                return true;
-            }
-        }
-        false
     }
 
     /// The records from before `streaming_since` are copies.
     async fn records(&self, kafka: &Kafka, streaming_since: i64) -> Vec<Record> {
         let mut records = Vec::new();
-        for topic in self.topics(kafka).await.iter().filter(|topic| !topic.contains(MARKS)) {
-            let place = topic.trim_start_matches(ORIGINALS_TOPICS).trim_start_matches(&self.prefix);
+        for topic in self.topics.names(kafka).await.iter().filter(|topic| !topic.contains(MARKS)) {
+            let place = self.topics.place(topic);
             for message in kafka.read_committed(topic).await {
                 let streamed = message.timestamp().to_millis() >= Some(streaming_since);
-                let mut record = Record::of_message(place, &message, streamed);
+                let mut record = Record::of_message(&place, &message, streamed);
                 if self.case.original == Original::DebeziumMongo {
                     blank_debezium(&mut record, streamed);
                 }
@@ -114,7 +84,7 @@ pub async fn run(stage: &Stage, runs: &[Run<'_>], given: &[Document]) -> Vec<Out
     if runs.is_empty() {
         return Vec::new();
     }
-    let (kafka, database) = (&stage.kafka, stage.mongo.database().await);
+    let (kafka, database) = (&stage.kafka, Mongo::shared().await.database().await);
     let mark = async |id: &str| drop(database.documents(MARKS).insert_one(doc! {"_id": id}).await.expect("a mark"));
     changes::before(&database, given).await.expect("the first documents");
 
@@ -122,19 +92,19 @@ pub async fn run(stage: &Stage, runs: &[Run<'_>], given: &[Document]) -> Vec<Out
     let mut started = Vec::new();
     for run in runs {
         let config = run.config(stage, &database);
-        let (copies, worker) = (copies(&config), stage.worker(run.side, run.case.original).await);
+        let (copies, worker) = (copies(&config), stage.worker(run.topics.side, run.case.original).await);
         started.push((run, copies, Connector::create(worker, config).await));
     }
     // A copy that found marks would not be the same on both sides.
     for (run, _, connector) in started.iter_mut().filter(|(_, copies, _)| *copies) {
         connector
-            .wait_until(&format!("{} to copy", run.case.name), async |_| run.has_written(kafka, "", "").await)
+            .wait_until(&format!("{} to copy", run.case.name), async |_| run.topics.hold(kafka, "", "").await)
             .await;
     }
     for (run, _, connector) in &mut started {
         let streams = async |_: &Connector| {
             mark(&unique("mark")).await;
-            run.has_written(kafka, MARKS, "").await
+            run.topics.hold(kafka, MARKS, "").await
         };
         connector.wait_until(&format!("{} to stream", run.case.name), streams).await;
     }
@@ -145,7 +115,7 @@ pub async fn run(stage: &Stage, runs: &[Run<'_>], given: &[Document]) -> Vec<Out
     mark(LAST_MARK).await;
     let mut outcomes = Vec::new();
     for (run, _, mut connector) in started {
-        let done = async |_: &Connector| run.has_written(kafka, MARKS, LAST_MARK).await;
+        let done = async |_: &Connector| run.topics.hold(kafka, MARKS, LAST_MARK).await;
         connector.wait_until(&format!("{} to finish", run.case.name), done).await;
         connector.delete().await;
         if run.chosen {
