@@ -16,6 +16,7 @@ mod particulars;
 mod plan;
 mod suggest;
 mod targets;
+pub mod values;
 mod verdict;
 
 pub use contract::Contract;

@@ -1,7 +1,6 @@
 //! Converters turn keys and values into a topic's bytes, and back.
 
 mod settings;
-mod text;
 mod versions;
 
 use std::fmt;
@@ -138,7 +137,7 @@ impl Encoder {
             (Writes::Json(encoder), _) => encoder.encode(value, out),
             (Writes::String(schema), _) => {
                 let start = out.len();
-                text::write(schema, value, out).inspect_err(|_| out.truncate(start))
+                lockgate_transforms::values::write_java(Some(schema), value, out).inspect_err(|_| out.truncate(start))
             }
             (Writes::ByteArray, Value::Bytes(bytes)) => {
                 out.extend_from_slice(bytes);

@@ -9,24 +9,25 @@ use std::io::Write;
 
 use lockgate_schemas::{Decimal, Located, Schema, Type, Value, ValueError, java, json};
 
-pub(super) fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Result<(), ValueError> {
-    match (value, &schema.ty) {
+pub fn write(schema: Option<&Schema>, value: &Value, out: &mut Vec<u8>) -> Result<(), ValueError> {
+    match (value, schema.map(|schema| &schema.ty)) {
         (Value::Text(text), _) => out.extend_from_slice(text.as_bytes()),
         (Value::Float(number), _) => java::write_float(*number, out),
         (Value::Double(number), _) => java::write_float(*number, out),
         (Value::Decimal(number), _) => decimal(number, out),
-        (Value::Record(values), Type::Struct(fields)) => {
+        (Value::Record(values), Some(Type::Struct(fields))) => {
             let present = fields.iter().zip(values).filter(|(_, value)| !matches!(value, Value::Null));
             list(["Struct{", ",", "}"], present, out, |(field, value), out| {
                 out.extend_from_slice(field.name.as_bytes());
                 out.push(b'=');
-                write(&field.schema, value, out).map_err(|error| error.in_field(&field.name))
+                write(Some(&field.schema), value, out).map_err(|error| error.in_field(&field.name))
             })?;
         }
-        (Value::Array(items), Type::Array(item)) => {
-            list(["[", ", ", "]"], items, out, |value, out| write(item, value, out))?
+        (Value::Array(items), _) => {
+            list(["[", ", ", "]"], items, out, |value, out| write(item_schema(schema), value, out))?
         }
-        (Value::Map(entries), Type::Map { key: keys, value: values }) => {
+        (Value::Map(entries), _) => {
+            let (keys, values) = entry_schemas(schema);
             list(["{", ", ", "}"], entries, out, |(key, value), out| {
                 write(keys, key, out)?;
                 out.push(b'=');
@@ -36,7 +37,7 @@ pub(super) fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Result
         // The other scalars are as in plain JSON, where none of them has anything to escape.
         _ => {
             let start = out.len();
-            json::write_plain(Some(schema), value, out)?;
+            json::write_plain(schema, value, out)?;
             if out[start] == b'"' {
                 out.pop();
                 out.remove(start);
@@ -46,7 +47,18 @@ pub(super) fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Result
     Ok(())
 }
 
-fn list<T>(
+pub(super) fn item_schema(array: Option<&Schema>) -> Option<&Schema> {
+    if let Type::Array(item) = &array?.ty { Some(item) } else { None }
+}
+
+pub(super) fn entry_schemas(map: Option<&Schema>) -> (Option<&Schema>, Option<&Schema>) {
+    match map.map(|map| &map.ty) {
+        Some(Type::Map { key, value }) => (Some(key), Some(value)),
+        _ => (None, None),
+    }
+}
+
+pub(super) fn list<T>(
     [open, between, close]: [&str; 3],
     items: impl IntoIterator<Item = T>,
     out: &mut Vec<u8>,
@@ -87,7 +99,7 @@ mod tests {
 
     fn printed(ty: Type, value: Value) -> Result<String, ValueError> {
         let mut out = Vec::new();
-        write(&Schema::new(ty), &value, &mut out).map(|()| String::from_utf8(out).unwrap())
+        write(Some(&Schema::new(ty)), &value, &mut out).map(|()| String::from_utf8(out).unwrap())
     }
 
     #[test]
