@@ -1,4 +1,5 @@
-//! Contracts: public schemas, and the chains that fill them from private rows and documents. No I/O.
+//! Apache Kafka's transforms, and contracts: public schemas, with the chains that fill them from private rows and
+//! documents. No I/O.
 //!
 //! A [`Contract`] is checked once without a table, becomes a [`Plan`] for each shape of its table,
 //! and the plan turns changes into records.
@@ -7,8 +8,11 @@ mod contract;
 mod convert;
 mod definition;
 mod document;
+pub mod edit;
 mod examples;
 mod expression;
+pub mod java;
+mod kafka;
 mod layer;
 mod lineage;
 mod misfit;
@@ -21,6 +25,7 @@ mod verdict;
 
 pub use contract::Contract;
 pub use examples::FailedExample;
+pub use kafka::plugins;
 pub use layer::{Layer, Layered};
 pub use lineage::{Contracts, link};
 pub use misfit::Misfit;

@@ -2,13 +2,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value as Json, json};
 
+use super::transform::TransformStep;
 use super::{Problems, given, scalar};
-use crate::expression::{Expression, Path};
+use crate::edit::{MAX_PATH, Path};
+use crate::expression::Expression;
 use crate::suggest::excerpt;
 
 const MAX_CHAINS: usize = 64;
 const MAX_STEPS: usize = 1024;
-const MAX_PATH: usize = 32;
 const ACTIONS: [&str; 4] = ["rename", "set", "filter", "transform"];
 
 #[derive(Debug, Default)]
@@ -29,6 +30,7 @@ impl Chain {
                 Action::Set(values) => {
                     values.iter().find(|(to, _)| **to == [field]).map(|(_, value)| value.text().to_owned())
                 }
+                Action::Transform(transform) => transform.spelling_of(field, &spellings),
                 Action::Filter(_) => None,
             };
             if let Some(spelling) = spelling {
@@ -55,6 +57,7 @@ pub enum Action {
     Rename(BTreeMap<Path, Path>),
     Set(BTreeMap<Path, Expression>),
     Filter(Expression),
+    Transform(TransformStep),
 }
 
 impl Action {
@@ -63,6 +66,7 @@ impl Action {
             Self::Rename(names) => names.values().collect(),
             Self::Set(values) => values.keys().collect(),
             Self::Filter(_) => Vec::new(),
+            Self::Transform(transform) => transform.targets.iter().collect(),
         }
     }
 }
@@ -116,7 +120,7 @@ fn expression(value: &Json) -> Result<Expression, String> {
 }
 
 fn read_step(place: &str, step: &Json, problems: &mut Problems) -> Option<Step> {
-    let one_action = "must have exactly one of `rename`, `set` and `filter`";
+    let one_action = "must have exactly one of `rename`, `set`, `filter` and `transform`";
     let object = problems.check(place, step.as_object().ok_or(one_action.to_owned()))?;
     problems.refuse_unknown(place, object, &[&["when"], &ACTIONS[..]].concat());
     let when = when(place, object, problems);
@@ -137,9 +141,12 @@ fn read_step(place: &str, step: &Json, problems: &mut Problems) -> Option<Step> 
             read_set(&place, "", entries, &mut values, problems);
             Ok(Action::Set(values))
         }
+        ("transform", Json::Object(options)) => {
+            Ok(Action::Transform(TransformStep::read(&place, options, when.is_some(), problems)?))
+        }
         ("rename", _) => Err("must be a map from old names to new ones".to_owned()),
         ("set", _) => Err("must be a map from fields to expressions".to_owned()),
-        _ => Err("single-message transforms are not supported; use `rename`, `set` and `filter`".to_owned()),
+        _ => Err("must be a map of `type` and that transform's options".to_owned()),
     };
     let action = problems.check(&place, action)?;
     let mut targets = action.targets();
@@ -196,6 +203,7 @@ impl Step {
             }
             Action::Set(values) => ("set", values.iter().map(|(to, value)| (to.join("."), value.text())).collect()),
             Action::Filter(test) => ("filter", test.text().into()),
+            Action::Transform(transform) => ("transform", transform.to_json()),
         };
         guarded(self.when.as_ref(), name, body)
     }

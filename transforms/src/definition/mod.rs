@@ -2,6 +2,7 @@
 
 mod chains;
 mod form;
+mod transform;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use serde_json::{Map, Value as Json, json};
 
 pub use chains::{Action, Chain, Step};
 pub use form::Form;
+pub use transform::TransformStep;
 
 use crate::examples::{self, Example};
 use crate::suggest::{did_you_mean, excerpt};

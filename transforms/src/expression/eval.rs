@@ -36,6 +36,7 @@ impl Node {
             | Op::Lookup
             | Op::Call(_)
             | Op::Convert(_)
+            | Op::Edit(_)
             | Op::ToBson
             | Op::KeyForm
             | Op::Json

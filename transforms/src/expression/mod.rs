@@ -7,6 +7,7 @@
 mod check;
 mod conversions;
 mod draft;
+mod edited;
 mod eval;
 mod findings;
 mod functions;
@@ -23,9 +24,11 @@ mod types;
 
 use cel::{Env, IdedExpr};
 
+pub use crate::edit::Path;
 pub use check::{Absence, check};
 pub use conversions::{parse_date, parse_timestamp};
-pub use draft::{Draft, Path};
+pub use draft::Draft;
+pub use edited::edited;
 pub use findings::{Findings, ID_SLOT};
 pub use kind::Kind;
 pub use node::{Meta, Node, Op};

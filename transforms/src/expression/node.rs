@@ -1,8 +1,10 @@
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use lockgate_schemas::Value;
 use regex::Regex;
 
+use super::edited::Edited;
 use super::eval::weight;
 use super::functions::Function;
 use super::lists::Loop;
@@ -55,6 +57,8 @@ pub enum Op {
     Record,
     Loop(Loop),
     Convert(Box<Conversion>),
+    /// A transform's work on one value.
+    Edit(Arc<Edited>),
     /// Makes a value of a known kind one of [`Kind::Bson`].
     ToBson,
     /// `_id`, or a part of it, in the one form that all equal values have.
@@ -154,6 +158,7 @@ impl Node {
         match &self.op {
             Op::Column(column) => Some(*column),
             Op::Convert(_) | Op::Concat => only_argument?.one_to_one_column(),
+            Op::Edit(edit) if edit.is_one_to_one => only_argument?.one_to_one_column(),
             Op::Call(function) if function.is_one_to_one(&only_argument?.kind) => only_argument?.one_to_one_column(),
             _ => None,
         }

@@ -65,6 +65,7 @@ impl Node {
                 let Some(value) = args[0].optional(scope)? else { return Ok(None) };
                 Ok(Some(conversion.apply(&value, scope.defaults())?.map_or(value, Cow::Owned)))
             }
+            Op::Edit(edit) => Ok(edit.apply(&args[0], scope)?.map(Cow::Owned)),
             Op::ToBson => {
                 let Some(value) = args[0].optional(scope)? else { return Ok(None) };
                 Ok(Some(Cow::Owned(scope.built(to_bson(&value, &args[0].kind)?)?)))
@@ -122,7 +123,9 @@ impl Node {
         match &self.op {
             Op::Field(_, name) => Some((None, name.clone())),
             Op::Choice => self.branch(scope).ok()?.place(scope),
-            Op::Call(_) | Op::Convert(_) | Op::ToBson | Op::KeyForm | Op::Json | Op::Merge => self.args[0].place(scope),
+            Op::Call(_) | Op::Convert(_) | Op::Edit(_) | Op::ToBson | Op::KeyForm | Op::Json | Op::Merge => {
+                self.args[0].place(scope)
+            }
             Op::Lookup => {
                 let (within, path) = match self.args[0].peek(scope).ok()?.as_deref() {
                     Some(Value::Bson(container)) => (Some(container.clone()), String::new()),

@@ -8,6 +8,8 @@ use crate::expression::{Draft, Findings, Node, Path};
 /// A chain's assignments so far.
 #[derive(Default)]
 pub struct Moves {
+    /// The row before them.
+    start: Draft,
     /// In order, by the first name of their paths.
     made: BTreeMap<String, Vec<Assignment>>,
     /// The paths from which something inside has been renamed away.
@@ -22,6 +24,10 @@ struct Assignment {
 }
 
 impl Moves {
+    pub fn after(start: Draft) -> Self {
+        Self { start, ..Self::default() }
+    }
+
     pub fn note(&mut self, path: &[String], value: Option<&Node>, when: Option<&Node>) {
         if value.is_none() {
             self.thinned.extend((1..path.len()).map(|length| path[..length].to_vec()));
@@ -35,7 +41,7 @@ impl Moves {
         if !self.thinned.contains(source) {
             return Ok(None);
         }
-        let mut row = Draft::default();
+        let mut row = self.start.copy_of(&source[0], findings)?;
         for Assignment { path, value, when } in &self.made[&source[0]] {
             findings.spend(1)?;
             let is_inside = path.len() > source.len() && path.starts_with(source);

@@ -74,7 +74,7 @@ fn unsupported_options_are_refused_by_name() {
         ("{on_misfit: skip}", "on_misfit: must be `stop` or `dead-letter`"),
         ("{key: []}", "key: must name from 1"),
         ("{examples: {}}", "examples: must be a list"),
-        ("{chains: [{steps: [{transform: {type: Cast}}]}]}", "transforms are not supported"),
+        ("{chains: [{steps: [{transform: {type: Cast}}]}]}", "spec: is required"),
         ("{schema: things.avsc}", "only `lockgate apply` reads a file"),
         ("{schema: {type: string}}", "must be an Avro record"),
         ("{topic_config: {cleanup.policy: delete}}", "must include `compact`"),

@@ -10,5 +10,6 @@ mod expressions;
 mod fixtures;
 mod keys;
 mod layers;
+mod transforms;
 mod types;
 mod verdicts;

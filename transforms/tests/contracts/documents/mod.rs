@@ -3,6 +3,7 @@
 mod expressions;
 mod keys;
 mod steps;
+mod transforms;
 mod types;
 
 use lockgate_schemas::bson::read_option_json;

@@ -1,5 +1,7 @@
 //! Works out one chain's steps for a table.
 
+mod transform;
+
 use lockgate_schemas::Field;
 
 use super::fill::{Fill, Filler};
@@ -117,8 +119,26 @@ impl Steps<'_, '_> {
             return;
         }
         let when = when.filter(|when| !when.is(true));
+        self.perform(place, &step.action, when.as_ref());
+    }
+
+    fn perform(&mut self, place: &str, action: &Action, when: Option<&Node>) {
+        let done = match action {
+            Action::Transform(transform) => self.transform(place, transform, when),
+            _ => {
+                let values = self.guarded(place, when, |steps| steps.values(place, action, when));
+                self.store(place, action, values, when)
+            }
+        };
+        if let Err(mistake) = done {
+            self.findings.mistakes.push(format!("{place}: {mistake}"));
+        }
+    }
+
+    /// What `read` gives, or misfits in their place if a step with a `when` names what the table lacks.
+    fn guarded(&mut self, place: &str, when: Option<&Node>, read: impl FnOnce(&mut Self) -> Vec<Node>) -> Vec<Node> {
         let (lacked, mistaken) = (self.findings.lacking.len(), self.findings.mistakes.len());
-        let mut values = self.values(place, &step.action, when.as_ref());
+        let mut values = read(self);
         // The rows that reach a step which cannot run must not get past it unchanged.
         if when.is_some()
             && let Some(lacking) = take_lacking(self.findings, lacked)
@@ -127,14 +147,13 @@ impl Steps<'_, '_> {
             self.set_aside.push(format!("{place} is a misfit for any row that passes its `when`: {lacking}"));
             values.fill(Node::leaf(Op::Fail(format!("{place} applies, but {lacking}")), Kind::Null));
         }
-        if let Err(mistake) = self.store(place, &step.action, values, when) {
-            self.findings.mistakes.push(format!("{place}: {mistake}"));
-        }
+        values
     }
 
     /// One for each of the action's targets, or a filter's test.
     fn values(&mut self, place: &str, action: &Action, when: Option<&Node>) -> Vec<Node> {
         match action {
+            Action::Transform(_) => Vec::new(),
             Action::Filter(test) => vec![self.condition(format!("{place}, filter"), test, Absence::Lacking).node],
             Action::Set(values) => {
                 let value = |(target, expression): (&Path, &Expression)| {
@@ -167,13 +186,9 @@ impl Steps<'_, '_> {
         if columns.iter().any(|column| column.name == whole) { vec![whole] } else { path.clone() }
     }
 
-    fn store(&mut self, place: &str, action: &Action, values: Vec<Node>, when: Option<Node>) -> Result<(), String> {
+    fn store(&mut self, place: &str, action: &Action, values: Vec<Node>, when: Option<&Node>) -> Result<(), String> {
         if let Action::Filter(_) = action {
-            let args = |test| when.iter().cloned().chain([test, Node::boolean(true)]).collect();
-            let guard =
-                |test| if when.is_some() { Node { op: Op::Choice, args: args(test), kind: Kind::Bool } } else { test };
-            let place = format!("{place}, filter");
-            self.filters.extend(values.into_iter().map(|test| Condition { place: place.clone(), node: guard(test) }));
+            values.into_iter().for_each(|test| self.filter(place, test, when));
             return Ok(());
         }
         let mut assignments: Vec<_> = action.targets().into_iter().zip(values).collect();
@@ -182,17 +197,28 @@ impl Steps<'_, '_> {
         if let Action::Rename(names) = action {
             for from in names.keys() {
                 let from = self.source_path(from);
-                self.result.assign(&from, Node::unfilled(), when.as_ref(), self.findings)?;
+                self.result.assign(&from, Node::unfilled(), when, self.findings)?;
             }
         }
-        for (target, value) in assignments {
-            if self.findings.of_documents() {
-                self.moves.note(target, Some(&value), when.as_ref());
+        assignments.into_iter().try_for_each(|(target, value)| self.assign(target, value, when))
+    }
+
+    fn filter(&mut self, place: &str, test: Node, when: Option<&Node>) {
+        let node = match when {
+            Some(when) => {
+                Node { op: Op::Choice, args: vec![when.clone(), test, Node::boolean(true)], kind: Kind::Bool }
             }
-            self.readable.assign(target, value.clone(), when.as_ref(), self.findings)?;
-            self.result.assign(target, value, when.as_ref(), self.findings)?;
+            None => test,
+        };
+        self.filters.push(Condition { place: format!("{place}, filter"), node });
+    }
+
+    fn assign(&mut self, target: &[String], value: Node, when: Option<&Node>) -> Result<(), String> {
+        if self.findings.of_documents() {
+            self.moves.note(target, Some(&value), when);
         }
-        Ok(())
+        self.readable.assign(target, value.clone(), when, self.findings)?;
+        self.result.assign(target, value, when, self.findings)
     }
 }
 

@@ -1,21 +1,21 @@
+mod reshape;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Findings, Kind, Node, Op, operators};
-
-/// The names along a dotted path.
-pub type Path = Vec<String>;
+use super::{Findings, Kind, Node, Op, Path, operators};
 
 /// A row as a chain's steps have left it so far: expressions laid over its columns or fields.
 /// Steps are thus worked out once for a table, and a row pays only for what its fields use.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Draft {
+    /// One at the empty path takes the place of the columns.
     entries: BTreeMap<Path, Node>,
 }
 
 impl Draft {
     /// What `path` holds; `None` if it starts with neither a step's result nor a column.
     pub fn resolve(&self, path: &[String], findings: &mut Findings<'_>) -> Result<Option<Node>, String> {
-        let set = (1..=path.len()).rev().find_map(|length| Some((self.entries.get(&path[..length])?, length)));
+        let set = (0..=path.len()).rev().find_map(|length| Some((self.entries.get(&path[..length])?, length)));
         match set {
             Some((node, length)) => {
                 findings.charge(node)?;
