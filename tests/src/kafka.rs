@@ -3,6 +3,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -21,7 +22,6 @@ pub const LIGHT_JVM: &[&str] = &["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStop
 
 const DEFAULT_SETTINGS: &str = "
 process.roles=broker,controller
-node.id=1
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=CLIENTS
 listener.security.protocol.map=CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT
@@ -42,6 +42,10 @@ log.cleaner.dedupe.buffer.size=16777216
 pub struct KafkaOptions<'a> {
     /// For `server.properties`, over the defaults. The listener that clients use is named `CLIENTS`.
     pub settings: &'a [(&'a str, &'a str)],
+    /// Further listeners, as `NAME://host:port`.
+    pub listeners: &'a [&'a str],
+    /// Further arguments for `kafka-storage format`, such as `--add-scram`.
+    pub format: &'a [&'a str],
     /// Options for the JVM, in place of ones that favour a quick start.
     pub jvm: Option<&'a [&'a str]>,
 }
@@ -65,10 +69,34 @@ impl Kafka {
     }
 
     pub async fn start(options: KafkaOptions<'_>) -> Kafka {
-        let (address, controller) = (format!("127.0.0.1:{}", free_port()), format!("127.0.0.1:{}", free_port()));
+        Kafka::start_node(options, &unique("test"), &[free_port()], 0).await
+    }
+
+    /// Three brokers of one cluster, whose own topics outlast any one of them.
+    pub async fn start_three(settings: &[(&str, &str)]) -> Vec<Kafka> {
+        let replicated = [
+            ("offsets.topic.num.partitions", "3"),
+            ("offsets.topic.replication.factor", "3"),
+            ("transaction.state.log.num.partitions", "3"),
+            ("transaction.state.log.replication.factor", "3"),
+            ("transaction.state.log.min.isr", "2"),
+        ];
+        let (settings, cluster, controllers) =
+            ([&replicated[..], settings].concat(), unique("test"), [(); 3].map(|()| free_port()));
+        let options = KafkaOptions { settings: &settings, ..KafkaOptions::default() };
+        join_all((0..3).map(|index| Kafka::start_node(options, &cluster, &controllers, index))).await
+    }
+
+    async fn start_node(options: KafkaOptions<'_>, cluster: &str, controller_ports: &[u16], index: usize) -> Kafka {
+        let address = format!("127.0.0.1:{}", free_port());
+        let voters: Vec<_> =
+            controller_ports.iter().zip(1..).map(|(port, id)| format!("{id}@127.0.0.1:{port}")).collect();
+        let own = [format!("CLIENTS://{address}"), format!("CONTROLLER://127.0.0.1:{}", controller_ports[index])];
+        let listeners = [&own.each_ref().map(String::as_str)[..], options.listeners].concat().join(",");
         let mut settings = format!(
-            "{DEFAULT_SETTINGS}listeners=CLIENTS://{address},CONTROLLER://{controller}\n\
-             controller.quorum.voters=1@{controller}\n"
+            "{DEFAULT_SETTINGS}node.id={}\nlisteners={listeners}\ncontroller.quorum.voters={}\n",
+            index + 1,
+            voters.join(",")
         );
         settings.extend(options.settings.iter().map(|(name, value)| format!("{name}={value}\n")));
         let folder = scratch_folder();
@@ -77,7 +105,8 @@ impl Kafka {
         let jvm = options.jvm.unwrap_or(LIGHT_JVM).iter().map(|option| option.to_string()).collect();
         let kafka = Kafka(Arc::new(Broker { process: Mutex::default(), address, jvm, folder }));
         let mut format = kafka.java("kafka.tools.StorageTool");
-        format.args(["format", "--config", "server.properties", "--cluster-id", &format!("{:A<22}", unique("test"))]);
+        format.args(["format", "--config", "server.properties", "--cluster-id", &format!("{cluster:A<22}")]);
+        format.args(options.format);
         run(format).await.success();
         kafka.start_again().await;
         kafka

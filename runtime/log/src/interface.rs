@@ -46,6 +46,14 @@ pub struct ConsumerGroup {
     pub offsets: Offsets,
 }
 
+/// A connector's Kafka client settings, under their Java names.
+#[derive(Clone, Copy)]
+pub struct ClientOverrides<'a> {
+    pub producer: &'a BTreeMap<String, String>,
+    pub consumer: &'a BTreeMap<String, String>,
+    pub admin: &'a BTreeMap<String, String>,
+}
+
 #[async_trait]
 pub trait Log: Send + Sync {
     /// The Kafka cluster's id, or one that was made with the data folder.
@@ -54,6 +62,11 @@ pub trait Log: Send + Sync {
     /// Tells apart the clusters of workers that share one Kafka.
     fn group(&self) -> &str {
         ""
+    }
+
+    /// This log as a connector with its own client settings uses it. `None` if they change nothing.
+    fn with_clients(&self, _overrides: ClientOverrides<'_>) -> Option<Arc<dyn Log>> {
+        None
     }
 
     /// Creates the topic if it is missing; an existing one keeps its settings. A name that Kafka
@@ -74,8 +87,14 @@ pub trait Log: Send + Sync {
     /// Every topic but the internal ones, with its number of partitions.
     async fn topics(&self) -> Result<BTreeMap<String, usize>>;
 
-    /// The ids of the named topics, in one request. A topic that is deleted and created again has
-    /// another. Topics that are missing, or whose broker gives no ids, are left out.
+    /// The same, for those who ask all the time. It may be a second old, but is no older than this
+    /// log's last `ensure_topic`, `delete_topic` or `reader`.
+    async fn recent_topics(&self) -> Result<Arc<BTreeMap<String, usize>>> {
+        self.topics().await.map(Arc::new)
+    }
+
+    /// The ids of the named topics, as recent as [`Log::recent_topics`]. A topic that is deleted and
+    /// created again has another. Topics that are missing, or whose broker gives no ids, are left out.
     async fn topic_ids(&self, names: &[String]) -> Result<BTreeMap<String, String>>;
 
     /// For each partition in order; empty if there is no such topic.

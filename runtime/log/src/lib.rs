@@ -17,9 +17,10 @@ mod succession;
 pub use common::{check_topic_name, now_ms};
 pub use embedded::{EmbeddedOptions, open_embedded};
 pub use interface::{
-    ConsumerGroup, Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions,
+    ClientOverrides, ConsumerGroup, Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer,
+    WriterOptions,
 };
-pub use kafka::{CONNECT_STORES, KafkaOptions, check_producer_settings, open_kafka};
+pub use kafka::{CONNECT_STORES, KafkaOptions, check_overrides, open_kafka};
 pub use records::{Record, RecordBuffer, RecordView};
 pub use search::Search;
 pub use stale::StaleKeys;

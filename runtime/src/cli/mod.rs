@@ -5,6 +5,7 @@ mod check;
 mod client;
 mod contract;
 mod files;
+mod limits;
 mod reread;
 mod run;
 mod status;
@@ -42,7 +43,7 @@ enum Command {
 /// Runs the command line, with these plugins in its worker.
 pub fn main(plugins: Vec<Plugin>) -> ExitCode {
     let command = Command::parse();
-    let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
+    let outcome = limits::runtime().context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(async {
             match command {
                 Command::Run(arguments) => run::run(arguments, plugins).await,

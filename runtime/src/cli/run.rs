@@ -56,11 +56,13 @@ pub async fn run(arguments: Arguments, plugins: Vec<Plugin>) -> anyhow::Result<E
 
 fn settings(arguments: Arguments) -> anyhow::Result<Settings> {
     let mut config = arguments.properties.as_deref().map(read_properties).transpose()?.unwrap_or_default();
+    if let Some(group) = arguments.group_id {
+        crate::config::choose_group(&mut config, group);
+    }
     let overrides = [
         ("listeners", arguments.listen),
         ("data.dir", arguments.data_dir),
         ("bootstrap.servers", arguments.bootstrap_servers),
-        ("group.id", arguments.group_id),
         ("api.token", std::env::var("LOCKGATE_TOKEN").ok().filter(|token| !token.is_empty())),
     ];
     config.extend(overrides.into_iter().filter_map(|(setting, value)| Some((setting.to_owned(), value?))));

@@ -10,6 +10,7 @@ use lockgate_transforms::Contract;
 use serde_json::Value as Json;
 
 use super::Plugins;
+use super::overrides::{self, Clients};
 use super::providers::{Providers, Resolved};
 use super::scrub::{Secrets, scrub};
 use super::topic_creation::TopicCreation;
@@ -35,6 +36,7 @@ pub struct Configured {
     pub producer: Config,
     /// The consumer group that holds a sink's offsets.
     pub group: String,
+    pub clients: Clients,
     pub dead_letters: DeadLetterPolicy,
     _secrets: Secrets,
 }
@@ -158,12 +160,8 @@ impl Configurer {
         };
         let (key_converter, value_converter) =
             (converter(Side::Key, "key.converter"), converter(Side::Value, "value.converter"));
-        let producer = options.with_prefix("producer.override.");
-        for (setting, fault) in lockgate_log::check_producer_settings(&producer) {
-            options.reject(&format!("producer.override.{setting}"), fault);
-        }
+        let (producer, group, clients) = overrides::read(&options, &name, &self.worker);
         let dead_letters = dead_letter_policy(&options, &name, &job);
-        let group = crate::task::group_of(&name);
         let problems = options.into_problems();
         if !problems.is_empty() {
             return Err(problems);
@@ -177,6 +175,7 @@ impl Configurer {
             value_converter,
             producer,
             group,
+            clients,
             dead_letters,
             _secrets: secrets,
         })

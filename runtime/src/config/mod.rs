@@ -6,22 +6,26 @@ mod credentials;
 mod https;
 mod limits;
 mod options;
+mod overrides;
 mod plugins;
 mod providers;
 mod scrub;
 mod secrets;
 mod settings;
 mod topic_creation;
+mod worker_file;
 
 pub use api::ApiSettings;
 pub use connector::{
     ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,
 };
 pub use credentials::{Credentials, Role, User};
+pub use overrides::WithoutOffset;
 pub use plugins::{BareSource, Plugins};
 pub use scrub::scrub;
 pub use secrets::{masked, unmask};
 pub use settings::Settings;
+pub use worker_file::choose_group;
 
 use std::io::Read;
 use std::path::Path;

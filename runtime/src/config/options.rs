@@ -31,7 +31,7 @@ const COMMON: &[OptionSpec] = &[
     OptionSpec::refused("transforms"),
     OptionSpec::refused("predicates"),
     OptionSpec::refused("header.converter").default("org.apache.kafka.connect.storage.SimpleHeaderConverter"),
-    OptionSpec::refused("admin.override.*"),
+    OptionSpec::new("admin.override.*", Kind::Text, "Kafka client settings for creating this connector's topics."),
     OptionSpec::tuning("tasks.max.enforce"),
     OptionSpec::tuning("config.action.reload"),
     OptionSpec::tuning("connector.plugin.version"),
@@ -78,13 +78,13 @@ const SINK: &[OptionSpec] = &[
     OptionSpec::new("topics", Kind::List, "The topics to read."),
     OptionSpec::new("topics.regex", Kind::Text, "Reads every topic whose whole name matches."),
     OptionSpec::new("contracts", Kind::List, "The contract versions to read, as `name@2`."),
-    OptionSpec::refused("consumer.override.*"),
-    OptionSpec::refused("consumer.override.auto.offset.reset").default("earliest"),
-    OptionSpec::refused("consumer.override.isolation.level").default("read_committed"),
-    OptionSpec::tuning("consumer.override.max.*"),
-    OptionSpec::tuning("consumer.override.fetch.*"),
-    OptionSpec::tuning("consumer.override.session.timeout.ms"),
-    OptionSpec::tuning("consumer.override.heartbeat.interval.ms"),
+    OptionSpec::new("consumer.override.*", Kind::Text, "Kafka consumer settings for this connector."),
+    OptionSpec::new("consumer.override.group.id", Kind::Text, "The group of its offsets; by default `connect-<name>`."),
+    OptionSpec::new(
+        "consumer.override.auto.offset.reset",
+        Kind::Text,
+        "Where it starts without an offset: `earliest` (the default), `latest`, or `none` to fail.",
+    ),
 ];
 
 /// Everything that a connector of this plugin can be given. A plugin may declare one of the

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lockgate_connector::{Config, Kind, OptionSpec, Options, Problem};
 
 use super::api::{self, ApiSettings};
-use super::providers;
+use super::{providers, worker_file};
 
 const MEBIBYTE: i64 = 1 << 20;
 
@@ -26,9 +26,6 @@ const OPTIONS: &[OptionSpec] = &[
     )
     .default("16777216"),
     OptionSpec::new("schema.registry.url", Kind::Text, "An outside registry, in place of the built-in one."),
-    OptionSpec::refused("config.storage.topic"),
-    OptionSpec::refused("offset.storage.topic"),
-    OptionSpec::refused("offset.storage.file.filename"),
 ];
 
 #[derive(Clone)]
@@ -45,9 +42,10 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(config: Config) -> Result<Self, Vec<Problem>> {
-        let specs = [OPTIONS, &api::options(), &lockgate_registry::converter_options()].concat();
+        let specs = [OPTIONS, worker_file::OPTIONS, &api::options(), &lockgate_registry::converter_options()].concat();
         let config = providers::resolve_for_worker(&specs, &config)?;
         let options = Options::new(&specs, &config);
+        worker_file::check(&options, &config);
         if options.is_set("bootstrap.servers") && options.is_set("data.dir") {
             options.reject("data.dir", "a worker on Kafka stores nothing in a folder; drop it or bootstrap.servers");
         }

@@ -13,7 +13,7 @@ use super::Api;
 use super::reply::{Body, Reply};
 use super::status::status;
 use crate::config::{config_from_json, masked};
-use crate::task::{StoredOffset, group_of, offset_key};
+use crate::task::{StoredOffset, offset_key};
 use crate::worker::{ConnectorEntry, Effect, Proposal, ProposedConnector, Refusal, TargetState};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -151,7 +151,7 @@ async fn offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {
         None => {
             let topics: Vec<String> = log.topics().await?.into_keys().collect();
             let entry = |((topic, partition), offset)| json!({"partition": {"kafka_topic": topic, "kafka_partition": partition}, "offset": {"kafka_offset": offset}});
-            log.group_offsets(&group_of(&name), &topics).await?.into_iter().map(entry).collect()
+            log.group_offsets(&configured.group, &topics).await?.into_iter().map(entry).collect()
         }
     };
     Ok(Json(json!({"offsets": offsets})))

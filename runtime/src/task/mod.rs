@@ -39,6 +39,7 @@ const LOG_STALL: Duration = Duration::from_secs(3);
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// What all tasks of a worker share.
+#[derive(Clone)]
 pub struct Services {
     pub log: Arc<dyn Log>,
     pub registry: Arc<Registry>,
@@ -171,7 +172,8 @@ impl Task {
     }
 }
 
-async fn supervise(assignment: Assignment, stop: CancellationToken) {
+async fn supervise(mut assignment: Assignment, stop: CancellationToken) {
+    Arc::make_mut(&mut assignment.services).log = assignment.configured.view_of(&assignment.services.log);
     let mut delay = FIRST_RETRY;
     let cause = loop {
         let started = Instant::now();

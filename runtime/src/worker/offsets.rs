@@ -19,7 +19,9 @@ impl Control<'_> {
             return Err(Refusal::Invalid(format!("stop the connector first: PUT /connectors/{name}/stop")));
         }
         let services = &self.worker.services;
-        let Some(job) = configured.source() else { return Ok(task::reset_group(&*services.log, name).await?) };
+        let Some(job) = configured.source() else {
+            return Ok(task::reset_group(&*configured.view_of(&services.log), configured).await?);
+        };
         let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: configured.producer.clone() };
         let mut writer = services.log.writer(&task::writer_name(name), options).await?;
         let key = task::offset_key(name, job);

@@ -86,7 +86,11 @@ impl Worker {
             // A sink whose config is no longer valid is known only by its group.
             let is_accounted_for = |sink: &String| catalog.connectors.get(sink).is_none_or(|it| it.configured.is_ok());
             let sinks = past_sinks(log).await?.into_iter().chain(catalog.connectors.keys().cloned());
-            let ours: Vec<String> = sinks.filter(is_accounted_for).map(|sink| group_of(&sink)).collect();
+            let ours: Vec<String> = sinks
+                .filter(is_accounted_for)
+                .map(|sink| group_of(&sink))
+                .chain(catalog.configured().map(|sink| sink.group.clone()))
+                .collect();
             groups.retain(|group| group.members > 0 || !ours.contains(&group.name));
         }
         Ok(groups)
@@ -119,7 +123,7 @@ impl Worker {
             }
             let offsets: Offsets = match offsets {
                 Some(stored) => stored,
-                None => log.group_offsets(&group_of(name), &[topic.to_owned()]).await?,
+                None => log.group_offsets(&sink.group, &[topic.to_owned()]).await?,
             };
             found.push((Reader { name: name.clone(), kind: ReaderKind::Sink, state, lag: 0, through }, offsets));
         }

@@ -14,3 +14,4 @@ mod rest;
 mod security;
 mod sink;
 mod types;
+mod worker_file;

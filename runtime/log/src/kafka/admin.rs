@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::bindings::rd_kafka_IsolationLevel_t as Isolation;
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
@@ -17,10 +17,9 @@ use super::settings::Properties;
 use crate::{Offsets, TopicSpec, Watermarks};
 
 pub(super) const REQUEST_WAIT: Duration = Duration::from_secs(20);
-
-/// At start, a broker that refuses us gets this long to change its mind, and a silent one longer.
-const REFUSED_WAIT: Duration = Duration::from_secs(3);
-const SILENT_WAIT: Duration = Duration::from_secs(15);
+/// A request waits for its leader, coordinator or controller even when that broker is dead and
+/// replaced, so it is given up and sent anew.
+const ROUTED_WAIT: Duration = Duration::from_secs(5);
 
 /// Which end of a partition to ask for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,24 +40,6 @@ impl Admin {
     pub fn new(mut properties: Properties, group_id: &str) -> Outcome<Self> {
         properties.insert("group.id", group_id.to_owned());
         Ok(Self { client: Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties)? })
-    }
-
-    /// Waits for the first answer from a broker.
-    pub fn cluster_id(&self) -> Outcome<String> {
-        let client = &self.client;
-        let (started, mut refusal) = (Instant::now(), None);
-        loop {
-            if let Some(id) = client.cluster_id(Duration::from_millis(250)) {
-                return Ok(id);
-            }
-            client.serve_events()?;
-            refusal = client.take_trouble().or(refusal);
-            match refusal {
-                Some(refusal) if refusal.is_permanent() || started.elapsed() > REFUSED_WAIT => return Err(refusal),
-                _ if started.elapsed() > SILENT_WAIT => return Err(Failure::new(Code::OperationTimedOut, "no answer")),
-                _ => {}
-            }
-        }
     }
 
     /// Every topic, with its number of partitions.
@@ -82,7 +63,8 @@ impl Admin {
             })?;
             for &topic in items(answer.get(), sys::rd_kafka_DescribeTopics_result_topics) {
                 match check_borrowed(sys::rd_kafka_TopicDescription_error(topic)) {
-                    Err(failure) if is_missing(&failure) => continue,
+                    // The request is shared, so one topic must not fail it.
+                    Err(failure) if is_missing(&failure) || failure.code == Code::TopicAuthorizationFailed => continue,
                     outcome => outcome?,
                 }
                 let id = sys::rd_kafka_TopicDescription_topic_id(topic);
@@ -281,20 +263,19 @@ impl Admin {
         send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t) -> Outcome,
     ) -> Outcome<Event> {
         let client = self.client.get();
+        let wait = match operation {
+            RD_KAFKA_ADMIN_OP_CREATETOPICS | RD_KAFKA_ADMIN_OP_DELETETOPICS => REQUEST_WAIT,
+            _ => ROUTED_WAIT,
+        };
         // SAFETY: the client outlives the options and the queue, which are ours.
         let (options, queue) = unsafe {
             let options =
                 Owned::new(sys::rd_kafka_AdminOptions_new(client, operation), sys::rd_kafka_AdminOptions_destroy)?;
-            check(sys::rd_kafka_AdminOptions_set_request_timeout(
-                options.get(),
-                millis(REQUEST_WAIT),
-                ptr::null_mut(),
-                0,
-            ))?;
+            check(sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(wait), ptr::null_mut(), 0))?;
             (options, Owned::new(sys::rd_kafka_queue_new(client), sys::rd_kafka_queue_destroy)?)
         };
         send(client, options.get(), queue.get())?;
-        let answer = queue.next(2 * REQUEST_WAIT).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"))?;
+        let answer = queue.next(2 * wait).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"))?;
         answer.outcome().map(|()| answer)
     }
 }

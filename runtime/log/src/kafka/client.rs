@@ -3,10 +3,10 @@
 //! The rdkafka crate's producer and consumer look a topic up by name and allocate for each record,
 //! and its admin client keeps a polling thread and lacks offsets, so this uses its bindings.
 
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::client::{Client as NativeClient, DefaultClientContext};
@@ -14,9 +14,15 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::metadata::Metadata;
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaType};
 use rdkafka::{ClientConfig, bindings as sys};
+use tokio::sync::Notify;
 
 use super::failure::{Failure, Outcome, check, check_with, text};
+use super::oauth::Login;
 use super::settings::Properties;
+use super::tokens::Subscription;
+
+/// How long the first answer from a broker is waited for.
+pub(super) const SILENT_WAIT: Duration = Duration::from_secs(15);
 
 /// A librdkafka object that is destroyed when this is dropped.
 pub(super) struct Owned<T> {
@@ -55,6 +61,11 @@ pub(super) type Queue = Owned<sys::rd_kafka_queue_t>;
 pub(super) type TopicHandle = Owned<sys::rd_kafka_topic_t>;
 
 impl Queue {
+    pub fn is_empty(&self) -> bool {
+        // SAFETY: the queue is live.
+        unsafe { sys::rd_kafka_queue_length(self.get()) == 0 }
+    }
+
     pub fn next(&self, wait: Duration) -> Option<Event> {
         // SAFETY: the queue is live, and a polled event is ours.
         let pointer = NonNull::new(unsafe { sys::rd_kafka_queue_poll(self.get(), millis(wait)) })?;
@@ -76,14 +87,18 @@ impl Event {
 
 /// Whatever holds a topic, queue or event of this client declares it first, so that it goes first.
 pub(super) struct Client {
+    tokens: Option<Subscription>,
     pub events: Queue,
     /// The last thing that went wrong with a connection, which is what explains a time-out.
     trouble: Mutex<Option<Failure>>,
     native: NativeClient<DefaultClientContext>,
+    /// After `native`, whose threads may use it until they end.
+    arrivals: Arc<Notify>,
 }
 
 impl Client {
-    pub fn new(kind: RDKafkaType, properties: Properties) -> Outcome<Self> {
+    pub fn new(kind: RDKafkaType, mut properties: Properties) -> Outcome<Self> {
+        let login = Login::take(&mut properties);
         let mut config: ClientConfig = properties.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         config.set_log_level(RDKafkaLogLevel::Warning);
         let native_config = config.create_native_config()?;
@@ -95,7 +110,21 @@ impl Client {
         // SAFETY: the reference to the queue is ours, and is dropped before `native`.
         let events =
             unsafe { Owned::new(sys::rd_kafka_queue_get_main(native.native_ptr()), sys::rd_kafka_queue_destroy) }?;
-        Ok(Self { events, trouble: Mutex::default(), native })
+        // SAFETY: the subscription is dropped before `native`.
+        let tokens = login.map(|login| unsafe { Subscription::start(login, native.native_ptr()) }).transpose()?;
+        Ok(Self { tokens, events, trouble: Mutex::default(), native, arrivals: Arc::default() })
+    }
+
+    /// From now on, what this returns is notified whenever `events` ceases to be empty.
+    pub fn announce_events(&self) -> Arc<Notify> {
+        unsafe extern "C" fn announce(_: *mut sys::rd_kafka_t, arrivals: *mut c_void) {
+            // SAFETY: the pointer that was given with this function.
+            unsafe { &*arrivals.cast::<Notify>() }.notify_one();
+        }
+        let arrivals = Arc::as_ptr(&self.arrivals).cast_mut().cast();
+        // SAFETY: the queue is live, and `arrivals` outlives it.
+        unsafe { sys::rd_kafka_queue_cb_event_enable(self.events.get(), Some(announce), arrivals) };
+        self.arrivals.clone()
     }
 
     pub fn get(&self) -> *mut sys::rd_kafka_t {
@@ -110,8 +139,21 @@ impl Client {
         }
     }
 
-    pub fn cluster_id(&self, wait: Duration) -> Option<String> {
-        self.native.fetch_cluster_id(wait)
+    /// Waits for the first answer from a broker, and gives the cluster's id. Wrong credentials are
+    /// reported at once, and any other trouble after `patience`.
+    pub fn reach(&self, patience: Duration) -> Outcome<String> {
+        let started = Instant::now();
+        loop {
+            if let Some(id) = self.native.fetch_cluster_id(Duration::from_millis(250)) {
+                return Ok(id);
+            }
+            self.serve_events()?;
+            match self.trouble.lock().clone() {
+                Some(trouble) if trouble.is_permanent() || started.elapsed() > patience => return Err(trouble),
+                _ if started.elapsed() > SILENT_WAIT => return Err(Failure::new(Code::OperationTimedOut, "no answer")),
+                _ => {}
+            }
+        }
     }
 
     /// Asks a broker about one topic, or about all.
@@ -149,8 +191,20 @@ impl Client {
         } else if let Err(failure) = event.outcome()
             && failure.code != Code::AllBrokersDown
         {
-            *self.trouble.lock() = Some(failure);
+            *self.trouble.lock() = Some(self.true_cause(failure));
         }
+    }
+
+    /// librdkafka also blames authentication for a connection that breaks during it, as in a
+    /// broker's restart, and for a token that expired while its endpoint was down.
+    fn true_cause(&self, failure: Failure) -> Failure {
+        if failure.code != Code::Authentication {
+            return failure;
+        }
+        if failure.text.contains("handshake failed: Local:") {
+            return Failure::new(Code::BrokerTransportFailure, failure.text);
+        }
+        self.tokens.as_ref().and_then(Subscription::trouble).unwrap_or(failure)
     }
 
     /// Serves the events that are waiting, and reports the first failed delivery among them.
@@ -166,8 +220,9 @@ impl Client {
         delivery
     }
 
-    pub fn take_trouble(&self) -> Option<Failure> {
-        self.trouble.lock().take()
+    /// Call it when a broker has answered.
+    pub fn forget_trouble(&self) {
+        *self.trouble.lock() = None;
     }
 
     /// Adds the cause to a failure that only says that no broker answered.
@@ -177,7 +232,7 @@ impl Client {
             Code::OperationTimedOut | Code::TimedOutQueue | Code::BrokerTransportFailure | Code::AllBrokersDown
         );
         let _ = self.serve_events();
-        match self.take_trouble().filter(|_| is_silence) {
+        match self.trouble.lock().clone().filter(|_| is_silence) {
             Some(trouble) => Failure::new(trouble.code, format!("Kafka does not answer: {}", trouble.text)),
             None => failure,
         }
@@ -209,7 +264,11 @@ pub(super) struct Detached<T: Send + Sync + 'static>(Option<Arc<T>>);
 
 impl<T: Send + Sync + 'static> Detached<T> {
     pub fn new(value: T) -> Self {
-        Self(Some(Arc::new(value)))
+        Self::sharing(Arc::new(value))
+    }
+
+    pub fn sharing(value: Arc<T>) -> Self {
+        Self(Some(value))
     }
 
     pub fn get(&self) -> &Arc<T> {

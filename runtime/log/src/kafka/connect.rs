@@ -29,7 +29,7 @@ pub(super) fn refuse_if_owned(cluster: &Cluster) -> Result<()> {
 /// A group keeps its protocol type after its last member has left.
 fn group_finding(cluster: &Cluster) -> Result<Option<String>> {
     let group = &cluster.group_id;
-    match cluster.patiently(|admin| admin.describe_groups(&[group.clone()].into())) {
+    match cluster.groups.patiently(|admin| admin.describe_groups(&[group.clone()].into())) {
         // librdkafka describes only groups of consumers, and names the type of any other.
         Err(failure) if failure.code == Code::InvalidArgument && failure.text.contains("(connect)") => {
             Ok(Some(format!("the group `{group}` belongs to Kafka Connect")))
@@ -41,7 +41,7 @@ fn group_finding(cluster: &Cluster) -> Result<Option<String>> {
 
 fn store_finding(cluster: &Cluster) -> Result<Option<String>> {
     let holds_records = |topic: &str| -> Result<bool> {
-        Ok(cluster.watermarks(topic, End::Written)?.iter().any(|marks| marks.end > marks.start))
+        Ok(cluster.watermarks_now(topic, End::Written)?.iter().any(|marks| marks.end > marks.start))
     };
     for setting in CONNECT_STORES {
         let Some(place) = cluster.settings.get(setting) else { continue };

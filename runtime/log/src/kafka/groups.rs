@@ -15,12 +15,13 @@ use crate::{ConsumerGroup, Result};
 impl Cluster {
     /// Kafka keeps no list of a topic's groups, so each group is asked.
     pub fn consumer_groups(&self, topics: &[String]) -> Result<Vec<ConsumerGroup>> {
-        let names = self.ask("list the consumer groups", Admin::group_names)?;
-        let mut groups = self.ask("describe the consumer groups", |admin| admin.describe_groups(&names))?;
+        let names = self.groups.ask("list the consumer groups", Admin::group_names)?;
+        let mut groups = self.groups.ask("describe the consumer groups", |admin| admin.describe_groups(&names))?;
         for group in &mut groups {
             let name = &group.name;
-            group.offsets =
-                self.ask(format_args!("read the offsets of group `{name}`"), |admin| admin.group_offsets(name))?;
+            group.offsets = self
+                .groups
+                .ask(format_args!("read the offsets of group `{name}`"), |admin| admin.group_offsets(name))?;
             group.offsets.retain(|(topic, _), _| topics.iter().any(|wanted| **wanted == **topic));
             group.assigned.retain(|topic| topics.contains(topic));
         }

@@ -8,16 +8,25 @@ mod connect;
 mod failure;
 mod groups;
 mod internal;
+mod lane;
+mod listings;
+mod oauth;
+mod overrides;
+mod polling;
 mod producer;
 mod reader;
 mod security;
 mod settings;
+mod shared;
 mod state;
+mod stores;
 mod table;
+mod tokens;
 mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use parking_lot::{FairMutex, Mutex};
@@ -26,15 +35,21 @@ use self::admin::{Admin, End};
 use self::client::Detached;
 use self::cluster::Cluster;
 pub use self::connect::CONNECT_STORES;
-use self::reader::{Consumer, KafkaReader};
-pub use self::settings::check_producer_settings;
+use self::listings::Listings;
+pub use self::overrides::check_overrides;
+use self::polling::KafkaReader;
+use self::reader::Consumer;
+use self::shared::Shared;
 use self::state::State;
 use self::table::Table;
 use self::writer::KafkaWriter;
 use crate::common::blocking;
 use crate::guard::Guarded;
 use crate::succession::Succession;
-use crate::{ConsumerGroup, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+use crate::{
+    ClientOverrides, ConsumerGroup, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer,
+    WriterOptions,
+};
 
 #[derive(Clone)]
 pub struct KafkaOptions {
@@ -48,12 +63,17 @@ pub struct KafkaOptions {
 /// Fences any other worker with the same group id.
 pub async fn open_kafka(options: KafkaOptions) -> Result<Arc<dyn Log>> {
     let parts = blocking(move || Parts::open(&options).map(Detached::new)).await?;
-    Ok(Arc::new(KafkaLog { parts, writers: Succession::default() }))
+    let (cluster, listings) = (Detached::sharing(parts.get().cluster.clone()), Arc::new(Listings::new()));
+    Ok(Arc::new(KafkaLog { parts, cluster, listings, writers: Arc::default(), source_offsets: Arc::default() }))
 }
 
 struct KafkaLog {
     parts: Detached<Parts>,
-    writers: Succession,
+    /// For topics and groups: the worker's, or a connector's view of it.
+    cluster: Detached<Cluster>,
+    listings: Arc<Listings>,
+    writers: Arc<Succession>,
+    source_offsets: Arc<Shared<BTreeMap<String, String>>>,
 }
 
 struct Parts {
@@ -72,8 +92,7 @@ impl Parts {
         Ok(Self { state: State::take_over(cluster.clone(), state)?.into(), offsets: offsets.into(), cluster })
     }
 
-    fn writer(&self, name: &str, options: &WriterOptions) -> Result<KafkaWriter> {
-        let cluster = &self.cluster;
+    fn writer(&self, cluster: &Arc<Cluster>, name: &str, options: &WriterOptions) -> Result<KafkaWriter> {
         let properties = cluster.settings.producer(&options.producer)?;
         // A worker that was replaced must not fence the writers of its successor.
         self.state.lock().check_owner()?;
@@ -93,6 +112,14 @@ impl KafkaLog {
         let parts = self.parts.get().clone();
         blocking(move || work(&parts)).await
     }
+
+    async fn with_cluster<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Arc<Cluster>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let cluster = self.cluster.get().clone();
+        blocking(move || work(&cluster)).await
+    }
 }
 
 #[async_trait]
@@ -105,71 +132,91 @@ impl Log for KafkaLog {
         &self.parts.get().cluster.group_id
     }
 
+    fn with_clients(&self, overrides: ClientOverrides<'_>) -> Option<Arc<dyn Log>> {
+        if [overrides.producer, overrides.consumer, overrides.admin].iter().all(|settings| settings.is_empty()) {
+            return None;
+        }
+        let cluster = self.cluster.get().with_clients(overrides);
+        // Another principal may see other topics.
+        let sees_the_same = Arc::ptr_eq(&cluster.lookups, &self.cluster.get().lookups);
+        Some(Arc::new(Self {
+            parts: Detached::sharing(self.parts.get().clone()),
+            cluster: Detached::new(cluster),
+            listings: if sees_the_same { self.listings.clone() } else { Arc::new(Listings::new()) },
+            writers: self.writers.clone(),
+            source_offsets: self.source_offsets.clone(),
+        }))
+    }
+
     async fn ensure_topic(&self, name: &str, spec: &TopicSpec) -> Result<()> {
-        self.parts.get().cluster.check_not_internal(name)?;
+        self.cluster.get().check_not_internal(name)?;
         let (name, spec) = (name.to_owned(), spec.clone());
-        self.with_parts(move |parts| parts.cluster.ensure_topic(&name, &spec)).await
+        self.with_cluster(move |cluster| cluster.ensure_topic(&name, &spec)).await.map(|()| self.listings.outdate())
     }
 
     async fn delete_topic(&self, name: &str) -> Result<()> {
-        self.parts.get().cluster.check_not_internal(name)?;
+        self.cluster.get().check_not_internal(name)?;
         let name = name.to_owned();
-        self.with_parts(move |parts| parts.cluster.delete_topic(&name)).await
+        self.with_cluster(move |cluster| cluster.delete_topic(&name)).await.map(|()| self.listings.outdate())
     }
 
     async fn topic_config(&self, name: &str) -> Result<BTreeMap<String, String>> {
         let name = name.to_owned();
-        self.with_parts(move |parts| parts.cluster.topic_config(&name)).await
+        self.with_cluster(move |cluster| cluster.topic_config(&name)).await
     }
 
     async fn topics(&self) -> Result<BTreeMap<String, usize>> {
-        let mut topics = self.with_parts(|parts| parts.cluster.ask("list the topics", Admin::topics)).await?;
-        topics.retain(|name, _| !self.parts.get().cluster.is_internal(name));
-        Ok(topics)
+        self.listings.topics(self.cluster.get(), Instant::now()).await.map(Arc::unwrap_or_clone)
+    }
+
+    async fn recent_topics(&self) -> Result<Arc<BTreeMap<String, usize>>> {
+        self.listings.topics(self.cluster.get(), self.listings.recently()).await
     }
 
     async fn topic_ids(&self, names: &[String]) -> Result<BTreeMap<String, String>> {
-        if names.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let names = names.to_vec();
-        self.with_parts(move |parts| parts.cluster.ask("read the topics' ids", |admin| admin.topic_ids(&names))).await
+        self.listings.ids(self.cluster.get(), names).await
     }
 
     async fn watermarks(&self, topic: &str) -> Result<Vec<Watermarks>> {
         let topic = topic.to_owned();
-        self.with_parts(move |parts| parts.cluster.watermarks(&topic, End::Written)).await
+        self.with_cluster(move |cluster| cluster.watermarks(&topic, End::Written)).await
     }
 
     async fn writer(&self, name: &str, options: WriterOptions) -> Result<Box<dyn Writer>> {
-        let turn = self.writers.next_turn(name);
-        let writer = self.with_parts(move |parts| turn.take(|name| parts.writer(name, &options))).await?;
+        let (turn, cluster) = (self.writers.next_turn(name), self.cluster.get().clone());
+        let writer = self.with_parts(move |parts| turn.take(|name| parts.writer(&cluster, name, &options))).await?;
         Ok(Box::new(Guarded::new(writer)))
     }
 
     async fn source_offset(&self, key: &str) -> Result<Option<String>> {
-        let key = key.to_owned();
-        self.with_parts(move |parts| Ok(parts.offsets.lock().read_to(End::Written)?.get(&key).cloned())).await
+        let parts = self.parts.get().clone();
+        let read = move || parts.offsets.lock().read_to(End::Written).cloned();
+        Ok(self.source_offsets.get(Instant::now(), read).await?.get(key).cloned())
     }
 
     async fn reader(&self, from: &BTreeMap<(Arc<str>, i32), ReadFrom>, buffer_bytes: usize) -> Result<Box<dyn Reader>> {
         let from = from.clone();
-        let open =
-            move |parts: &Parts| Consumer::open(parts.cluster.clone(), &from, buffer_bytes).map(KafkaReader::new);
-        Ok(Box::new(self.with_parts(open).await?))
+        let open = move |cluster: &Arc<Cluster>| {
+            Consumer::open(cluster.clone(), &from, buffer_bytes)
+                .map(|consumer| KafkaReader::new(consumer, buffer_bytes))
+        };
+        let reader = self.with_cluster(open).await?;
+        // An id from before may be that of an earlier topic than the one that is being read.
+        self.listings.outdate();
+        Ok(Box::new(reader))
     }
 
     async fn consumer_groups(&self, topics: &[String]) -> Result<Vec<ConsumerGroup>> {
         let topics = topics.to_vec();
-        self.with_parts(move |parts| parts.cluster.consumer_groups(&topics)).await
+        self.with_cluster(move |cluster| cluster.consumer_groups(&topics)).await
     }
 
     async fn group_offsets(&self, group: &str, topics: &[String]) -> Result<Offsets> {
         let group = group.to_owned();
-        let list = move |parts: &Parts| {
-            parts.cluster.ask(format_args!("read the offsets of group `{group}`"), |admin| admin.group_offsets(&group))
+        let list = move |cluster: &Arc<Cluster>| {
+            cluster.groups.ask(format_args!("read the offsets of group `{group}`"), |admin| admin.group_offsets(&group))
         };
-        let mut offsets = self.with_parts(list).await?;
+        let mut offsets = self.with_cluster(list).await?;
         offsets.retain(|(topic, _), _| topics.iter().any(|wanted| **wanted == **topic));
         Ok(offsets)
     }
@@ -179,17 +226,17 @@ impl Log for KafkaLog {
             return Ok(());
         }
         let (group, offsets) = (group.to_owned(), offsets.clone());
-        self.with_parts(move |parts| {
+        self.with_cluster(move |cluster| {
             let commit = |admin: &Admin| admin.commit_group_offsets(&group, &offsets);
-            parts.cluster.ask(format_args!("commit the offsets of group `{group}`"), commit)
+            cluster.groups.ask(format_args!("commit the offsets of group `{group}`"), commit)
         })
         .await
     }
 
     async fn delete_group_offsets(&self, group: &str) -> Result<()> {
         let group = group.to_owned();
-        self.with_parts(move |parts| {
-            parts.cluster.ask(format_args!("delete group `{group}`"), |admin| admin.delete_group(&group))
+        self.with_cluster(move |cluster| {
+            cluster.groups.ask(format_args!("delete group `{group}`"), |admin| admin.delete_group(&group))
         })
         .await
     }

@@ -14,7 +14,7 @@ use rdkafka::bindings as sys;
 use rdkafka::bindings::rd_kafka_vtype_t::*;
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr, RDKafkaType};
 
-use super::client::{Client, TopicHandle, millis};
+use super::client::{Client, SILENT_WAIT, TopicHandle, millis};
 use super::failure::{Failure, Outcome, check, check_owned};
 use super::settings::Properties;
 use crate::RecordView;
@@ -22,11 +22,12 @@ use crate::common::now_ms;
 
 /// How long a step may make no headway before it counts as an outage.
 const STALL: Duration = Duration::from_secs(30);
-const CONNECT_WAIT: Duration = Duration::from_millis(500);
 const ABORT_WAIT: Duration = Duration::from_secs(3);
 /// A failed delivery holds up an abort until its report is served, which happens this often.
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 const WATCH_INTERVAL: Duration = Duration::from_micros(500);
+/// A queue that has stopped moving is watched ever less often, so that an outage costs no CPU.
+const SLOWEST_WATCH: Duration = Duration::from_millis(100);
 const NUDGE: Duration = Duration::from_millis(1);
 const NUDGE_INTERVAL: Duration = Duration::from_millis(8);
 
@@ -55,7 +56,7 @@ impl Producer {
     pub fn start(properties: Properties, queue_bytes: usize) -> Outcome<Self> {
         let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties)?;
         // Without a connection, librdkafka puts off the search for the coordinator by half a second.
-        client.cluster_id(CONNECT_WAIT);
+        client.reach(SILENT_WAIT)?;
         let producer = Self { client, began: None, queue_bytes, queued_at_most: 0, heaviest: 0 };
         // SAFETY: the client is live, and the error is ours.
         let started = unsafe { check_owned(sys::rd_kafka_init_transactions(producer.client.get(), millis(STALL))) };
@@ -158,13 +159,14 @@ impl Producer {
             } else if headway.elapsed() > STALL {
                 return Err(Failure::new(Code::OperationTimedOut, "Kafka has stopped taking records"));
             }
+            let pause = (headway.elapsed() / 64).clamp(WATCH_INTERVAL, SLOWEST_WATCH);
             if Instant::now() < nudge_at {
-                std::thread::sleep(WATCH_INTERVAL);
+                std::thread::sleep(pause);
                 continue;
             }
             // SAFETY: the client is live.
             unsafe { sys::rd_kafka_flush(self.client.get(), millis(NUDGE)) };
-            nudge_at = Instant::now() + NUDGE_INTERVAL;
+            nudge_at = Instant::now() + NUDGE_INTERVAL.max(4 * pause);
         }
     }
 
@@ -176,7 +178,7 @@ impl Producer {
         // SAFETY: the client is live, and the error is ours.
         unsafe { check_owned(sys::rd_kafka_commit_transaction(self.client.get(), millis(STALL))) }?;
         self.began = None;
-        self.client.take_trouble();
+        self.client.forget_trouble();
         Ok(())
     }
 }

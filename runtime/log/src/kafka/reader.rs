@@ -9,38 +9,23 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use parking_lot::Mutex;
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr, RDKafkaType};
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
+use tokio::sync::Notify;
 
 use super::admin::{End, REQUEST_WAIT};
-use super::client::{Client, Detached, Event, Owned, TopicHandle};
+use super::client::{Client, Event, Owned, SILENT_WAIT, TopicHandle};
 use super::cluster::Cluster;
 use super::failure::{Failure, Outcome, check, text};
-use crate::common::{blocking, first_offset, no_such_topic, out_of_range};
-use crate::{Error, Offsets, ReadFrom, Reader, Record, RecordBuffer, Result};
+use crate::common::{first_offset, no_such_topic, out_of_range};
+use crate::{Error, Offsets, ReadFrom, Record, RecordBuffer, Result};
 
-pub(super) struct KafkaReader {
-    consumer: Detached<Mutex<Consumer>>,
-}
-
-impl KafkaReader {
-    pub fn new(consumer: Consumer) -> Self {
-        Self { consumer: Detached::new(consumer.into()) }
-    }
-}
-
-#[async_trait]
-impl Reader for KafkaReader {
-    async fn poll(&mut self, wait: Duration) -> Result<Vec<Record>> {
-        let consumer = self.consumer.get().clone();
-        blocking(move || consumer.lock().poll(wait)).await
-    }
-
-    fn positions(&self) -> Offsets {
-        self.consumer.get().lock().positions.clone()
-    }
+/// How long a broker holds a fetch that finds nothing. A new record ends that wait at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pace {
+    /// Once the queue has been full, a partition with records may wait for a fetch of idle ones.
+    Eager,
+    Calm,
 }
 
 pub(super) struct Consumer {
@@ -51,6 +36,9 @@ pub(super) struct Consumer {
     client: Client,
     cluster: Arc<Cluster>,
     pub positions: Offsets,
+    pub pace: Pace,
+    /// Notified when a poll has something to do.
+    pub arrivals: Arc<Notify>,
     poll_bytes: usize,
     /// Records were dropped with it, so the consumer cannot go on.
     failure: Option<Error>,
@@ -75,7 +63,7 @@ impl Consumer {
         let (mut positions, mut watermarks) = (Offsets::new(), BTreeMap::new());
         for ((topic, partition), from) in from {
             if !watermarks.contains_key(topic) {
-                watermarks.insert(topic, cluster.watermarks(topic, End::Written)?);
+                watermarks.insert(topic, cluster.expected_watermarks(topic, End::Written)?);
             }
             if watermarks[topic].is_empty() {
                 return Err(no_such_topic(topic));
@@ -86,11 +74,27 @@ impl Consumer {
     }
 
     pub fn open_at(cluster: Arc<Cluster>, positions: Offsets, buffer_bytes: usize) -> Result<Self> {
-        let client = Client::new(RDKafkaType::RD_KAFKA_CONSUMER, cluster.settings.consumer(buffer_bytes));
+        let pace = if positions.len() > 1 { Pace::Eager } else { Pace::Calm };
+        Self::open_paced(cluster, positions, buffer_bytes, pace)
+    }
+
+    /// A consumer that goes on where this one stands.
+    pub fn again(&self, pace: Pace) -> Result<Self> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        Self::open_paced(self.cluster.clone(), self.positions.clone(), 2 * self.poll_bytes, pace)
+    }
+
+    fn open_paced(cluster: Arc<Cluster>, positions: Offsets, buffer_bytes: usize, pace: Pace) -> Result<Self> {
+        let mut properties = cluster.settings.consumer(buffer_bytes);
+        properties.entry("fetch.wait.max.ms").or_insert(if pace == Pace::Eager { "100" } else { "1000" }.to_owned());
+        let client = Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties);
+        let client = client.map_err(|failure| failure.into_error("start a Kafka consumer"))?;
         let mut consumer = Self {
             topics: HashMap::new(),
             assignment: TopicPartitionList::new(),
-            client: client.map_err(|failure| failure.into_error("start a Kafka consumer"))?,
+            arrivals: client.announce_events(),
+            pace,
+            client,
             cluster,
             positions,
             poll_bytes: buffer_bytes / 2,
@@ -105,6 +109,7 @@ impl Consumer {
             let handle = self.client.topic(name)?;
             self.topics.insert(handle.get() as usize, (name.clone(), handle));
         }
+        self.client.reach(SILENT_WAIT)?;
         self.client.refresh_topics(REQUEST_WAIT)?;
         for ((name, partition), offset) in &self.positions {
             let topic = self.client.topic(name)?;
@@ -117,6 +122,11 @@ impl Consumer {
             self.assignment.add_partition(name, *partition);
         }
         Ok(())
+    }
+
+    /// Whether a poll would only wait.
+    pub fn is_idle(&self) -> bool {
+        self.failure.is_none() && self.client.events.is_empty()
     }
 
     pub fn poll(&mut self, wait: Duration) -> Result<Vec<Record>> {
@@ -193,7 +203,9 @@ impl Consumer {
             (_, Ok((topic, ..))) => Err(failure.into_error(format_args!("read topic `{topic}`"))),
             // This is also said when the last idle connection is closed, so it is put to the test.
             (Code::AllBrokersDown, Err(_)) => {
-                self.client.refresh_topics(REQUEST_WAIT / 2).map(|()| None).map_err(|failure| self.error(failure))
+                self.client.refresh_topics(REQUEST_WAIT / 2).map_err(|failure| self.error(failure))?;
+                self.client.forget_trouble();
+                Ok(None)
             }
             (_, Err(_)) => {
                 self.client.note(event);

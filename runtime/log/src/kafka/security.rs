@@ -4,83 +4,113 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::settings::{JavaSettings, Translation};
+use super::settings::{JavaSettings, Properties, Translation, is_among};
+use super::{oauth, stores};
 
-const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
+const TUNING: [&str; 7] = [
+    "sasl.login.connect.timeout.ms",
+    "sasl.login.read.timeout.ms",
+    "sasl.login.refresh.",
+    "sasl.login.retry.",
+    "ssl.keymanager.algorithm",
+    "ssl.secure.random.implementation",
+    "ssl.trustmanager.algorithm",
+];
 
+/// It holds for the Java names and for librdkafka's.
 pub(super) fn owns(name: &str) -> bool {
-    ["security.", "ssl.", "sasl."].iter().any(|start| name.starts_with(start))
+    is_among(name, &["security.", "ssl.", "sasl."])
 }
 
 pub(super) fn translate(name: &str, value: &str, given: &JavaSettings) -> Translation {
     let to = |name| Ok(vec![(name, value.to_owned())]);
-    let is =
-        |setting: &str, kind: &str| given.get(setting).is_some_and(|given| given.trim().eq_ignore_ascii_case(kind));
+    let is_pem = |setting: &str| given.get(setting).is_some_and(|kind| kind.trim().eq_ignore_ascii_case("PEM"));
     match name {
-        "security.protocol" => to("security.protocol"),
+        "security.protocol" => Ok(vec![("security.protocol", value.to_uppercase())]),
         "ssl.endpoint.identification.algorithm" => {
             Ok(vec![("ssl.endpoint.identification.algorithm", if value.is_empty() { "none" } else { value }.into())])
         }
         // The newest version that both ends speak is used.
         "ssl.protocol" if matches!(value, "TLS" | "TLSv1.2" | "TLSv1.3") => Ok(Vec::new()),
+        "ssl.enabled.protocols" if value.contains("TLSv1.2") => Ok(Vec::new()),
+        _ if is_among(name, &TUNING) => Ok(Vec::new()),
 
-        "ssl.truststore.type" if is(name, "PEM") => Ok(Vec::new()),
-        "ssl.truststore.location" if is("ssl.truststore.type", "PEM") => to("ssl.ca.location"),
-        "ssl.truststore.certificates" => Ok(vec![("ssl.ca.pem", pem_lines(value)?)]),
-        "ssl.truststore.type" | "ssl.truststore.location" | "ssl.truststore.password" => {
-            Err("is for a Java trust store: export its certificates as PEM, and set `ssl.truststore.type=PEM`".into())
+        "ssl.truststore.type" | "ssl.keystore.type" => match value.to_uppercase().as_str() {
+            "PEM" | "PKCS12" | "JKS" => Ok(Vec::new()),
+            _ => Err("must be PEM, PKCS12 or JKS".into()),
+        },
+        "ssl.truststore.location" if is_pem("ssl.truststore.type") => to("ssl.ca.location"),
+        "ssl.truststore.location" => {
+            let password = given.get("ssl.truststore.password").map_or("", |password| password.trim());
+            Ok(vec![("ssl.ca.pem", pem_lines(&stores::trusted_certificates(value, password)?)?)])
         }
+        "ssl.truststore.password" => Ok(Vec::new()),
+        "ssl.truststore.certificates" => Ok(vec![("ssl.ca.pem", pem_lines(value)?)]),
 
-        "ssl.keystore.type" if is(name, "PEM") || is(name, "PKCS12") => Ok(Vec::new()),
-        "ssl.keystore.location" if is("ssl.keystore.type", "PEM") => {
+        "ssl.keystore.location" if is_pem("ssl.keystore.type") => {
             Ok(vec![("ssl.key.location", value.into()), ("ssl.certificate.location", value.into())])
         }
-        "ssl.keystore.location" if is("ssl.keystore.type", "PKCS12") => to("ssl.keystore.location"),
-        "ssl.keystore.password" if is("ssl.keystore.type", "PKCS12") => to("ssl.keystore.password"),
+        "ssl.keystore.location" => stores::check_key_store(value).and_then(|()| to("ssl.keystore.location")),
+        "ssl.keystore.password" => to("ssl.keystore.password"),
         "ssl.keystore.key" => Ok(vec![("ssl.key.pem", pem_lines(value)?)]),
         "ssl.keystore.certificate.chain" => Ok(vec![("ssl.certificate.pem", pem_lines(value)?)]),
         "ssl.key.password" => to("ssl.key.password"),
-        "ssl.keystore.type" | "ssl.keystore.location" | "ssl.keystore.password" => {
-            Err("is for a Java key store: export it, and set `ssl.keystore.type` to PEM or PKCS12".into())
-        }
 
         "sasl.mechanism" if MECHANISMS.contains(&value) => to("sasl.mechanism"),
         "sasl.mechanism" => Err(format!("must be one of {}", MECHANISMS.join(", "))),
         "sasl.jaas.config" => credentials(value),
-        _ => Err("is not a security setting that Lockgate's Kafka client supports: remove it".into()),
+        _ => oauth::translate(name, value).unwrap_or_else(|| {
+            Err("is not a security setting that Lockgate's Kafka client supports: remove it".into())
+        }),
     }
 }
 
-/// The settings that `security.protocol` calls for and that are missing.
-pub(super) fn check_complete(given: &JavaSettings) -> impl Iterator<Item = (String, String)> {
-    let uses_sasl = given.get("security.protocol").is_some_and(|protocol| protocol.to_uppercase().contains("SASL"));
-    ["sasl.mechanism", "sasl.jaas.config"]
-        .into_iter()
-        .filter(move |name| uses_sasl && !given.contains_key(*name))
-        .map(|name| (name.to_owned(), "is needed with a SASL `security.protocol`".to_owned()))
+pub(super) fn mechanism(properties: &Properties) -> Option<&str> {
+    let uses_sasl = properties.get("security.protocol").is_some_and(|protocol| protocol.starts_with("SASL"));
+    uses_sasl.then(|| properties.get("sasl.mechanism").map_or("", String::as_str))
+}
+
+/// A setting that the others call for and that is missing.
+pub(super) fn check_complete(properties: &Properties) -> Option<(String, String)> {
+    let (name, why) = match mechanism(properties)? {
+        "" => ("sasl.mechanism", "is needed with a SASL `security.protocol`"),
+        "OAUTHBEARER" => oauth::check_complete(properties)?,
+        _ if properties.contains_key("sasl.password") => return None,
+        _ => ("sasl.jaas.config", "is needed, with a `username` and a `password`"),
+    };
+    Some((name.to_owned(), why.to_owned()))
+}
+
+fn credentials(jaas: &str) -> Translation {
+    let wrong = || "must be one PlainLoginModule, ScramLoginModule or OAuthBearerLoginModule entry, ending in `;`";
+    let (module, mut options) = jaas_entry(jaas).ok_or_else(wrong)?;
+    if module == "OAuthBearer" {
+        return oauth::from_jaas(options);
+    }
+    match (options.remove("username"), options.remove("password")) {
+        (Some(user), Some(password)) if options.is_empty() => {
+            Ok(vec![("sasl.username", user), ("sasl.password", password)])
+        }
+        _ => Err("must have a `username` and a `password`, and no other option".into()),
+    }
 }
 
 /// Reads `org.apache.kafka.common.security.plain.PlainLoginModule required username="u" password="p";`.
-fn credentials(jaas: &str) -> Translation {
+fn jaas_entry(jaas: &str) -> Option<(&str, JavaSettings)> {
     static MODULE: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?s)^\S*\.(?:Plain|Scram)LoginModule\s+[a-z]+\s(.*);$"));
+        LazyLock::new(|| pattern(r"(?s)^\S*\.(Plain|Scram|OAuthBearer)LoginModule\s+[a-z]+\b(.*);$"));
     static OPTION: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?s)^\s*(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s"';]+))"#));
+        LazyLock::new(|| pattern(r#"(?s)^\s*([\w.]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s"';]+))"#));
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\\(.)"));
-    let wrong = || "must be a PlainLoginModule or ScramLoginModule entry with only a `username` and a `password`";
-    let mut rest = MODULE.captures(jaas).and_then(|module| module.get(1)).ok_or_else(wrong)?.as_str();
-    let mut found = Vec::new();
+    let (_, [module, mut rest]) = MODULE.captures(jaas)?.extract();
+    let mut options = JavaSettings::new();
     while !rest.trim().is_empty() {
-        let (whole, [name, value]) = OPTION.captures(rest).ok_or_else(wrong)?.extract();
-        let name = match name {
-            "username" => "sasl.username",
-            "password" => "sasl.password",
-            _ => return Err(wrong().into()),
-        };
-        found.push((name, ESCAPE.replace_all(value, "$1").into_owned()));
+        let (whole, [name, value]) = OPTION.captures(rest)?.extract();
+        options.insert(name.to_owned(), ESCAPE.replace_all(value, "$1").into_owned());
         rest = &rest[whole.len()..];
     }
-    if found.len() == 2 && found[0].0 != found[1].0 { Ok(found) } else { Err(wrong().into()) }
+    Some((module, options))
 }
 
 /// A properties file joins continued lines. Java reads the result, and OpenSSL needs them apart.

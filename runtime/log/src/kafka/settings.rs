@@ -2,12 +2,13 @@
 //! here, or refused by name. No message repeats the value of a secret.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
-use super::security;
-use crate::{Error, Result};
+use super::{oauth, overrides, security, stores};
+use crate::{ClientOverrides, Error, Result};
 
 /// Settings under librdkafka's names.
 pub(super) type Properties = BTreeMap<&'static str, String>;
@@ -33,15 +34,36 @@ const COMMON: [(&str, Option<&str>); 13] = [
     ("socket.connection.setup.timeout.ms", None),
 ];
 
+/// For every client, and with no bearing here. A name that ends in a dot stands for all that start so.
+const TUNING: [&str; 7] = [
+    "bootstrap.resolve.timeout.ms",
+    "default.api.timeout.ms",
+    "metadata.cluster.check.enable",
+    "metadata.recovery.",
+    "metric.reporters",
+    "metrics.",
+    "socket.connection.setup.timeout.max.ms",
+];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+pub(super) enum Role {
     Admin,
     Producer,
     Consumer,
 }
 
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Producer => "producer",
+            Self::Consumer => "consumer",
+        }
+    }
+}
+
 pub(super) struct Settings {
-    worker: JavaSettings,
+    worker: Arc<JavaSettings>,
     admin: Properties,
     producer: Properties,
     consumer: Properties,
@@ -51,26 +73,17 @@ impl Settings {
     /// `admin.`, `producer.` and `consumer.` settings go over those at the worker's own level.
     pub fn read(bootstrap_servers: &str, worker: &JavaSettings) -> Result<Self> {
         let mut problems = BTreeMap::new();
-        let mut read_role = |role, prefix: &str| {
-            let shared = worker.iter().filter(|(name, _)| is_shared(name)).map(|(name, value)| (name.as_str(), value));
-            let own = worker.iter().filter_map(|(name, value)| Some((name.strip_prefix(prefix)?, value)));
-            let own = own.filter(|(name, value)| *name != "bootstrap.servers" || *value != bootstrap_servers);
-            let given = shared.chain(own).map(|(name, value)| (name.to_owned(), value.clone())).collect();
-            let (translated, wrong) = translate_all(role, &given);
-            let mut properties = defaults(role);
+        let mut read_role = |role| {
+            let (mut properties, wrong) = read_role(role, bootstrap_servers, worker);
+            problems.extend(wrong);
             properties.insert("bootstrap.servers", bootstrap_servers.to_owned());
-            properties.extend(translated);
-            for (name, why) in wrong.into_iter().chain(security::check_complete(&given)) {
-                let prefixed = format!("{prefix}{name}");
-                problems.insert(if worker.contains_key(&prefixed) { prefixed } else { name }, why);
-            }
             properties
         };
         let settings = Self {
-            worker: worker.clone(),
-            admin: read_role(Role::Admin, "admin."),
-            producer: read_role(Role::Producer, "producer."),
-            consumer: read_role(Role::Consumer, "consumer."),
+            worker: Arc::new(worker.clone()),
+            admin: read_role(Role::Admin),
+            producer: read_role(Role::Producer),
+            consumer: read_role(Role::Consumer),
         };
         refuse(problems).map(|()| settings)
     }
@@ -94,11 +107,24 @@ impl Settings {
         self.admin.clone()
     }
 
-    pub fn producer(&self, overrides: &JavaSettings) -> Result<Properties> {
-        refuse(check_producer_settings(overrides))?;
-        let mut properties = self.producer.clone();
-        properties.extend(translate_all(Role::Producer, overrides).0);
-        Ok(properties)
+    pub fn producer(&self, given: &JavaSettings) -> Result<Properties> {
+        let (properties, problems) = overrides::apply(Role::Producer, &self.producer, given);
+        refuse(problems).map(|()| properties)
+    }
+
+    /// Under a connector's checked overrides; its producer's are given to [`Self::producer`]. Also gives
+    /// the settings for look-ups, which are made as the connector's own principal if it has one.
+    pub fn with(&self, given: ClientOverrides<'_>) -> (Self, Properties) {
+        let admin = overrides::apply(Role::Admin, &self.admin, given.admin).0;
+        let consumer = overrides::apply(Role::Consumer, &self.consumer, given.consumer).0;
+        let producer = overrides::apply(Role::Producer, &self.producer, given.producer).0;
+        let mut for_lookups = admin.clone();
+        let clients = [(given.consumer, &consumer), (given.admin, &admin), (given.producer, &producer)];
+        if let Some((_, own)) = clients.iter().find(|(given, _)| given.keys().any(|name| security::owns(name))) {
+            for_lookups.retain(|name, _| !security::owns(name));
+            for_lookups.extend(own.iter().filter(|(name, _)| security::owns(name)).map(|(name, v)| (*name, v.clone())));
+        }
+        (Self { worker: self.worker.clone(), admin, producer: self.producer.clone(), consumer }, for_lookups)
     }
 
     /// Half of `buffer_bytes` is for the client's queue. A fetch is counted before it is
@@ -114,13 +140,27 @@ impl Settings {
     }
 }
 
-/// Checks a connector's own producer settings, and returns each bad one with what is wrong.
-pub fn check_producer_settings(settings: &BTreeMap<String, String>) -> Vec<(String, String)> {
-    let mut problems = BTreeMap::from_iter(translate_all(Role::Producer, settings).1);
-    for name in settings.keys().filter(|name| name.starts_with("ssl.") && name.ends_with(".location")) {
-        problems.insert(name.clone(), "names a file, which only the worker's own config may do".into());
+/// One kind of client's properties, and what is wrong with each bad setting.
+pub(super) fn read_role(role: Role, bootstrap_servers: &str, worker: &JavaSettings) -> (Properties, JavaSettings) {
+    let prefix = format!("{}.", role.name());
+    let shared = worker.iter().filter(|(name, _)| is_shared(name)).map(|(name, value)| (name.as_str(), value));
+    let own = worker.iter().filter_map(|(name, value)| Some((name.strip_prefix(&prefix)?, value)));
+    // `admin.listeners` is the API's.
+    let own = own.filter(|(name, _)| !name.starts_with("listeners"));
+    let own = own.filter(|(name, value)| *name != "bootstrap.servers" || value.trim() != bootstrap_servers.trim());
+    let given = shared.chain(own).map(|(name, value)| (name.to_owned(), value.clone())).collect();
+    let (translated, mut wrong) = translate_all(role, &given);
+    let mut properties = defaults(role);
+    properties.extend(translated);
+    stores::trust_the_system_lazily(&mut properties);
+    if wrong.is_empty() {
+        wrong.extend(security::check_complete(&properties));
     }
-    problems.into_iter().collect()
+    let as_written = |(name, why): (String, String)| {
+        let prefixed = format!("{prefix}{name}");
+        (if worker.contains_key(&prefixed) { prefixed } else { name }, why)
+    };
+    (properties, wrong.into_iter().map(as_written).collect())
 }
 
 /// A setting that has a default here, and so is present and was checked.
@@ -133,6 +173,10 @@ fn refuse(problems: impl IntoIterator<Item = (String, String)>) -> Result<()> {
     if problems.is_empty() { Ok(()) } else { Err(Error::Fatal(format!("bad Kafka settings: {}", problems.join("; ")))) }
 }
 
+pub(super) fn is_among(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|known| name == *known || (known.ends_with('.') && name.starts_with(known)))
+}
+
 fn is_shared(name: &str) -> bool {
     name == "request.timeout.ms" || security::owns(name) || COMMON.iter().any(|(common, _)| *common == name)
 }
@@ -142,6 +186,8 @@ fn defaults(role: Role) -> Properties {
         ("client.id", "lockgate"),
         ("allow.auto.create.topics", "false"),
         ("enable.metrics.push", "false"),
+        // As in Java. librdkafka's ten seconds would delay the recovery from an outage.
+        ("reconnect.backoff.max.ms", "1000"),
         ("socket.keepalive.enable", "true"),
     ];
     let own: &[_] = match role {
@@ -169,8 +215,6 @@ fn defaults(role: Role) -> Properties {
             ("enable.partition.eof", "true"),
             ("check.crcs", "true"),
             ("fetch.queue.backoff.ms", "10"),
-            // A partition that becomes ready waits for a fetch of idle ones to return.
-            ("fetch.wait.max.ms", "100"),
             // For a consumer this is only a floor under `fetch.max.bytes`.
             ("message.max.bytes", "1000"),
             ("receive.message.max.bytes", "1100000000"),
@@ -179,7 +223,7 @@ fn defaults(role: Role) -> Properties {
     common.iter().chain(own).map(|(name, value)| (*name, (*value).to_owned())).collect()
 }
 
-fn translate_all(role: Role, given: &JavaSettings) -> (Properties, Vec<(String, String)>) {
+pub(super) fn translate_all(role: Role, given: &JavaSettings) -> (Properties, Vec<(String, String)>) {
     let (mut properties, mut problems) = (Properties::new(), Vec::new());
     for (name, value) in given {
         match translate(role, name, value.trim(), given).and_then(check_with_librdkafka) {
@@ -192,7 +236,7 @@ fn translate_all(role: Role, given: &JavaSettings) -> (Properties, Vec<(String, 
 
 /// librdkafka quotes only numbers and choices that it refuses, and a secret is neither.
 fn check_with_librdkafka(translated: Vec<(&'static str, String)>) -> Translation {
-    for (name, value) in &translated {
+    for (name, value) in translated.iter().filter(|(name, _)| !oauth::is_ours(name)) {
         match ClientConfig::new().set(*name, value).create_native_config() {
             Ok(_) => {}
             Err(KafkaError::ClientConfig(_, why, ..)) => {
@@ -215,9 +259,13 @@ fn translate(role: Role, name: &str, value: &str, given: &JavaSettings) -> Trans
         false => Err(format!("can only be `{}`, {why}", allowed[0])),
     };
     const EXACTLY_ONCE: &str = "since each change is delivered exactly once";
+    const BY_CONVERTERS: &str = "since the converters decide the format";
     const MOST: u32 = i32::MAX as u32;
     if security::owns(name) {
         return security::translate(name, value, given);
+    }
+    if is_among(name, &TUNING) {
+        return Ok(Vec::new());
     }
     if let Some((java, ours)) = COMMON.iter().find(|(java, _)| *java == name) {
         // -1 is Java's "the system's own" or "never", which is librdkafka's default.
@@ -237,6 +285,10 @@ fn translate(role: Role, name: &str, value: &str, given: &JavaSettings) -> Trans
         (Role::Producer, "transaction.timeout.ms") => within("transaction.timeout.ms", 1000, MOST),
         (Role::Producer, "acks") => only(&["all", "-1"], EXACTLY_ONCE),
         (Role::Producer, "enable.idempotence") => only(&["true"], EXACTLY_ONCE),
+        (Role::Producer, "partitioner.ignore.keys") => only(&["false"], "since a key's changes must stay in order"),
+        (Role::Producer, "key.serializer" | "value.serializer") => {
+            only(&["org.apache.kafka.common.serialization.ByteArraySerializer"], BY_CONVERTERS)
+        }
         (Role::Producer, "transactional.id") => Err("is made from the group id and the connector's name".into()),
 
         (Role::Consumer, "check.crcs") => to("check.crcs"),
@@ -246,15 +298,34 @@ fn translate(role: Role, name: &str, value: &str, given: &JavaSettings) -> Trans
         (Role::Consumer, "max.partition.fetch.bytes") => to("max.partition.fetch.bytes"),
         (Role::Consumer, "isolation.level") => only(&["read_committed"], EXACTLY_ONCE),
         (Role::Consumer, "enable.auto.commit") => only(&["false"], EXACTLY_ONCE),
-        (Role::Consumer, "auto.offset.reset") => only(&["earliest", "none"], "since no record is ever skipped"),
+        (Role::Consumer, "auto.offset.reset") => only(&["earliest", "latest", "none"], "`latest` or `none`"),
+        (Role::Consumer, "group.id") => Err("is one for each sink: set its `consumer.override.group.id`".into()),
+        (Role::Consumer, "key.deserializer" | "value.deserializer") => {
+            only(&["org.apache.kafka.common.serialization.ByteArrayDeserializer"], BY_CONVERTERS)
+        }
+        (_, "interceptor.classes") if value.is_empty() => Ok(Vec::new()),
 
         // Outages are retried without end, one budget sets every queue, and readers join no group.
-        (Role::Admin, "retries" | "default.api.timeout.ms")
-        | (Role::Producer, "buffer.memory" | "delivery.timeout.ms" | "max.block.ms")
+        (Role::Admin, "retries")
+        | (
+            Role::Producer,
+            "buffer.memory"
+            | "compression.gzip.level"
+            | "compression.lz4.level"
+            | "compression.zstd.level"
+            | "delivery.timeout.ms"
+            | "max.block.ms"
+            | "metadata.max.idle.ms"
+            | "partitioner.adaptive.partitioning.enable"
+            | "partitioner.availability.timeout.ms",
+        )
         | (
             Role::Consumer,
-            "default.api.timeout.ms"
+            "allow.auto.create.topics"
+            | "auto.commit.interval.ms"
+            | "group.instance.id"
             | "group.protocol"
+            | "group.remote.assignor"
             | "heartbeat.interval.ms"
             | "max.poll.interval.ms"
             | "max.poll.records"
@@ -300,26 +371,12 @@ mod tests {
             ("producer.compression.type", "rar"),
             ("consumer.isolation.level", "read_uncommitted"),
             ("admin.no.such.thing", "1"),
-            ("ssl.truststore.location", "/etc/trust.jks"),
-            ("ssl.truststore.password", "hunter2"),
+            ("ssl.truststore.location", "/no/such/trust.jks"),
+            ("ssl.keystore.key", "hunter2"),
             ("sasl.jaas.config", "com.example.Module required password=\"hunter2\";"),
         ]);
         let error = Settings::read("broker:9092", &worker).err().unwrap().to_string();
         assert!(worker.keys().all(|name| error.contains(&format!("`{name}`"))), "{error}");
         assert!(!error.contains("hunter2"), "{error}");
-    }
-
-    #[test]
-    fn a_connector_can_neither_break_exactly_once_nor_read_files() {
-        let bad = java(&[
-            ("bootstrap.servers", "elsewhere:9092"),
-            ("enable.idempotence", "false"),
-            ("partitioner.class", "com.example.Partitioner"),
-            ("ssl.truststore.location", "/etc/ca.pem"),
-            ("transactional.id", "mine"),
-        ]);
-        let mut given = java(&[("acks", "all"), ("ssl.truststore.type", "PEM"), ("compression.type", "zstd")]);
-        given.extend(bad.clone());
-        assert!(check_producer_settings(&given).iter().map(|(name, _)| name).eq(bad.keys()));
     }
 }

@@ -31,6 +31,20 @@ pub(super) fn entry(topic: &Arc<str>, key: &str, value: Option<&str>) -> RecordB
     buffer
 }
 
+/// The inverse of [`entry`].
+pub(super) fn read_entry(topic: &str, record: &Record) -> Result<(String, Option<String>)> {
+    let foreign = || not_ours(topic, "holds records that Lockgate did not write");
+    let text = |bytes: &[u8]| str::from_utf8(bytes).map(str::to_owned).map_err(|_| foreign());
+    let version = record.headers.iter().find(|(name, _)| name == FORMAT_HEADER).and_then(|(_, value)| value.as_deref());
+    let version: u32 = text(version.ok_or_else(foreign)?)?.parse().map_err(|_| foreign())?;
+    if version > FORMAT_VERSION {
+        return Err(Error::Fatal(format!(
+            "topic `{topic}` has format version {version}, and this Lockgate reads up to {FORMAT_VERSION}: upgrade Lockgate"
+        )));
+    }
+    Ok((text(record.key.as_deref().ok_or_else(foreign)?)?, record.value.as_deref().map(text).transpose()?))
+}
+
 pub(super) struct Table {
     cluster: Arc<Cluster>,
     topic: Arc<str>,
@@ -56,7 +70,7 @@ impl Table {
     pub fn read_to(&mut self, end: End) -> Result<&BTreeMap<String, String>> {
         let now_ms = now_ms();
         let [marks] = self.cluster.watermarks(&self.topic, end)?[..] else {
-            return Err(self.not_ours("does not have exactly one partition"));
+            return Err(not_ours(&self.topic, "does not have exactly one partition"));
         };
         if now_ms - self.read_at_ms >= self.trusted_for_ms || !(marks.start..=marks.end).contains(&self.position) {
             self.entries.clear();
@@ -89,26 +103,14 @@ impl Table {
     }
 
     fn apply(&mut self, record: Record) -> Result<()> {
-        let foreign = || self.not_ours("holds records that Lockgate did not write");
-        let text = |bytes: &[u8]| str::from_utf8(bytes).map(str::to_owned).map_err(|_| foreign());
-        let version =
-            record.headers.iter().find(|(name, _)| name == FORMAT_HEADER).and_then(|(_, value)| value.as_deref());
-        let version: u32 = text(version.ok_or_else(foreign)?)?.parse().map_err(|_| foreign())?;
-        if version > FORMAT_VERSION {
-            return Err(Error::Fatal(format!(
-                "topic `{}` has format version {version}, and this Lockgate reads up to {FORMAT_VERSION}: upgrade Lockgate",
-                self.topic
-            )));
-        }
-        let key = text(record.key.as_deref().ok_or_else(foreign)?)?;
-        match record.value.as_deref().map(text).transpose()? {
-            Some(value) => self.entries.insert(key, value),
-            None => self.entries.remove(&key),
+        match read_entry(&self.topic, &record)? {
+            (key, Some(value)) => self.entries.insert(key, value),
+            (key, None) => self.entries.remove(&key),
         };
         Ok(())
     }
+}
 
-    fn not_ours(&self, why: &str) -> Error {
-        Error::Fatal(format!("topic `{}` {why}, so it is not this worker's: choose another --group-id", self.topic))
-    }
+fn not_ours(topic: &str, why: &str) -> Error {
+    Error::Fatal(format!("topic `{topic}` {why}, so it is not this worker's: choose another --group-id"))
 }

@@ -88,7 +88,7 @@ impl KafkaWriter {
         if let Some(index) = targets.by_name.get(name) {
             return Ok(*index);
         }
-        let config = match self.cluster.patiently(|admin| admin.topic_config(name)) {
+        let config = match self.cluster.expected_config(name) {
             Err(failure) if failure.code == Code::TopicAuthorizationFailed => Default::default(),
             config => config.map_err(|failure| self.error(failure))?.ok_or_else(|| no_such_topic(name))?,
         };

@@ -12,7 +12,7 @@ use lockgate_transforms::{Contract, Misfit};
 use super::continuity::Continuity;
 use super::decoding::{Decoders, LayerReader, Staged};
 use super::delivery::located;
-use super::group_of;
+use super::starts;
 use crate::config::SinkJob;
 use crate::task::dead_letters::MISFIT_STAGE;
 use crate::task::{Assignment, LogResult};
@@ -69,6 +69,7 @@ pub struct Input<'a> {
     /// When the topics changed, until `continuity` has been told.
     reopened_ms: Option<i64>,
     discovered_at: Option<Instant>,
+    is_starting: bool,
     decoders: Decoders,
     /// By the topic that each reads.
     layers: BTreeMap<&'a str, LayerReader>,
@@ -98,6 +99,7 @@ impl<'a> Input<'a> {
             reader: None,
             reopened_ms: None,
             discovered_at: None,
+            is_starting: true,
             decoders: Decoders::of_sink(sink, registry),
             layers: assignment.contracts.iter().filter(|contract| !contract.materialize()).map(layer).collect(),
             stop: None,
@@ -200,26 +202,28 @@ impl<'a> Input<'a> {
     /// Opens a new reader whenever the set of partitions has changed.
     async fn discover(&mut self) -> Result<()> {
         let Assignment { services, configured, contracts, .. } = self.assignment;
-        let wanted = |(name, partitions): (String, usize)| {
-            let contract = contracts.iter().find(|contract| contract.read_topic() == name);
-            let matched = self.job.topics_regex.as_ref().is_some_and(|regex| regex.is_match(&name));
-            (contract.is_some() || matched || self.job.topics.contains(&name)).then(|| {
+        let wanted = |(name, &partitions): (&String, &usize)| {
+            let contract = contracts.iter().find(|contract| contract.read_topic() == *name);
+            let matched = self.job.topics_regex.as_ref().is_some_and(|regex| regex.is_match(name));
+            (contract.is_some() || matched || self.job.topics.contains(name)).then(|| {
                 let events = contract.is_some_and(|contract| contract.is_events());
                 let contract = contract.map(|contract| (contract.name().to_owned(), contract.version()));
-                let name = Arc::<str>::from(name);
+                let name = Arc::<str>::from(&**name);
                 (name.clone(), Arc::new(SinkTopic { contract, events, ..SinkTopic::new(name, partitions) }))
             })
         };
-        let topics: BTreeMap<_, _> = services.log.topics().await.for_task()?.into_iter().filter_map(wanted).collect();
+        // A task may be starting again because a topic is gone, which a recent list would still have.
+        let is_starting = std::mem::take(&mut self.is_starting);
+        let all =
+            if is_starting { services.log.topics().await.map(Arc::new) } else { services.log.recent_topics().await };
+        let topics: BTreeMap<_, _> = all.for_task()?.iter().filter_map(wanted).collect();
         self.discovered_at = Some(Instant::now());
         if topics == self.topics {
             return Ok(());
         }
         if self.follows_group {
             let names: Vec<String> = topics.keys().map(|name| name.to_string()).collect();
-            for (partition, offset) in
-                services.log.group_offsets(&group_of(&configured.name), &names).await.for_task()?
-            {
+            for (partition, offset) in services.log.group_offsets(&configured.group, &names).await.for_task()? {
                 self.positions.entry(partition).or_insert(offset);
             }
         }
@@ -229,7 +233,10 @@ impl<'a> Input<'a> {
             let from = self.positions.get(&partition).map_or(ReadFrom::Start, |offset| ReadFrom::Offset(*offset));
             (partition, from)
         };
-        let from: BTreeMap<_, _> = partitions.map(start).collect();
+        let mut from: BTreeMap<_, _> = partitions.map(start).collect();
+        if is_starting {
+            starts::place(self.assignment, &mut from).await?;
+        }
         (self.reader, self.reopened_ms) = (None, Some(now_ms()));
         if !from.is_empty() {
             self.reader = Some(services.log.reader(&from, services.buffer_bytes / BUDGET_SHARE).await.for_task()?);

@@ -6,6 +6,7 @@ mod continuity;
 mod decoding;
 mod delivery;
 mod input;
+mod starts;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +21,7 @@ use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
 use super::{Assignment, LogResult};
-use crate::config::SinkJob;
+use crate::config::{Configured, SinkJob};
 use crate::worker::store;
 pub use continuity::{forget_topic, past_sinks};
 pub use decoding::LayerReader;
@@ -41,9 +42,9 @@ pub fn topic_patterns(job: &SinkJob, contracts: &[Arc<Contract>]) -> Vec<String>
 }
 
 /// Has a stopped sink that follows its consumer group read from the start.
-pub async fn reset_group(log: &dyn Log, connector: &str) -> lockgate_log::Result<()> {
-    log.delete_group_offsets(&group_of(connector)).await?;
-    log.put_state(&continuity::state_key(connector), None).await
+pub async fn reset_group(log: &dyn Log, sink: &Configured) -> lockgate_log::Result<()> {
+    log.delete_group_offsets(&sink.group).await?;
+    log.put_state(&continuity::state_key(&sink.name), None).await
 }
 
 pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToken) -> Result<()> {

@@ -8,7 +8,7 @@ use lockgate_transforms::Contract;
 
 use super::{Move, PATIENCE, Report, offsets_at};
 use crate::config::{Configured, SinkJob, problem_lines};
-use crate::task::{forget_topic, group_of, version_id};
+use crate::task::{forget_topic, version_id};
 use crate::worker::life::contracts_line;
 use crate::worker::readers::ReaderKind;
 use crate::worker::{ConnectorEntry, Control, Refusal, review};
@@ -39,7 +39,7 @@ impl Control<'_> {
         self.stop_task(&sink.name).await;
         let outcome = async {
             let plan = step.plan_sink(sink, job, &moved).await?;
-            step.store_offsets(job, &plan).await?;
+            step.store_offsets(sink, job, &plan).await?;
             self.put_connector(&sink.name, moved).await?;
             Ok(plan.report)
         };
@@ -82,7 +82,7 @@ impl Move<'_> {
         let in_target = self.ask_target(job.connector.stored_offsets(self.worker.sink_context(self.reader))).await?;
         let held = match in_target {
             Some(stored) => stored,
-            None => log.group_offsets(&group_of(self.reader), &topics).await?,
+            None => log.group_offsets(&sink.group, &topics).await?,
         };
         let mut notes = Vec::new();
         let search = self.search(self.to).await?;
@@ -146,7 +146,7 @@ impl Move<'_> {
         }
     }
 
-    async fn store_offsets(&self, job: &SinkJob, plan: &Plan) -> Result<(), Refusal> {
+    async fn store_offsets(&self, sink: &Configured, job: &SinkJob, plan: &Plan) -> Result<(), Refusal> {
         let log = &*self.worker.services.log;
         if plan.offsets.is_empty() {
             return Ok(());
@@ -158,7 +158,7 @@ impl Move<'_> {
             };
             self.ask_target(write).await?;
         }
-        log.commit_group_offsets(&group_of(self.reader), &plan.offsets).await?;
+        log.commit_group_offsets(&sink.group, &plan.offsets).await?;
         Ok(forget_topic(log, self.reader, &plan.report.topic).await?)
     }
 

@@ -89,6 +89,55 @@ async fn internal_topics_are_ours_alone() {
 }
 
 #[tokio::test]
+async fn a_reader_misses_nothing_when_it_calms_down_or_wakes_up() {
+    let log = &*Home::new(LogKind::Kafka).await.open().await;
+    let topic = new_topic(log, 2, &[]).await;
+    let from = [0, 1].map(|partition| ((topic.clone(), partition), ReadFrom::Start)).into();
+    let (mut reader, mut writer) = (log.reader(&from, BUFFER_BYTES).await.unwrap(), writer(log, "w").await);
+    write(&mut *writer, &records(&topic, "first=1"), "1").unwrap();
+    let mut read = reader.poll(Duration::from_secs(60)).await.unwrap();
+    assert_eq!(reader.poll(Duration::from_secs(11)).await.unwrap(), []);
+    let backlog = Vec::from_iter((0..5000).map(|key| format!("{key}=1"))).join(" ");
+    write(&mut *writer, &records(&topic, &backlog), "2").unwrap();
+    while read.len() < 5001 {
+        let polled = reader.poll(Duration::from_secs(60)).await.unwrap();
+        assert!(!polled.is_empty(), "it stalled after {} records", read.len());
+        read.extend(polled);
+    }
+    let mut all = read_all(log, &topic).await;
+    [&mut read, &mut all].into_iter().for_each(|records| records.sort_by_key(|record| record.partition));
+    assert!(read == all);
+}
+
+#[tokio::test]
+async fn shared_listings_show_this_workers_changes_at_once_and_others_soon() {
+    let log = &*Home::new(LogKind::Kafka).await.open().await;
+    let (ours, theirs) = (new_topic(log, 1, &[]).await.to_string(), unique("topic"));
+    let names = [ours.clone()];
+    let id = log.topic_ids(&names).await.unwrap()[&ours].clone();
+    assert!(log.recent_topics().await.unwrap().contains_key(&ours));
+    log.delete_topic(&ours).await.unwrap();
+    assert!(!log.recent_topics().await.unwrap().contains_key(&ours));
+    log.ensure_topic(&ours, &TopicSpec::default()).await.unwrap();
+    assert_ne!(log.topic_ids(&names).await.unwrap()[&ours], id);
+    Kafka::shared().await.create_topic(&theirs, 1, &[]).await;
+    eventually("the new topic", async || log.recent_topics().await.unwrap().contains_key(&theirs)).await;
+}
+
+#[tokio::test]
+async fn a_worker_that_creates_no_topics_waits_for_them() {
+    let kafka = Kafka::shared().await;
+    let never = new_group(&kafka, &[("internal.topics.automatic.creation.enable", "false")]);
+    assert_fatal(open_kafka(never).await, "create it with one partition");
+    let (log, topic) =
+        (open_kafka(new_group(&kafka, &[("topic.creation.enable", "false")])).await.unwrap(), unique("t"));
+    let missing = log.ensure_topic(&topic, &TopicSpec::default()).await;
+    assert!(matches!(&missing, Err(Error::Transient(text)) if text.contains("create it")), "{missing:?}");
+    kafka.create_topic(&topic, 1, &[]).await;
+    log.ensure_topic(&topic, &TopicSpec::default()).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_record_that_the_broker_refuses_fails_the_commit() {
     let kafka = Kafka::shared().await;
     let log = &*Home::new(LogKind::Kafka).await.open().await;

@@ -1,8 +1,11 @@
 //! One suite for the two logs, through the interface that the runtime uses.
 
 mod both;
+mod brokers;
 mod kafka;
 mod search;
+mod security;
+mod token_endpoint;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
