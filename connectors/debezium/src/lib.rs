@@ -9,6 +9,7 @@ pub mod patterns;
 pub mod placeholder;
 pub mod signals;
 mod skipping;
+pub mod truncates;
 
 pub use key_header::read_key_header;
 pub use skipping::skipping;

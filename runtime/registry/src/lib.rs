@@ -12,7 +12,10 @@ mod subjects;
 mod tests;
 mod wire;
 
-pub use converter::{CONVERTER_CLASSES, Converter, Decoder, Encoder, Side, converter_options};
+pub use converter::{
+    Converter, Decoder, Encoder, HeaderCodec, HeaderConverter, bytes_datum, converter_classes, converter_options,
+};
+pub use lockgate_connector::transform::Side;
 pub use printer::Printer;
 pub use registry::Registry;
 pub use subjects::{Subjects, Verdict};

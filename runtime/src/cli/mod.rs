@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
-use lockgate_connector::Plugin;
+use lockgate_connector::AnyPlugin;
 
 /// Streams database changes through versioned contracts.
 #[derive(Parser)]
@@ -41,7 +41,7 @@ enum Command {
 }
 
 /// Runs the command line, with these plugins in its worker.
-pub fn main(plugins: Vec<Plugin>) -> ExitCode {
+pub fn main(plugins: Vec<AnyPlugin>) -> ExitCode {
     let command = Command::parse();
     let outcome = limits::runtime().context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(async {

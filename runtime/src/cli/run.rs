@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use lockgate_connector::{Config, Plugin};
+use lockgate_connector::{AnyPlugin, Config};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Settings, parse_properties, problem_lines};
@@ -28,7 +28,7 @@ pub struct Arguments {
     group_id: Option<String>,
 }
 
-pub async fn run(arguments: Arguments, plugins: Vec<Plugin>) -> anyhow::Result<ExitCode> {
+pub async fn run(arguments: Arguments, plugins: Vec<AnyPlugin>) -> anyhow::Result<ExitCode> {
     crate::logging::start()?;
     let settings = settings(arguments)?;
     let listener = Listener::bind(&settings.api).await?;

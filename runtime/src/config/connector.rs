@@ -3,17 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use lockgate_connector::{Config, Connector, Options, Plugin, Problem, SinkConnector, SourceConnector};
+use lockgate_connector::{AnyPlugin, Config, Connector, Options, Problem, SinkConnector, SourceConnector};
 use lockgate_log::TopicSpec;
-use lockgate_registry::{Converter, Registry, Side};
+use lockgate_registry::{Converter, HeaderConverter, Registry, Side};
 use lockgate_transforms::Contract;
 use serde_json::Value as Json;
 
-use super::Plugins;
 use super::overrides::{self, Clients};
 use super::providers::{Providers, Resolved};
 use super::scrub::{Secrets, scrub};
 use super::topic_creation::TopicCreation;
+use super::{ChainSpec, Plugins};
 
 const MAX_NAME_BYTES: usize = 200;
 pub const ALWAYS_AVRO: &str = "contract topics are always Avro, in the worker's registry; remove it";
@@ -33,6 +33,8 @@ pub struct Configured {
     pub contracts: Vec<ContractRef>,
     pub key_converter: Converter,
     pub value_converter: Converter,
+    pub header_converter: HeaderConverter,
+    pub chain: ChainSpec,
     pub producer: Config,
     /// The consumer group that holds a sink's offsets.
     pub group: String,
@@ -119,7 +121,7 @@ impl Configured {
 }
 
 impl Configurer {
-    pub fn new(plugins: Vec<Plugin>, worker: Config, registry: Arc<Registry>) -> Self {
+    pub fn new(plugins: Vec<AnyPlugin>, worker: Config, registry: Arc<Registry>) -> Self {
         let providers = Providers::read(&worker).expect("the settings were checked");
         Self { plugins: Plugins::new(plugins), providers, worker, registry }
     }
@@ -162,6 +164,8 @@ impl Configurer {
             (converter(Side::Key, "key.converter"), converter(Side::Value, "value.converter"));
         let (producer, group, clients) = overrides::read(&options, &name, &self.worker);
         let dead_letters = dead_letter_policy(&options, &name, &job);
+        let header_converter = HeaderConverter::configure(&options, &self.worker);
+        let chain = ChainSpec::read(&self.plugins, &options, &job);
         let problems = options.into_problems();
         if !problems.is_empty() {
             return Err(problems);
@@ -173,6 +177,8 @@ impl Configurer {
             contracts,
             key_converter,
             value_converter,
+            header_converter,
+            chain,
             producer,
             group,
             clients,

@@ -1,6 +1,7 @@
 //! Worker and connector configs: their options, their checks and their secrets.
 
 mod api;
+mod chain;
 mod connector;
 mod credentials;
 mod https;
@@ -16,6 +17,7 @@ mod topic_creation;
 mod worker_file;
 
 pub use api::ApiSettings;
+pub use chain::{ChainSpec, StepSpec};
 pub use connector::{
     ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,
 };

@@ -28,9 +28,14 @@ const COMMON: &[OptionSpec] = &[
     )
     .default("true"),
     OptionSpec::new("producer.override.*", Kind::Text, "Kafka producer settings for this connector."),
-    OptionSpec::refused("transforms"),
-    OptionSpec::refused("predicates"),
-    OptionSpec::refused("header.converter").default("org.apache.kafka.connect.storage.SimpleHeaderConverter"),
+    OptionSpec::new("transforms", Kind::List, "The aliases of the transforms to apply to each record, in order."),
+    OptionSpec::new(
+        "transforms.*",
+        Kind::Text,
+        "`<alias>.type`, `.predicate`, `.negate`, and the class's own options.",
+    ),
+    OptionSpec::new("predicates", Kind::List, "The aliases of the predicates that transforms can name."),
+    OptionSpec::new("predicates.*", Kind::Text, "`<alias>.type`, and the class's own options."),
     OptionSpec::new("admin.override.*", Kind::Text, "Kafka client settings for creating this connector's topics."),
     OptionSpec::tuning("tasks.max.enforce"),
     OptionSpec::tuning("config.action.reload"),

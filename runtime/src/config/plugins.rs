@@ -1,14 +1,22 @@
-//! The plugins that `connector.class` can name.
+//! The plugins that `connector.class`, `transforms` and `predicates` can name.
 
 use std::sync::Arc;
 
-use lockgate_connector::{Config, Connector, OptionSpec, Options, Plugin, Problem, SourceConnector, nearest};
+use lockgate_connector::transform::{Predicate, Transform};
+use lockgate_connector::{
+    AnyPlugin, Config, Connector, OptionSpec, Options, Plugin, Problem, SourceConnector, nearest,
+};
 
+use super::chain::Family;
 use super::connector::{ContractRef, contract_refs};
 use super::options::all_options;
 
-/// Each with all its options.
-pub struct Plugins(Vec<(Plugin, Vec<OptionSpec>)>);
+pub struct Plugins {
+    /// Each with all its options.
+    connectors: Vec<(Plugin, Vec<OptionSpec>)>,
+    pub transforms: Family<dyn Transform>,
+    pub predicates: Family<dyn Predicate>,
+}
 
 /// A source that can be asked about its tables where there is no worker.
 pub struct BareSource {
@@ -17,16 +25,32 @@ pub struct BareSource {
 }
 
 impl Plugins {
-    pub fn new(plugins: Vec<Plugin>) -> Self {
+    pub fn new(plugins: Vec<AnyPlugin>) -> Self {
+        let (mut connectors, mut transforms, mut predicates) = (Vec::new(), Family::transforms(), Family::predicates());
+        for plugin in plugins {
+            match plugin {
+                AnyPlugin::Connector(plugin) => connectors.push(plugin),
+                AnyPlugin::Transform(class) => transforms.classes.push(class),
+                AnyPlugin::Predicate(class) => predicates.classes.push(class),
+            }
+        }
+        let secrets: Vec<_> = transforms.secrets().chain(predicates.secrets()).collect();
         let with_options = |plugin| {
-            let options = all_options(&plugin);
+            let options = [all_options(&plugin), secrets.clone()].concat();
             (plugin, options)
         };
-        Self(plugins.into_iter().map(with_options).collect())
+        Self { connectors: connectors.into_iter().map(with_options).collect(), transforms, predicates }
+    }
+
+    /// All that are not connectors: each class, with Connect's name for its kind, and its own options.
+    pub fn classes(&self) -> Vec<(&'static str, &'static str, Vec<OptionSpec>)> {
+        let transforms = self.transforms.classes.iter().map(|it| (it.class, "transformation", it.options.clone()));
+        let predicates = self.predicates.classes.iter().map(|it| (it.class, "predicate", it.options.clone()));
+        transforms.chain(predicates).chain(lockgate_registry::converter_classes()).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Plugin> {
-        self.0.iter().map(|(plugin, _)| plugin)
+        self.connectors.iter().map(|(plugin, _)| plugin)
     }
 
     /// Finds a plugin, with all its options, by its class, its simple name, or that without `Connector`.
@@ -36,7 +60,7 @@ impl Plugins {
             [plugin.class, simple, simple.trim_end_matches("Connector")]
         };
         let class = class.trim();
-        if let Some((plugin, options)) = self.0.iter().find(|(plugin, _)| names(plugin).contains(&class)) {
+        if let Some((plugin, options)) = self.connectors.iter().find(|(plugin, _)| names(plugin).contains(&class)) {
             return Ok((plugin, options));
         }
         let advice = match nearest(class, self.iter().flat_map(names)) {

@@ -37,7 +37,10 @@ fn pattern(text: &str) -> Regex {
 }
 
 fn is_secret(specs: &[OptionSpec], option: &str) -> bool {
-    specs.iter().any(|spec| spec.kind == Kind::Secret && spec.covers(option)) || SECRET_NAME.is_match(option)
+    // A transform's are declared for any alias, as in `transforms.*.salt`.
+    let under_alias = |(start, end): (&str, &str)| option.starts_with(start) && option.ends_with(end);
+    let covers = |spec: &OptionSpec| spec.covers(option) || spec.name.split_once('*').is_some_and(under_alias);
+    specs.iter().any(|spec| spec.kind == Kind::Secret && covers(spec)) || SECRET_NAME.is_match(option)
 }
 
 /// The passwords inside a URI or a login, in order. They may overlap.

@@ -25,13 +25,17 @@ async fn list(State(api): State<Api>, query: Query) -> Json<Value> {
     let mut plugins: Vec<_> =
         api.worker.configurer.plugins.iter().map(|plugin| (plugin.class, role_name(plugin.role))).collect();
     if flag(&query, "connectorsOnly") == Some(false) {
-        plugins.extend(lockgate_registry::CONVERTER_CLASSES.iter().map(|class| (*class, "converter")));
+        plugins.extend(api.worker.configurer.plugins.classes().into_iter().map(|(class, kind, _)| (class, kind)));
     }
     Json(plugins.iter().map(|(class, kind)| json!({"class": class, "type": kind, "version": VERSION})).collect())
 }
 
+fn is_listed(spec: &OptionSpec) -> bool {
+    spec.support == Support::Honoured && !spec.name.contains('*')
+}
+
 fn listed(specs: &[OptionSpec]) -> impl Iterator<Item = &OptionSpec> {
-    specs.iter().filter(|spec| spec.support == Support::Honoured && !spec.name.ends_with('*'))
+    specs.iter().filter(|spec| is_listed(spec))
 }
 
 fn definition(name: &str, spec: &OptionSpec, order: usize) -> Value {
@@ -60,7 +64,12 @@ fn definition(name: &str, spec: &OptionSpec, order: usize) -> Value {
 }
 
 async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Reply {
-    let (_, specs) = api.worker.configurer.plugins.plugin(&plugin).map_err(Refusal::NotFound)?;
+    let plugins = &api.worker.configurer.plugins;
+    let classes = plugins.classes();
+    let specs = match classes.iter().find(|(class, ..)| *class == plugin || class.rsplit('.').next() == Some(&plugin)) {
+        Some((_, _, specs)) => specs,
+        None => plugins.plugin(&plugin).map_err(Refusal::NotFound)?.1,
+    };
     Ok(Json(listed(specs).enumerate().map(|(order, spec)| definition(spec.name, spec, order)).collect()))
 }
 
@@ -91,6 +100,9 @@ async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body)
     // Clients need a definition beside every error, so a mistyped option gets a bare one.
     let unknown = OptionSpec::new("", Kind::Text, "");
     let mut options: Vec<(&str, &OptionSpec)> = listed(specs).map(|spec| (spec.name, spec)).collect();
+    let chained =
+        [configurer.plugins.transforms.options_in(&config), configurer.plugins.predicates.options_in(&config)].concat();
+    options.extend(chained.iter().filter(|(_, spec)| is_listed(spec)).map(|(name, spec)| (&**name, spec)));
     for problem in &problems {
         if options.iter().all(|(name, _)| *name != problem.option) {
             options.push((&problem.option, &unknown));

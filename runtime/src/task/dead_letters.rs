@@ -21,6 +21,8 @@ pub struct Letter<'a> {
     /// The partition and offset that a sink read it from.
     pub origin: Option<(i32, i64)>,
     pub stage: &'a str,
+    /// The class of the transform that failed. The other stages' are known.
+    pub class: &'a str,
     pub cause: &'a str,
     /// The contract version that asks for this letter, whatever the connector tolerates.
     pub contract: Option<&'a str>,
@@ -73,6 +75,7 @@ impl<'a> DeadLetters<'a> {
             context("connector.name", &self.assignment.configured.name);
             context("task.id", "0");
             context("stage", letter.stage);
+            context("class.name", letter.class);
             let cause = crate::config::scrub(letter.cause);
             context("exception.message", &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)]);
         }

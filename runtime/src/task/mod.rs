@@ -1,5 +1,6 @@
 //! Runs a connector's task, and decides in one place what a fault leads to.
 
+mod chain;
 mod committer;
 mod dead_letters;
 #[cfg(test)]

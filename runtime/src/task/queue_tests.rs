@@ -123,7 +123,7 @@ fn config(pairs: &[(&str, &str)]) -> Config {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_queue_learns_the_fate_of_each_message_and_its_sink_gets_all_the_rest() {
     let folder = tempfile::tempdir().unwrap();
-    let plugin = |class, role, configure| Plugin { class, role, options: Vec::new(), configure };
+    let plugin = |class, role, configure| Plugin { class, role, options: Vec::new(), configure }.into();
     let plugins = vec![
         plugin("Queue", Role::Source, |_| Connector::Source(Arc::new(Queue { next: 0 }))),
         plugin("Collector", Role::Sink, |_| Connector::Sink(Arc::new(Collector))),

@@ -24,7 +24,7 @@ use std::sync::{Arc, RwLock};
 
 use anyhow::Context;
 use futures_util::future::join_all;
-use lockgate_connector::Plugin;
+use lockgate_connector::AnyPlugin;
 use lockgate_log::{EmbeddedOptions, KafkaOptions};
 use lockgate_registry::Registry;
 use tokio::sync::{Mutex, MutexGuard};
@@ -65,7 +65,7 @@ pub struct Control<'a> {
 }
 
 impl Worker {
-    pub async fn open(settings: &Settings, plugins: Vec<Plugin>) -> anyhow::Result<Self> {
+    pub async fn open(settings: &Settings, plugins: Vec<AnyPlugin>) -> anyhow::Result<Self> {
         let buffer_bytes = settings.task_buffer_bytes;
         let (log, transaction_bytes) = match &settings.bootstrap_servers {
             Some(servers) => {

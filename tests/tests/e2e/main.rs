@@ -1,6 +1,7 @@
 //! End-to-end tests: the `lockgate` binary, used as a user would, on real servers.
 
 mod capture;
+mod chains;
 mod cli;
 mod contracts;
 mod crashes;

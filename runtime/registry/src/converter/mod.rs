@@ -1,5 +1,9 @@
 //! Converters turn keys and values into a topic's bytes, and back.
 
+mod defaults;
+mod headers;
+mod plain;
+mod primitive;
 mod settings;
 mod versions;
 
@@ -7,50 +11,41 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use lockgate_connector::transform::Side;
 use lockgate_connector::{Config, Error, Options, Result};
 use lockgate_log::Record;
 use lockgate_schemas::avro::AvroSchema;
-use lockgate_schemas::{Datum, Schema, Type, Value, ValueError, json, utf8};
+use lockgate_schemas::{Datum, Schema, Value, ValueError};
 
+pub use self::headers::{HeaderCodec, HeaderConverter};
+pub use self::plain::bytes_datum;
 use self::settings::Format;
 pub(crate) use self::settings::worker_problems;
-pub use self::settings::{CONVERTER_CLASSES, converter_options};
+pub use self::settings::{converter_classes, converter_options};
 use self::versions::Names;
 pub(crate) use self::versions::Resolver;
 use crate::Registry;
 use crate::wire::{WireDecoder, WireEncoder};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Side {
-    Key,
-    Value,
-}
-
-impl fmt::Display for Side {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Key => "key",
-            Self::Value => "value",
-        })
-    }
-}
-
 #[derive(Clone)]
 pub struct Converter {
     side: Side,
     format: Format,
+    fills_defaults: bool,
     registry: Arc<Registry>,
 }
 
 impl Converter {
     /// `options` must have been read with [`converter_options`], and receives the problems. No I/O.
     pub fn configure(options: &Options, side: Side, worker: &Config, registry: &Arc<Registry>) -> Self {
-        let (format, addresses) = settings::resolve(options, side, worker);
-        Self { side, format, registry: registry.at(addresses) }
+        let read = |options: &Options| settings::read(options, side);
+        let (format, fills_defaults, addresses) =
+            settings::resolve(options, &format!("{side}.converter"), worker, read);
+        Self { side, format, fills_defaults, registry: registry.at(addresses) }
     }
 
     pub fn avro(side: Side, registry: &Arc<Registry>) -> Self {
-        Self { side, format: Format::DEFAULT, registry: registry.clone() }
+        Self { side, format: Format::DEFAULT, fills_defaults: false, registry: registry.clone() }
     }
 
     /// Whether this is Avro on the worker's registry.
@@ -64,7 +59,7 @@ impl Converter {
 
     /// Prepares to write values of `schema` to `topic`. For Avro, that registers the schema.
     pub async fn encoder(&self, topic: &str, schema: &Arc<Schema>) -> Result<Encoder> {
-        Ok(Encoder(match self.format {
+        let writes = match self.format {
             Format::Avro { auto_register, strategy, .. } => {
                 let schema = AvroSchema::from_connect(schema).map_err(|error| self.unfit(topic, error))?;
                 let subject = strategy.subject(topic, self.side, &schema).ok_or_else(|| {
@@ -72,14 +67,26 @@ impl Converter {
                 })?;
                 Writes::Avro(self.avro_encoder(&subject, &schema, auto_register).await?)
             }
-            Format::Json { schemas, decimals_as_numbers } => {
-                let encoder = json::Encoder::new(schema, json::Options { schemas, decimals_as_numbers });
-                Writes::Json(encoder.map_err(|error| self.unfit(topic, error))?)
+            Format::Plain(plain) => {
+                Writes::Plain(plain.writer(Some(schema)).map_err(|cause| self.unfit(topic, cause))?)
             }
-            Format::String => Writes::String(schema.clone()),
-            Format::ByteArray if schema.ty == Type::Bytes => Writes::ByteArray,
-            Format::ByteArray => return Err(self.unfit(topic, "ByteArrayConverter takes only bytes; choose another")),
-        }))
+        };
+        let fills = self.fills_defaults && defaults::has_defaults(schema);
+        Ok(Encoder { writes, defaults: fills.then(|| Box::new(Schema::clone(schema))) })
+    }
+
+    /// For values that a transform has left without a schema.
+    pub fn schemaless_encoder(&self, topic: &str) -> Result<Encoder> {
+        let writer = match self.format {
+            Format::Avro { .. } => Err("it has no schema, which Avro needs; use JsonConverter".to_owned()),
+            Format::Plain(plain) => plain.writer(None),
+        };
+        Ok(Encoder { writes: Writes::Plain(writer.map_err(|cause| self.unfit(topic, cause))?), defaults: None })
+    }
+
+    /// Whether a null that has this schema is a message of its own, as `JsonConverter` makes it, and no tombstone.
+    pub fn writes_null(&self, schema: &Schema) -> bool {
+        schema.optional && matches!(self.format, Format::Plain(plain::Plain::Json(_)))
     }
 
     async fn avro_encoder(&self, subject: &str, schema: &AvroSchema, auto_register: bool) -> Result<WireEncoder> {
@@ -106,71 +113,66 @@ impl Converter {
     }
 
     fn decoder_under(&self, names: Option<Names>) -> Decoder {
-        let optional = |ty| Arc::new(Schema::new(ty).optional());
-        Decoder(match self.format {
+        let reads = match self.format {
             Format::Avro { resolves, strategy, .. } => {
                 let resolver = names.filter(|_| resolves).map(|names| Resolver::new(names, self.side, strategy));
                 Reads::Avro(WireDecoder::new(self.registry.clone(), self.side, resolver))
             }
-            Format::Json { schemas, .. } => Reads::Json(json::Decoder::new(schemas)),
-            Format::String => Reads::String(optional(Type::String)),
-            Format::ByteArray => Reads::ByteArray(optional(Type::Bytes)),
-        })
+            Format::Plain(plain) => Reads::Plain(plain.reader()),
+        };
+        Decoder { reads, fills_defaults: self.fills_defaults }
     }
 }
 
 /// Writes values of one schema. A null key or value is the caller's to leave out.
-pub struct Encoder(Writes);
+pub struct Encoder {
+    writes: Writes,
+    /// The schema, if its defaults take the place of nulls.
+    defaults: Option<Box<Schema>>,
+}
 
 enum Writes {
     Avro(WireEncoder),
-    Json(json::Encoder),
-    String(Arc<Schema>),
-    ByteArray,
+    Plain(plain::Writer),
 }
 
 impl Encoder {
     /// Appends to `out`.
     pub fn encode(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), ValueError> {
-        match (&self.0, value) {
-            (Writes::Avro(encoder), _) => encoder.encode(value, out),
-            (Writes::Json(encoder), _) => encoder.encode(value, out),
-            (Writes::String(schema), _) => {
-                let start = out.len();
-                lockgate_transforms::values::write_java(Some(schema), value, out).inspect_err(|_| out.truncate(start))
-            }
-            (Writes::ByteArray, Value::Bytes(bytes)) => {
-                out.extend_from_slice(bytes);
-                Ok(())
-            }
-            (Writes::ByteArray, _) => Err(ValueError::new("ByteArrayConverter takes only bytes")),
+        let filled = self.defaults.as_ref().filter(|schema| defaults::lacks(schema, value)).map(|schema| {
+            let mut filled = value.clone();
+            defaults::fill(schema, &mut filled);
+            filled
+        });
+        let value = filled.as_ref().unwrap_or(value);
+        match &self.writes {
+            Writes::Avro(encoder) => encoder.encode(value, out),
+            Writes::Plain(writer) => writer.write(value, out),
         }
     }
 }
 
-pub struct Decoder(Reads);
+pub struct Decoder {
+    reads: Reads,
+    fills_defaults: bool,
+}
 
 enum Reads {
     Avro(WireDecoder),
-    Json(json::Decoder),
-    String(Arc<Schema>),
-    ByteArray(Arc<Schema>),
+    Plain(plain::Reader),
 }
 
 impl Decoder {
     /// Bad bytes and unknown schema ids are an [`Error::Record`]; a registry's outage is not.
     /// A topic's records of one schema share one `Arc<Schema>`. `bytes` is the key or the value of `record`.
     pub async fn decode(&mut self, record: &Record, bytes: &Bytes) -> Result<Datum> {
-        match &mut self.0 {
-            Reads::Avro(decoder) => decoder.decode(record, bytes).await,
-            Reads::Json(decoder) => decoder.decode(bytes).map_err(|error| Error::Record(error.to_string())),
-            Reads::String(schema) => match utf8::shared(bytes.clone()) {
-                Ok(text) => Ok(Datum { schema: Some(schema.clone()), value: Value::Text(text) }),
-                Err(error) => {
-                    Err(Error::Record(format!("not UTF-8 text ({error}); ByteArrayConverter takes any bytes")))
-                }
-            },
-            Reads::ByteArray(schema) => Ok(Datum { schema: Some(schema.clone()), value: Value::Bytes(bytes.clone()) }),
+        let mut datum = match &mut self.reads {
+            Reads::Avro(decoder) => decoder.decode(record, bytes).await?,
+            Reads::Plain(reader) => reader.read(bytes).map_err(|error| Error::Record(error.to_string()))?,
+        };
+        if let Some(schema) = datum.schema.as_ref().filter(|_| self.fills_defaults) {
+            defaults::fill(schema, &mut datum.value);
         }
+        Ok(datum)
     }
 }

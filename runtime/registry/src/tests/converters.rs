@@ -35,7 +35,7 @@ async fn each_bad_option_is_reported_once_and_without_secrets() {
     let bad = [
         ("value.converter", "JsonConvertr"),
         ("value.converter.basic.auth.user.info", "hunter2"),
-        ("value.converter.replace.null.with.default", "true"),
+        ("value.converter.replace.null.with.default", "always"),
         ("value.converter.schema.registry.url", "http://me:1/hunter2@registry.invalid"),
         ("value.converter.use.latest.version", "true"),
         ("value.converter.value.subject.name.strategy", "com.example.Mine"),

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use clap::builder::RangedU64ValueParser;
-use lockgate_connector::Plugin;
+use lockgate_connector::AnyPlugin;
 use lockgate_schemas::avro::Compatibility;
 use reqwest::Method;
 
@@ -58,7 +58,7 @@ pub struct Arguments {
     client: Client,
 }
 
-pub async fn run(arguments: Arguments, plugins: Vec<Plugin>) -> ExitCode {
+pub async fn run(arguments: Arguments, plugins: Vec<AnyPlugin>) -> ExitCode {
     let findings = check(&arguments, &Plugins::new(plugins)).await.unwrap_or_else(unchecked);
     let outcome = match findings.iter().map(|finding| finding.verdict).max() {
         Some(Grade::Breaking | Grade::Refused) => report::Outcome::Failed,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use lockgate_connector::Plugin;
+use lockgate_connector::AnyPlugin;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
@@ -31,7 +31,7 @@ pub struct Arguments {
     client: Client,
 }
 
-pub async fn run(arguments: Arguments, plugins: Vec<Plugin>) -> anyhow::Result<ExitCode> {
+pub async fn run(arguments: Arguments, plugins: Vec<AnyPlugin>) -> anyhow::Result<ExitCode> {
     let Arguments { request, connector, out, force, client } = arguments;
     let origin = match connector {
         Some(file) if Path::new(&file).is_file() || file.contains('/') || is_json_or_yaml(Path::new(&file)) => {

@@ -9,7 +9,7 @@ mod show;
 
 use std::process::ExitCode;
 
-use lockgate_connector::Plugin;
+use lockgate_connector::AnyPlugin;
 
 pub use show::{all_contracts, write_versions};
 
@@ -33,7 +33,7 @@ pub enum Command {
     Diff(diff::Arguments),
 }
 
-pub async fn run(command: Command, plugins: Vec<Plugin>) -> anyhow::Result<ExitCode> {
+pub async fn run(command: Command, plugins: Vec<AnyPlugin>) -> anyhow::Result<ExitCode> {
     match command {
         Command::Backfill(arguments) => backfill::run(arguments).await,
         Command::List(arguments) => show::list(arguments).await,

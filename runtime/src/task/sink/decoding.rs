@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use lockgate_connector::Error;
 use lockgate_log::Record;
 use lockgate_registry::{Converter, Decoder, Registry, Side};
 use lockgate_schemas::Datum;
 use lockgate_transforms::{Contract, Layer, Layered, Misfit};
 
 use crate::config::Configured;
-
-/// An error, after Connect's name for the stage that met it.
-pub type Staged<T> = Result<T, (&'static str, Error)>;
+use crate::task::chain::{Stage, Staged};
 
 pub struct Decoders {
     keys: Decoder,
@@ -26,11 +23,11 @@ impl Decoders {
 
     pub async fn decode(&mut self, record: &Record) -> Staged<[Option<Datum>; 2]> {
         let key = match &record.key {
-            Some(bytes) => Some(self.keys.decode(record, bytes).await.map_err(|error| ("KEY_CONVERTER", error))?),
+            Some(bytes) => Some(self.keys.decode(record, bytes).await.map_err(|error| (Stage::KEY, error))?),
             None => None,
         };
         let value = match &record.value {
-            Some(bytes) => Some(self.values.decode(record, bytes).await.map_err(|error| ("VALUE_CONVERTER", error))?),
+            Some(bytes) => Some(self.values.decode(record, bytes).await.map_err(|error| (Stage::VALUE, error))?),
             None => None,
         };
         Ok([key, value])

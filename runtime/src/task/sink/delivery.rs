@@ -10,6 +10,7 @@ use lockgate_log::{Offsets, Record, RecordBuffer};
 
 use super::input::Batch;
 use crate::task::Assignment;
+use crate::task::chain::Stage;
 use crate::task::committer::{Committer, Parcel};
 use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
 
@@ -88,7 +89,7 @@ impl<'a> Delivery<'a> {
             let mut again = Vec::new();
             for (index, outcome) in &undelivered {
                 match outcome {
-                    Outcome::Refused(cause) => self.dead_letter(originals[slice[*index]], "TASK_PUT", cause).await?,
+                    Outcome::Refused(cause) => self.dead_letter(originals[slice[*index]], Stage::PUT, cause).await?,
                     Outcome::Retry => again.push(slice[*index]),
                 }
             }
@@ -100,9 +101,10 @@ impl<'a> Delivery<'a> {
         }
     }
 
-    async fn dead_letter(&mut self, original: &Record, stage: &str, cause: &str) -> Result<()> {
+    async fn dead_letter(&mut self, original: &Record, stage: Stage, cause: &str) -> Result<()> {
         self.dead_letters.policy(&located(original, cause))?;
-        self.send(original, Letter { stage, cause, value: original.value.as_deref(), ..Letter::default() }).await
+        let Stage { name: stage, class } = stage;
+        self.send(original, Letter { stage, class, cause, value: original.value.as_deref(), ..Letter::default() }).await
     }
 
     /// Adds the place, the key and the headers of `original` to the letter.

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lockgate_connector::transform::Flow;
 use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
 use lockgate_log::{Offsets, ReadFrom, Reader, Record, now_ms};
 use lockgate_schemas::Datum;
 use lockgate_transforms::{Contract, Misfit};
 
 use super::continuity::Continuity;
-use super::decoding::{Decoders, LayerReader, Staged};
+use super::decoding::{Decoders, LayerReader};
 use super::delivery::located;
 use super::starts;
+use super::transforming::Transforming;
 use crate::config::SinkJob;
-use crate::task::dead_letters::MISFIT_STAGE;
+use crate::task::chain::{Stage, Staged};
 use crate::task::{Assignment, LogResult};
 
 const POLL_WAIT: Duration = Duration::from_millis(200);
@@ -24,9 +26,12 @@ const BUDGET_SHARE: usize = 16;
 /// Decoding yields this often, so that the write that runs beside it keeps its target busy.
 const RECORDS_BETWEEN_YIELDS: usize = 512;
 
+/// `None` if a layer or a transform leaves the record out.
+type Yield<T> = Result<Option<T>, Misfit>;
+
 #[derive(Default)]
 pub struct Batch {
-    /// Without those that a layer leaves out.
+    /// Without those that a layer or a transform leaves out.
     pub originals: Vec<Record>,
     /// One for each original that is not in `undecodable`, in order.
     pub records: Vec<SinkRecord>,
@@ -51,7 +56,7 @@ impl Batch {
 pub struct Undecodable {
     /// An index into `originals`.
     pub original: usize,
-    pub stage: &'static str,
+    pub stage: Stage,
     pub cause: String,
 }
 
@@ -73,6 +78,7 @@ pub struct Input<'a> {
     decoders: Decoders,
     /// By the topic that each reads.
     layers: BTreeMap<&'a str, LayerReader>,
+    transforming: Option<Transforming<'a>>,
     /// A misfit, which stops the task once the records before it are delivered.
     stop: Option<Error>,
 }
@@ -102,6 +108,7 @@ impl<'a> Input<'a> {
             is_starting: true,
             decoders: Decoders::of_sink(sink, registry),
             layers: assignment.contracts.iter().filter(|contract| !contract.materialize()).map(layer).collect(),
+            transforming: Transforming::of(sink),
             stop: None,
         })
     }
@@ -141,16 +148,8 @@ impl<'a> Input<'a> {
             if index % RECORDS_BETWEEN_YIELDS == 0 {
                 tokio::task::yield_now().await;
             }
-            match self.decode(&original).await {
-                Ok(Ok(Some([key, value]))) => batch.records.push(SinkRecord {
-                    topic: self.topics[&original.topic].clone(),
-                    partition: original.partition,
-                    offset: original.offset,
-                    timestamp_ms: original.timestamp_ms,
-                    key,
-                    value,
-                    headers: original.headers.clone(),
-                }),
+            match self.decode(&original).await.and_then(|decoded| self.finish(&original, decoded)) {
+                Ok(Ok(Some(record))) => batch.records.push(record),
                 Ok(Ok(None)) => continue,
                 Ok(Err(misfit)) if misfit.is_dead_letter() => {
                     batch.misfits.push((original, misfit));
@@ -185,18 +184,32 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// `None` if a layer yields nothing for it.
-    async fn decode(&mut self, original: &Record) -> Staged<Result<Option<[Option<Datum>; 2]>, Misfit>> {
+    async fn decode(&mut self, original: &Record) -> Staged<Yield<[Option<Datum>; 2]>> {
         let Some(reader) = self.layers.get_mut(&*original.topic) else {
             return Ok(Ok(Some(self.decoders.decode(original).await?)));
         };
         match reader.read(original).await? {
             Ok(Some(record)) => match reader.layer.datums(&record) {
                 Ok(datums) => Ok(Ok(Some(datums))),
-                Err(error) => Err((MISFIT_STAGE, Error::Record(error.to_string()))),
+                Err(error) => Err((Stage::transform(""), Error::Record(error.to_string()))),
             },
             other => Ok(other.map(|_| None)),
         }
+    }
+
+    fn finish(&mut self, original: &Record, decoded: Yield<[Option<Datum>; 2]>) -> Staged<Yield<SinkRecord>> {
+        let Ok(Some([key, value])) = decoded else { return Ok(decoded.map(|_| None)) };
+        let mut record = SinkRecord {
+            topic: self.topics[&original.topic].clone(),
+            partition: original.partition,
+            offset: original.offset,
+            timestamp_ms: original.timestamp_ms,
+            key,
+            value,
+            headers: original.headers.clone(),
+        };
+        let flow = self.transforming.as_mut().map_or(Ok(Flow::Keep), |chain| chain.apply(&mut record))?;
+        Ok(Ok((flow == Flow::Keep).then_some(record)))
     }
 
     /// Opens a new reader whenever the set of partitions has changed.

@@ -9,6 +9,7 @@ mod input;
 mod starts;
 #[cfg(test)]
 mod tests;
+mod transforming;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

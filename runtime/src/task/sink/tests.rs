@@ -55,7 +55,7 @@ async fn records_are_offered_again_in_the_order_of_their_outcomes() {
         configure: |_| Connector::Sink(Arc::new(Reordering)),
     };
     let settings = Settings::read(config(&[("data.dir", folder.path().to_str().unwrap())])).unwrap();
-    let worker = Worker::open(&settings, vec![plugin]).await.unwrap();
+    let worker = Worker::open(&settings, vec![plugin.into()]).await.unwrap();
     let (log, mut records) = (&worker.services.log, RecordBuffer::default());
     for topic in ["a", "b"] {
         log.ensure_topic(topic, &TopicSpec::default()).await.unwrap();

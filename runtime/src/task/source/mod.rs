@@ -8,6 +8,8 @@ mod orders;
 mod output;
 mod publisher;
 mod raw_reads;
+mod routed;
+mod transforming;
 mod versions;
 
 use std::sync::Arc;

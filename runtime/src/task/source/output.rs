@@ -1,9 +1,9 @@
 //! Encodes raw and contract records straight into the buffer that goes to the log.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
+use lockgate_connector::transform::PerSchema;
 use lockgate_connector::{Error, Header, RawOutput, RawView, Result};
 use lockgate_log::RecordBuffer;
 use lockgate_registry::{Converter, Encoder, WireEncoder};
@@ -24,14 +24,24 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// The log would fail a whole transaction over one record that is too large, so that is caught here.
     pub fn push(
         &self,
         records: &mut RecordBuffer,
         key: Option<Range<usize>>,
         value: Option<Range<usize>>,
     ) -> Result<(), String> {
-        records.push(&self.topic, None, key, value);
+        self.push_to(None, records, key, value)
+    }
+
+    /// The log would fail a whole transaction over one record that is too large, so that is caught here.
+    pub fn push_to(
+        &self,
+        partition: Option<i32>,
+        records: &mut RecordBuffer,
+        key: Option<Range<usize>>,
+        value: Option<Range<usize>>,
+    ) -> Result<(), String> {
+        records.push(&self.topic, partition, key, value);
         match records.iter().next_back().map_or(0, |record| record.size()) {
             size if size <= self.max_record_bytes => Ok(()),
             size => Err(format!(
@@ -42,7 +52,7 @@ impl Destination {
     }
 }
 
-fn encoded(
+pub fn encoded(
     records: &mut RecordBuffer,
     encode: impl FnOnce(&mut Vec<u8>) -> Result<(), ValueError>,
 ) -> Result<Range<usize>, ValueError> {
@@ -60,26 +70,19 @@ pub struct RawTopic {
 
 enum Values {
     Alike(Encoder),
-    Varied(Box<Encoders>),
+    Varied(Box<(Converter, Encoders)>),
 }
 
-/// By their schemas' addresses, which the weak references keep from being used again. There are
-/// no more of them than the view keeps schemas.
-struct Encoders {
-    converter: Converter,
-    known: HashMap<usize, (Weak<Schema>, Encoder)>,
-}
+/// For the keys or the values of one topic.
+#[derive(Default)]
+pub struct Encoders(PerSchema<Encoder>);
 
 impl Encoders {
-    async fn of(&mut self, schema: &Arc<Schema>, topic: &str) -> Result<&Encoder> {
-        let address = Arc::as_ptr(schema).addr();
-        if !self.known.contains_key(&address) {
-            // From a copy, since an encoder may hold on to its schema.
-            let encoder = Box::pin(self.converter.encoder(topic, &Arc::new(Schema::clone(schema)))).await?;
-            self.known.retain(|_, (schema, _)| schema.strong_count() > 0);
-            self.known.insert(address, (Arc::downgrade(schema), encoder));
+    pub async fn of(&mut self, converter: &Converter, schema: &Arc<Schema>, topic: &str) -> Result<&Encoder> {
+        if self.0.find(schema).is_none() {
+            return Ok(self.0.insert(schema, Box::pin(converter.encoder(topic, schema)).await?));
         }
-        Ok(&self.known[&address].1)
+        Ok(self.0.find(schema).expect("it was just found"))
     }
 }
 
@@ -95,7 +98,7 @@ impl RawTopic {
         let converter = &configured.value_converter;
         let values = match value_schema {
             Some(schema) => Values::Alike(converter.encoder(&destination.topic, &schema).await?),
-            None => Values::Varied(Box::new(Encoders { converter: converter.clone(), known: HashMap::new() })),
+            None => Values::Varied(Box::new((converter.clone(), Encoders::default()))),
         };
         Ok(Self { view, destination, key, values })
     }
@@ -104,8 +107,8 @@ impl RawTopic {
     pub async fn write(&mut self, change: &mut Change, records: &mut RecordBuffer) -> Result<()> {
         let value = match &mut self.values {
             Values::Alike(encoder) => Some(&*encoder),
-            Values::Varied(encoders) => match self.view.value_schema_of(change)? {
-                Some(schema) => Some(encoders.of(&schema, &self.destination.topic).await?),
+            Values::Varied(varied) => match self.view.value_schema_of(change)? {
+                Some(schema) => Some(varied.1.of(&varied.0, &schema, &self.destination.topic).await?),
                 None => None,
             },
         };

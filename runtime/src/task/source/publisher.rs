@@ -11,9 +11,11 @@ use lockgate_transforms::Contract;
 
 use super::output::{Destination, POSITION_HEADER, RawTopic};
 use super::raw_reads::RawReads;
+use super::transforming::{RawInput, Transforming};
 use super::versions::{Route, Versions};
 use crate::config::SourceJob;
 use crate::task::Assignment;
+use crate::task::chain::{Stage, Staged};
 use crate::task::committer::{Committer, Parcel};
 use crate::task::dead_letters::{DeadLetters, Letter};
 
@@ -24,8 +26,13 @@ const SHAPES_KEPT: usize = 4;
 struct Outputs {
     /// Keeps the address that these are found by from being used again.
     table: Arc<Table>,
-    raw: Option<RawTopic>,
+    raw: Option<Raw>,
     routes: Vec<Route>,
+}
+
+enum Raw {
+    Direct(Box<RawTopic>),
+    Transformed(RawInput),
 }
 
 pub struct Publisher<'a> {
@@ -35,6 +42,9 @@ pub struct Publisher<'a> {
     versions: Versions<'a>,
     raw_reads: RawReads<'a>,
     dead_letters: DeadLetters<'a>,
+    transforming: Option<Transforming<'a>>,
+    /// Where the last bad record failed, until its dead letter is written.
+    failed_in: Stage,
     /// In the order of their tables' addresses.
     outputs: Vec<Outputs>,
     destinations: BTreeMap<Arc<str>, Destination>,
@@ -58,6 +68,8 @@ impl<'a> Publisher<'a> {
             versions,
             raw_reads,
             dead_letters: DeadLetters::new(assignment),
+            transforming: Transforming::of(assignment, job, committer),
+            failed_in: Stage::VALUE,
             outputs: Vec::new(),
             destinations: BTreeMap::new(),
             records: RecordBuffer::default(),
@@ -182,8 +194,21 @@ impl<'a> Publisher<'a> {
     }
 
     async fn write_raw(&mut self, outputs: usize, change: &mut Change) -> Result<()> {
-        let Some(raw) = &mut self.outputs[outputs].raw else { return Ok(()) };
-        raw.write(change, &mut self.records).await
+        match (&mut self.outputs[outputs].raw, &mut self.transforming) {
+            (Some(Raw::Direct(raw)), _) => raw.write(change, &mut self.records).await,
+            (Some(Raw::Transformed(input)), Some(transforming)) => {
+                let written = transforming.write(input, change, &mut self.records).await;
+                self.note_stage(written)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn note_stage(&mut self, written: Staged<()>) -> Result<()> {
+        written.map_err(|(stage, error)| {
+            self.failed_in = stage;
+            error
+        })
     }
 
     async fn write_chunk(&mut self, chunk: &mut RereadChunk, source: &mut dyn Source) -> Result<()> {
@@ -203,6 +228,12 @@ impl<'a> Publisher<'a> {
     }
 
     async fn write_message(&mut self, message: &Message) -> Result<()> {
+        // A message's headers are bytes already, so only transforms have anything to do with it.
+        if let Some(transforming) = self.transforming.as_mut().filter(|_| !self.assignment.configured.chain.is_empty())
+        {
+            let written = transforming.write_message(message, &mut self.records).await;
+            return self.note_stage(written);
+        }
         let destination = self.destination(&message.topic).await?;
         let (kept, records) = (self.records.len(), &mut self.records);
         message.headers.iter().for_each(|(name, value)| records.push_header(name.as_bytes(), value.as_deref()));
@@ -213,7 +244,8 @@ impl<'a> Publisher<'a> {
     /// The record could not be made or was too large, so its letter only tells which one it was.
     async fn dead_letter(&mut self, event: &Event, cause: &str) -> Result<()> {
         let position;
-        let mut letter = Letter { stage: "VALUE_CONVERTER", cause, ..Letter::default() };
+        let Stage { name: stage, class } = std::mem::replace(&mut self.failed_in, Stage::VALUE);
+        let mut letter = Letter { stage, class, cause, ..Letter::default() };
         match event {
             Event::Change(change) | Event::RawRow(change) => {
                 position = change.position.to_text();
@@ -267,8 +299,12 @@ impl<'a> Publisher<'a> {
         Ok(place)
     }
 
-    async fn prepare_raw(&mut self, table: &Arc<Table>) -> Result<RawTopic> {
+    async fn prepare_raw(&mut self, table: &Arc<Table>) -> Result<Raw> {
         let view = self.job.connector.raw_view(table)?;
-        RawTopic::new(view, self.destination(&table.topic).await?, &self.assignment.configured).await
+        if self.transforming.is_some() {
+            return Ok(Raw::Transformed(RawInput::new(view, &table.topic)));
+        }
+        let topic = RawTopic::new(view, self.destination(&table.topic).await?, &self.assignment.configured).await;
+        topic.map(|topic| Raw::Direct(Box::new(topic)))
     }
 }

@@ -14,6 +14,15 @@ pub struct Report {
     peer: &'static str,
     series: Vec<Series>,
     comparisons: Vec<Comparison>,
+    costs: Vec<Cost>,
+}
+
+/// What a job takes beyond its baseline, for one runner.
+pub struct Cost {
+    pub job: &'static str,
+    pub baseline: &'static str,
+    pub runner: &'static str,
+    pub target: &'static str,
 }
 
 /// One of Lockgate's series beside the bare limit, and beside the best rate and the least CPU among its peers.
@@ -69,7 +78,7 @@ fn thousands(rate: f64) -> String {
 
 impl Report {
     pub fn new(heading: String, unit: &'static str, peer: &'static str) -> Self {
-        Self { heading, unit, peer, series: Vec::new(), comparisons: Vec::new() }
+        Self { heading, unit, peer, series: Vec::new(), comparisons: Vec::new(), costs: Vec::new() }
     }
 
     pub fn add(&mut self, job: &str, runner: &'static str, timing: Timing) {
@@ -83,6 +92,11 @@ impl Report {
     /// It is left out if Lockgate did not run that job.
     pub fn compare(&mut self, comparison: Comparison) {
         self.comparisons.push(comparison);
+    }
+
+    /// It is left out if the runner did not run both.
+    pub fn cost(&mut self, cost: Cost) {
+        self.costs.push(cost);
     }
 
     fn find(&self, job: &str, runner: &str) -> Option<&Series> {
@@ -120,6 +134,19 @@ impl Report {
         }
         Ok(())
     }
+
+    fn write_costs(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "\n| Job | Beside | By | Rate | Worker CPU, µs a {} | Target |", self.unit)?;
+        writeln!(out, "|---|---|---|--:|--:|---|")?;
+        for Cost { job, baseline, runner, target } in &self.costs {
+            let Some((with, without)) = self.find(job, runner).zip(self.find(baseline, runner)) else { continue };
+            let rate = with.rate().zip(without.rate()).map(|(with, without)| 100.0 * (with / without - 1.0));
+            let cpu = with.cpu().zip(without.cpu()).map(|(with, without)| with - without);
+            let (rate, cpu) = (cell(rate, |rate| format!("{rate:+.0}%")), cell(cpu, |cpu| format!("{cpu:+.2}")));
+            writeln!(out, "| {job} | {baseline} | {runner} | {rate} | {cpu} | {target} |")?;
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for Report {
@@ -127,6 +154,7 @@ impl fmt::Display for Report {
         writeln!(out, "\n{}\n", self.heading)?;
         self.write_figures(out)?;
         writeln!(out)?;
-        self.write_ratios(out)
+        self.write_ratios(out)?;
+        if self.costs.is_empty() { Ok(()) } else { self.write_costs(out) }
     }
 }

@@ -70,7 +70,7 @@ async fn what_would_change_the_data_is_refused_by_name() {
     let options = json!({
         "key.converter.use.latest.version": "true",
         "value.converter": "io.confluent.connect.protobuf.ProtobufConverter",
-        "value.converter.replace.null.with.default": "true",
+        "value.converter.enhanced.avro.schema.support": "true",
     });
     let refusal = worker.put_connector("source", shop.source_config(options.clone())).await.refusal(400);
     assert!(options.as_object().unwrap().keys().all(|option| refusal.contains(option)), "{refusal}");

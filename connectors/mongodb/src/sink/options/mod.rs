@@ -114,7 +114,7 @@ impl SinkOptions {
         let own = self.of(&topic.name).mapper.usual(topic);
         let goes_there = |other: &String| {
             let other = SinkTopic::new(other.as_str(), 1);
-            other.name != topic.name && self.of(&other.name).mapper.usual(&other) == own
+            other.name != topic.original && self.of(&other.name).mapper.usual(&other) == own
         };
         match self.listed_topics.is_empty() && !self.has_one_contract {
             true => self.overridden.keys().any(goes_there) || self.common.mapper.gathers_in(&own),

@@ -105,13 +105,13 @@ impl Handler {
             Dialect::DebeziumRows => event.texts_within("source", ["db", "schema", "table"]),
         };
         let [database, schema, name] = names.map(Option::unwrap_or_default);
-        Ok([&input.record.topic.name, database, schema, name])
+        Ok([&input.record.topic.original, database, schema, name])
     }
 
     /// The new name in a rename, whose documents are gone too if it had any.
     pub(super) fn replaced<'a>(&self, input: &'a Input) -> Checked<Option<Origin<'a>>> {
         let [database, name] = input.event()?.texts_within("to", ["db", "coll"]);
-        Ok(database.zip(name).map(|(database, name)| [&input.record.topic.name, database, "", name]))
+        Ok(database.zip(name).map(|(database, name)| [&input.record.topic.original, database, "", name]))
     }
 
     /// Stops at a key that may send the events of one document to several partitions, where an older one

@@ -94,8 +94,8 @@ impl Mapper {
     /// Where a topic's records go unless their fields say otherwise.
     pub fn usual(&self, topic: &SinkTopic) -> Namespace {
         let collection = self.collection.clone().unwrap_or_else(|| match &topic.contract {
-            Some((name, version)) => format!("{name}_v{version}").into(),
-            None => (*topic.name).into(),
+            Some((name, version)) if topic.name == topic.original => format!("{name}_v{version}").into(),
+            _ => (*topic.name).into(),
         });
         Namespace { database: self.database.clone(), collection }
     }

@@ -17,6 +17,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Result, SinkRecord};
+use lockgate_debezium::truncates::{is_bare_truncate, shared_with};
 use lockgate_schemas::ValueError;
 
 use super::options::{Reading, SinkOptions, TopicOptions};
@@ -78,6 +79,9 @@ impl Router {
                 Arc::new(Route { usual: options.mapper.usual(topic), options })
             };
             let route = self.routes.entry(topic.name.clone()).or_insert_with(new).clone();
+            if matches!(route.options.reading, Reading::Values(_)) && topic.contract.is_none() {
+                self.origins.note(&route.usual, [&topic.original, "", "", ""]);
+            }
             for _ in run {
                 if let Err(error) = self.add(&route, records, index, &mut groups) {
                     return (groups.list, Some((index, error)));
@@ -114,7 +118,10 @@ impl Router {
 
     /// Why emptying its collection may remove other documents than a drop or rename did.
     fn doubt(&self, route: &Route, input: &Input) -> Checked<Option<String>> {
-        let Reading::Events(handler) = &route.options.reading else { return Ok(None) };
+        let Reading::Events(handler) = &route.options.reading else {
+            let shared = shared_with(input.record);
+            return Ok(shared.or_else(|| self.origins.rival(&route.usual, [&input.record.topic.original, "", "", ""])));
+        };
         let mapper = &route.options.mapper;
         let (namespace, replaced) = (mapper.of(input, &route.usual)?, handler.replaced(input)?);
         if let Some(holder) = replaced.filter(|_| mapper.reads_value()).and_then(|new| self.origins.holder(new))
@@ -160,6 +167,7 @@ impl Router {
 
 fn intent(options: &TopicOptions, input: &Input) -> Result<Intent> {
     match &options.reading {
+        Reading::Values(_) if is_bare_truncate(input.record) => Ok(Intent::Empty("truncate")),
         _ if input.is_tombstone() => tombstone(options, input),
         Reading::Values(shaping) => shaping.value(input, options).map_err(refusal),
         Reading::Events(handler) => {

@@ -1,7 +1,7 @@
 //! Debezium's runs.
 
 use lockgate_tests::{Kafka, Original, amend};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::runs::{Phase, raw_topic};
 use super::workload::Workload;
@@ -24,11 +24,16 @@ impl Debezium {
     }
 
     pub async fn run(&self, orders: &Workload, phase: Phase) -> Timing {
+        self.run_with(orders, phase, json!({}), raw_topic).await
+    }
+
+    /// With the options `own`, under which a run writes to `topic_of` its name.
+    pub async fn run_with(&self, orders: &Workload, phase: Phase, own: Value, topic_of: fn(&str) -> String) -> Timing {
         let run = orders.new_run(phase).await;
-        let topics = [raw_topic(&run)];
+        let topics = [topic_of(&run)];
         self.kafka.create_topic(&topics[0], 1, &[]).await;
         let tuning = amend(debezium_tuning(8192), json!({"snapshot.fetch.size": "10240"}));
-        let config = orders.source_config(&run, phase, tuning, &self.options);
+        let config = orders.source_config(&run, phase, amend(tuning, own), &self.options);
         let timing = self.peer.run(config, async |it| it.time_topics(&self.kafka, &topics, orders.rows).await).await;
         orders.end_run(&run).await;
         delete_topics(&self.kafka, &topics).await;

@@ -1,6 +1,7 @@
 //! The Postgres part: which runs there are, and what each is held against.
 
 mod bare;
+mod chain;
 mod debezium;
 mod runs;
 mod workload;
@@ -24,6 +25,8 @@ const TENFOLD: [&str; 2] = ["Streaming ten times the rows", "Snapshot of ten tim
 enum Scenario {
     Stream,
     Snapshot,
+    /// Streaming with and without five transforms.
+    Transforms,
     Contracts,
     Embedded,
     Sink,
@@ -72,7 +75,8 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     for _ in 0..BROKER_WARM_UPS {
         bench.bare(&orders, None, Some(&raw_records)).await;
     }
-    let debezium = match !arguments.without_debezium && (wanted(Scenario::Stream) || wanted(Scenario::Snapshot)) {
+    let has_peer = [Scenario::Stream, Scenario::Snapshot, Scenario::Transforms].into_iter().any(wanted);
+    let debezium = match !arguments.without_debezium && has_peer {
         true => Some(Debezium::start(&bench.kafka, &arguments.debezium).await),
         false => None,
     };
@@ -93,6 +97,9 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
             add("Bare producer", bench.bare(&orders, None, Some(&raw_records)).await);
             add(BARE, bench.bare(&orders, Some(phase), Some(&raw_records)).await);
         }
+    }
+    if wanted(Scenario::Transforms) {
+        chain::run(&bench, debezium.as_ref(), &orders, repeats, &mut report).await;
     }
     drop((debezium, raw_records));
 

@@ -80,6 +80,16 @@ impl Bench {
         timing
     }
 
+    /// With the options `own`, under which a run writes to `topic_of` its name.
+    pub async fn stream_with(&self, orders: &Workload, own: Value, topic_of: fn(&str) -> String) -> Timing {
+        let (worker, run) = (self.worker(LogKind::Kafka).await, orders.new_run(Phase::Stream).await);
+        let topics = [topic_of(&run)];
+        self.kafka.create_topic(&topics[0], 1, &[]).await;
+        let timing = self.capture(&worker, orders, &run, Phase::Stream, own, &topics).await;
+        delete_topics(&self.kafka, &topics).await;
+        timing
+    }
+
     /// Also returns its topics, and leaves them in place.
     pub async fn contracts(&self, orders: &Workload) -> (Timing, [String; 2]) {
         let (worker, run) = (self.worker(LogKind::Kafka).await, orders.new_run(Phase::Stream).await);

@@ -7,7 +7,7 @@ use lockgate_tests::Original;
 pub struct SourceCase {
     pub name: String,
     pub original: Original,
-    /// Over an ordinary config with the JSON converter. `{db}` stands for the database's name.
+    /// Over an ordinary config with the JSON converter. `{db}` and `{prefix}` stand for the database's name and `topic.prefix`.
     pub options: Value,
 }
 
@@ -17,7 +17,7 @@ pub fn all() -> Vec<SourceCase> {
     let named = |family: &'static str, original| {
         move |(name, options)| SourceCase { name: format!("{family}/{name}"), original, options }
     };
-    let debezium = debezium().into_iter().map(named("debezium", Original::DebeziumMongo));
+    let debezium = debezium().into_iter().chain(debezium_transforms()).map(named("debezium", Original::DebeziumMongo));
     debezium.chain(mongo_kafka().into_iter().map(named("mongo-kafka", Original::MongoKafka))).collect()
 }
 
@@ -58,6 +58,51 @@ fn debezium() -> Vec<(&'static str, Value)> {
                 "snapshot.collection.filter.overrides.{db}.items": r#"{"_id": {"$lt": 4}}"#,
             }),
         ),
+    ]
+}
+
+fn debezium_transforms() -> Vec<(&'static str, Value)> {
+    let case = |class: &str, collection: &str, own: Value| {
+        let mut config = json!({
+            "capture.mode": "change_streams_update_full_with_pre_image",
+            "collection.include.list": format!("{{db}}.{collection},{{db}}.marks"),
+            "transforms": "it",
+            "transforms.it.type": format!("io.debezium.connector.mongodb.transforms.{class}"),
+            "transforms.it.predicate": "marks",
+            "transforms.it.negate": "true",
+            "predicates": "marks",
+            "predicates.marks.type": "org.apache.kafka.connect.transforms.predicates.TopicNameMatches",
+            "predicates.marks.pattern": ".*marks",
+        });
+        for (option, value) in own.as_object().expect("options") {
+            config[format!("transforms.it.{option}")] = value.clone();
+        }
+        config
+    };
+    let unwrap = |own| case("ExtractNewDocumentState", "items", own);
+    let outbox = |expands: &str| {
+        let own = json!({
+            "route.by.field": "secret",
+            "route.topic.replacement": "{prefix}.${routedByValue}",
+            "collection.field.event.key": "maker",
+            "collection.field.event.payload": "address",
+            "collection.fields.additional.placement": "name:header:title,sold:envelope",
+            "collection.expand.json.payload": expands,
+        });
+        case("outbox.MongoEventRouter", "plain", own)
+    };
+    let rewrite = json!({
+        "delete.tombstone.handling.mode": "rewrite-with-tombstone",
+        "delete.tombstone.handling.mode.rewrite-with-id": "true",
+        "flatten.struct": "true",
+        "add.fields": "op,collection",
+    });
+    vec![
+        ("unwrap", unwrap(json!({"add.headers": "op"}))),
+        ("unwrap-rewrite", unwrap(rewrite)),
+        ("unwrap-arrays", unwrap(json!({"array.encoding": "document", "field.name.adjustment.mode": "avro"}))),
+        ("outbox", outbox("false")),
+        ("outbox-expanded", outbox("true")),
     ]
 }
 

@@ -42,7 +42,8 @@ impl<'a> Run<'a> {
             config = stage.amended(config);
         }
         config = self.topics.route(config);
-        serde_json::from_str(&config.to_string().replace("{db}", database.name())).expect("it is still JSON")
+        let text = config.to_string().replace("{db}", database.name()).replace("{prefix}", &self.topics.prefix);
+        serde_json::from_str(&text).expect("it is still JSON")
     }
 
     /// The records from before `streaming_since` are copies.

@@ -1,0 +1,20 @@
+//! What transforms tell a sink about a truncate.
+
+use lockgate_connector::SinkRecord;
+use lockgate_schemas::{Value, clip_to};
+
+/// On a record with neither key nor value: it is a truncate, whose envelope was unwrapped.
+pub const TRUNCATE_HEADER: &str = "lockgate.truncate";
+/// On a truncate: the topic of another table, whose rows a source's transforms send to the same place.
+pub const SHARED_HEADER: &str = "lockgate.shared.with";
+
+#[inline]
+pub fn is_bare_truncate(record: &SinkRecord) -> bool {
+    record.value.as_ref().is_none_or(|it| matches!(it.value, Value::Null)) && record.header(TRUNCATE_HEADER).is_some()
+}
+
+/// Why this truncate must not empty its target, if it would take another table's rows too.
+pub fn shared_with(record: &SinkRecord) -> Option<String> {
+    let other = String::from_utf8_lossy(record.header(SHARED_HEADER)?);
+    Some(format!("the source's transforms send the rows of {} to the same topic", clip_to(&other, 250)))
+}
