@@ -136,10 +136,11 @@ pub(super) fn secrets_of(
 ) -> Secrets {
     let mut forms = Forms::default();
     for ((option, template), whole) in stored.iter().zip(resolved.values()) {
-        for found in PLACEHOLDER.find_iter(template) {
+        let parts = secret_parts(specs, option, template);
+        for found in PLACEHOLDER.find_iter(template).filter(|_| template != whole) {
             let placeholder = found.as_str();
             let Some(value) = values.get(placeholder).map(|value| value.trim()) else { continue };
-            let is_in_secret = secret_parts(specs, option, template).iter().any(|part| part.contains(&found.start()));
+            let is_in_secret = parts.iter().any(|part| part.contains(&found.start()));
             forms.spare(placeholder);
             match is_in_secret {
                 true if placeholder != template.trim() => forms.add_with_pieces(value, placeholder),
