@@ -15,6 +15,7 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
     let connectors = [
         lockgate_postgres::source::plugin(),
         lockgate_postgres::sink::plugin(),
+        lockgate_postgres::sink::confluent_plugin(),
         lockgate_mongodb::source::debezium::plugin(),
         lockgate_mongodb::source::mongo_kafka::plugin(),
         lockgate_mongodb::sink::plugin(),

@@ -10,6 +10,7 @@ mod options;
 mod plugin;
 mod prepared;
 mod reread;
+mod share;
 mod sink;
 mod source;
 pub mod transform;
@@ -22,6 +23,7 @@ pub use lockgate_schemas::nearest;
 pub use options::{Config, Kind, OptionSpec, Options, Problem, Support};
 pub use plugin::{AnyPlugin, Connector, Plugin, Role};
 pub use reread::{Reread, RereadChunk, Rewrite, Selection, Signal, Throttle};
+pub use share::Share;
 pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
 pub use source::{
     Adopted, Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector,

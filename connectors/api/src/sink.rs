@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use lockgate_schemas::Datum;
 
-use crate::Result;
+use crate::{Error, Result, Share};
 
 /// A configured sink.
 #[async_trait]
@@ -14,6 +14,12 @@ pub trait SinkConnector: Send + Sync {
     /// Looks for missing prerequisites. Changes nothing downstream.
     async fn check(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether `tasks.max` sinks may run at once, on any workers, each with its own partitions and in no
+    /// order among each other.
+    fn shares_work(&self) -> bool {
+        false
     }
 
     /// Whether its sinks have [`Sink::stored_offsets`], which the consumer group then only mirrors.
@@ -26,12 +32,18 @@ pub trait SinkConnector: Send + Sync {
         None
     }
 
-    /// What [`Sink::stored_offsets`] would say, without fencing a task or changing anything.
+    /// What [`Sink::stored_offsets`] would say for all tasks together, without fencing a task or changing anything.
     async fn stored_offsets(&self, _context: SinkContext) -> Result<Option<SinkOffsets>> {
         Ok(None)
     }
 
-    /// Opens the target, and fences any earlier task of this connector where it can.
+    /// Fences all tasks, and makes these the only [`Sink::stored_offsets`]. For a sink that keeps offsets.
+    async fn replace_offsets(&self, _context: SinkContext, _offsets: SinkOffsets) -> Result<()> {
+        Err(Error::Fatal("this sink cannot change the offsets in its target; change them there".to_owned()))
+    }
+
+    /// Opens the target. Where it can, it fences the earlier tasks that had any of its partitions: the one
+    /// of the same share, and all of another count.
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>>;
 }
 
@@ -40,8 +52,10 @@ pub struct SinkContext {
     pub connector: String,
     /// Identifies the log. Offsets that were stored for another one mean nothing here.
     pub log_id: String,
-    /// The last that [`Sink::take_memo`] gave in an earlier task of this connector.
-    pub memo: Option<serde_json::Value>,
+    /// The partitions that the sink is given.
+    pub share: Share,
+    /// For each task that the connector has ever had, the last that [`Sink::take_memo`] gave.
+    pub memos: Vec<serde_json::Value>,
 }
 
 /// The next offset to read, by topic and partition.

@@ -1,6 +1,7 @@
 //! Turns a connector's config into the job that its task runs, with no I/O but its providers'.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use lockgate_connector::{AnyPlugin, Config, Connector, Options, Problem, SinkConnector, SourceConnector};
@@ -9,11 +10,13 @@ use lockgate_registry::{Converter, HeaderConverter, Registry, Side};
 use lockgate_transforms::Contract;
 use serde_json::Value as Json;
 
+use super::errors::ErrorPolicy;
 use super::overrides::{self, Clients};
 use super::providers::{Providers, Resolved};
 use super::scrub::{Secrets, scrub};
 use super::topic_creation::TopicCreation;
 use super::{ChainSpec, Plugins};
+use crate::task::{BUG, Hosted};
 
 const MAX_NAME_BYTES: usize = 200;
 pub const ALWAYS_AVRO: &str = "contract topics are always Avro, in the worker's registry; remove it";
@@ -40,6 +43,7 @@ pub struct Configured {
     pub group: String,
     pub clients: Clients,
     pub dead_letters: DeadLetterPolicy,
+    pub errors: ErrorPolicy,
     _secrets: Secrets,
 }
 
@@ -50,7 +54,7 @@ pub enum Job {
 
 #[derive(Clone)]
 pub struct SourceJob {
-    pub connector: Arc<dyn SourceConnector>,
+    pub connector: Hosted<dyn SourceConnector>,
     pub raw: bool,
     pub raw_is_explicit: bool,
     raw_topics: TopicCreation,
@@ -65,7 +69,7 @@ impl SourceJob {
 
 #[derive(Clone)]
 pub struct SinkJob {
-    pub connector: Arc<dyn SinkConnector>,
+    pub connector: Hosted<dyn SinkConnector>,
     pub topics: Vec<String>,
     pub topics_regex: Option<regex::Regex>,
     /// An option that names a converter which no contract's topic can be read with.
@@ -140,7 +144,8 @@ impl Configurer {
             options.reject("name", format!("must have 1 to {MAX_NAME_BYTES} bytes, and no control characters"));
         }
         let contracts = contract_refs(&options);
-        let mut job = match (plugin.configure)(&options) {
+        let bug = |_| vec![Problem { option: "connector.class".to_owned(), message: BUG.to_owned() }];
+        let mut job = match catch_unwind(AssertUnwindSafe(|| (plugin.configure)(&options))).map_err(bug)? {
             Connector::Source(connector) => Job::Source(source_job(connector, &options, &self.worker)),
             Connector::Sink(connector) => Job::Sink(sink_job(connector, &options, &contracts)),
         };
@@ -166,6 +171,9 @@ impl Configurer {
         let dead_letters = dead_letter_policy(&options, &name, &job);
         let header_converter = HeaderConverter::configure(&options, &self.worker);
         let chain = ChainSpec::read(&self.plugins, &options, &job);
+        let errors = ErrorPolicy::read(&options, &self.worker);
+        let shares_work = matches!(&job, Job::Sink(sink) if sink.connector.shares_work());
+        let tasks = if shares_work { options.int("tasks.max") as usize } else { 1 };
         let problems = options.into_problems();
         if !problems.is_empty() {
             return Err(problems);
@@ -173,7 +181,7 @@ impl Configurer {
         Ok(Configured {
             name,
             job,
-            tasks: 1,
+            tasks,
             contracts,
             key_converter,
             value_converter,
@@ -183,6 +191,7 @@ impl Configurer {
             group,
             clients,
             dead_letters,
+            errors,
             _secrets: secrets,
         })
     }
@@ -217,7 +226,12 @@ fn source_job(connector: Arc<dyn SourceConnector>, options: &Options, worker: &C
     if no_contracts && raw_is_explicit && !options.flag("contracts.raw") {
         options.reject("contracts.raw", "with no contracts, nothing would be published; name some, or remove it");
     }
-    SourceJob { connector, raw: no_contracts || options.flag("contracts.raw"), raw_is_explicit, raw_topics }
+    SourceJob {
+        connector: connector.into(),
+        raw: no_contracts || options.flag("contracts.raw"),
+        raw_is_explicit,
+        raw_topics,
+    }
 }
 
 fn sink_job(connector: Arc<dyn SinkConnector>, options: &Options, contracts: &[ContractRef]) -> SinkJob {
@@ -236,7 +250,7 @@ fn sink_job(connector: Arc<dyn SinkConnector>, options: &Options, contracts: &[C
         let whole = regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
         whole.inspect_err(|error| options.reject("topics.regex", error.to_string())).ok()
     });
-    SinkJob { connector, topics, topics_regex, other_converter: None }
+    SinkJob { connector: connector.into(), topics, topics_regex, other_converter: None }
 }
 
 fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> DeadLetterPolicy {

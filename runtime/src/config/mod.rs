@@ -4,6 +4,7 @@ mod api;
 mod chain;
 mod connector;
 mod credentials;
+mod errors;
 mod https;
 mod limits;
 mod options;

@@ -7,7 +7,12 @@ const COUNT_OR_DEFAULT: Kind = Kind::Int { min: -1, max: 10_000 };
 const COMMON: &[OptionSpec] = &[
     OptionSpec::new("name", Kind::Text, "The connector's name."),
     OptionSpec::new("connector.class", Kind::Text, "Which plugin runs it.").required(),
-    OptionSpec::new("tasks.max", Kind::Int { min: 1, max: 10_000 }, "A connector runs as one task.").default("1"),
+    OptionSpec::new(
+        "tasks.max",
+        Kind::Int { min: 1, max: 1000 },
+        "How many tasks share a sink's partitions. A source has one.",
+    )
+    .default("1"),
     OptionSpec::new(
         "errors.tolerance",
         Kind::Choice(&["none", "all"]),
@@ -40,10 +45,6 @@ const COMMON: &[OptionSpec] = &[
     OptionSpec::tuning("tasks.max.enforce"),
     OptionSpec::tuning("config.action.reload"),
     OptionSpec::tuning("connector.plugin.version"),
-    OptionSpec::tuning("errors.log.enable"),
-    OptionSpec::tuning("errors.log.include.messages"),
-    OptionSpec::tuning("errors.retry.timeout"),
-    OptionSpec::tuning("errors.retry.delay.max.ms"),
 ];
 
 const SOURCE: &[OptionSpec] = &[
@@ -99,7 +100,7 @@ pub fn all_options(plugin: &Plugin) -> Vec<OptionSpec> {
         Role::Source => SOURCE,
         Role::Sink => SINK,
     };
-    let mut options = [COMMON, of_role, &lockgate_registry::converter_options()].concat();
+    let mut options = [COMMON, super::errors::OPTIONS, of_role, &lockgate_registry::converter_options()].concat();
     options.retain(|common| plugin.options.iter().all(|own| own.name != common.name));
     options.extend(&plugin.options);
     options

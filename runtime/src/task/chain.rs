@@ -6,6 +6,7 @@ use lockgate_schemas::json::{describe_key, write_plain};
 use lockgate_schemas::{Datum, Value, clip_to};
 
 use super::dead_letters::MISFIT_STAGE;
+use super::host::Contained;
 use crate::config::{ChainSpec, StepSpec};
 
 /// Where a record failed, as a dead letter tells it.
@@ -34,15 +35,15 @@ impl Stage {
 pub type Staged<T> = Result<T, (Stage, Error)>;
 
 pub struct Chain<'a> {
-    steps: Vec<(&'a StepSpec, Box<dyn Transform>)>,
-    predicates: Vec<Box<dyn Predicate>>,
+    steps: Vec<(&'a StepSpec, Contained<dyn Transform>)>,
+    predicates: Vec<Contained<dyn Predicate>>,
 }
 
 impl<'a> Chain<'a> {
     pub fn new(spec: &'a ChainSpec) -> Self {
         Self {
-            steps: spec.steps.iter().map(|step| (step, step.transform.start())).collect(),
-            predicates: spec.predicates.iter().map(|predicate| predicate.start()).collect(),
+            steps: spec.steps.iter().map(|step| (step, step.transform.start().into())).collect(),
+            predicates: spec.predicates.iter().map(|predicate| predicate.start().into()).collect(),
         }
     }
 

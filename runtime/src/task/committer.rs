@@ -27,9 +27,14 @@ const HELD_BACK_PAUSE: Duration = Duration::from_millis(100);
 /// What a parcel is taken to weigh beyond its records, so that empty ones cannot pile up.
 const PARCEL_BYTES: usize = 4096;
 
-/// As in Connect's transactional ids, the connector's name and its task's number.
+/// That of a source's one task.
 pub fn writer_name(connector: &str) -> String {
-    format!("{connector}-0")
+    task_writer_name(connector, 0)
+}
+
+/// As in Connect's transactional ids.
+pub fn task_writer_name(connector: &str, task: usize) -> String {
+    format!("{connector}-{task}")
 }
 
 #[derive(Default)]
@@ -93,7 +98,11 @@ impl Committer {
     pub async fn open(assignment: &Assignment, offset_key: Option<String>) -> Result<(Self, StoredOffset)> {
         let Assignment { services, configured, monitor, .. } = assignment;
         let options = WriterOptions { buffer_bytes: services.buffer_bytes / 2, producer: configured.producer.clone() };
-        let writer = services.log.writer(&writer_name(&configured.name), options).await.for_task()?;
+        let writer = services
+            .log
+            .writer(&task_writer_name(&configured.name, assignment.share.index), options)
+            .await
+            .for_task()?;
         let offset = match &offset_key {
             Some(key) => StoredOffset::load(&*services.log, key).await?,
             None => StoredOffset::default(),

@@ -1,4 +1,4 @@
-//! Writes a bad record to the dead-letter topic, with Kafka Connect's headers.
+//! Writes a bad record to the dead-letter topic, with Kafka Connect's headers, and to the log if asked.
 
 use std::sync::atomic::Ordering;
 
@@ -20,6 +20,7 @@ pub struct Letter<'a> {
     pub topic: &'a str,
     /// The partition and offset that a sink read it from.
     pub origin: Option<(i32, i64)>,
+    pub timestamp_ms: Option<i64>,
     pub stage: &'a str,
     /// The class of the transform that failed. The other stages' are known.
     pub class: &'a str,
@@ -62,6 +63,9 @@ impl<'a> DeadLetters<'a> {
         if let Some(contract) = letter.contract {
             records.push_header(CONTRACT_HEADER, Some(contract.as_bytes()));
         }
+        let (class, exception) = self.culprit(&letter);
+        let cause = crate::config::scrub(letter.cause);
+        let cause = &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)];
         // A misfit's letter has nothing else to tell.
         if policy.context_headers || letter.contract.is_some() {
             let mut context = |name: &str, value: &str| {
@@ -73,21 +77,62 @@ impl<'a> DeadLetters<'a> {
                 context("offset", &offset.to_string());
             }
             context("connector.name", &self.assignment.configured.name);
-            context("task.id", "0");
+            context("task.id", &self.assignment.share.index.to_string());
             context("stage", letter.stage);
-            context("class.name", letter.class);
-            let cause = crate::config::scrub(letter.cause);
-            context("exception.message", &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)]);
+            context("class.name", class);
+            context("exception.class.name", exception);
+            context("exception.message", cause);
+            context("exception.stacktrace", &format!("{exception}: {cause}\n"));
         }
         let (key, value) = (letter.key.map(|key| records.store(key)), letter.value.map(|value| records.store(value)));
         records.push(&policy.topic, None, key, value);
+        if let Some(timestamp_ms) = letter.timestamp_ms {
+            records.set_timestamp(timestamp_ms);
+        }
         if let Some(size) = records.iter().next_back().map(|record| record.size()).filter(|size| *size > limit) {
             return Err(Error::Fatal(format!(
                 "{}. Its dead letter has {size} bytes and {} takes {limit}: raise the topic's max.message.bytes",
                 letter.cause, policy.topic
             )));
         }
+        self.log(&letter, class, cause);
         self.assignment.monitor.dead_letters.fetch_add(1, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// The class that Connect would have been executing, and the kind of exception that it would have thrown.
+    fn culprit<'l>(&'l self, letter: &Letter<'l>) -> (&'l str, &'static str) {
+        let [key, value] = &self.assignment.configured.errors.converters;
+        let class = match letter.stage {
+            "TASK_PUT" => {
+                return ("org.apache.kafka.connect.sink.SinkTask", "org.apache.kafka.connect.errors.ConnectException");
+            }
+            _ if !letter.class.is_empty() => letter.class,
+            "KEY_CONVERTER" => key,
+            "VALUE_CONVERTER" => value,
+            _ => "org.apache.kafka.connect.transforms.Transformation",
+        };
+        (class, "org.apache.kafka.connect.errors.DataException")
+    }
+
+    /// In Connect's words, which alerts look for.
+    fn log(&self, letter: &Letter<'_>, class: &str, cause: &str) {
+        let Assignment { configured, share, .. } = self.assignment;
+        if !configured.errors.logs {
+            return;
+        }
+        let Letter { topic, stage, .. } = letter;
+        let place = match letter.origin {
+            _ if !configured.errors.logs_places => String::new(),
+            Some((partition, offset)) => format!(
+                ", where consumed record is {{topic='{topic}', partition={partition}, offset={offset}, timestamp={}}}",
+                letter.timestamp_ms.unwrap_or(-1)
+            ),
+            None => format!(", where source record is = {{topic='{topic}'}}"),
+        };
+        let (name, task) = (&configured.name, share.index);
+        tracing::error!(
+            "Error encountered in task {name}-{task}. Executing stage '{stage}' with class '{class}'{place}. {cause}"
+        );
     }
 }

@@ -3,27 +3,33 @@
 mod chain;
 mod committer;
 mod dead_letters;
+mod host;
+#[cfg(test)]
+mod isolation_tests;
 #[cfg(test)]
 mod queue_tests;
+mod retries;
 mod sink;
 mod source;
+mod stalls;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+pub use lockgate_connector::Share;
 use lockgate_connector::{Error, Result};
 use lockgate_log::Log;
 use lockgate_registry::Registry;
 use lockgate_transforms::Contract;
 use serde::Serialize;
-use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use committer::writer_name;
+pub use host::{BUG, Hosted};
 pub use sink::{LayerReader, forget_topic, group_of, past_sinks, reset_group, topic_patterns};
 pub use source::{
     Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, needs_of, needs_of_contracts,
@@ -31,11 +37,10 @@ pub use source::{
 };
 
 use crate::config::{Configured, Job, scrub};
+use retries::{BackOff, StageOutage};
+use stalls::{Call, Stalls};
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
 const BACKLOG_REFRESH: Duration = Duration::from_secs(5);
-const LOG_STALL: Duration = Duration::from_secs(3);
 /// How long a stopping task may take to commit what it has.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
@@ -48,13 +53,6 @@ pub struct Services {
     pub buffer_bytes: usize,
     /// The most that one log transaction holds.
     pub transaction_bytes: usize,
-}
-
-/// Which of a connector's tasks this is.
-#[derive(Debug, Clone, Copy)]
-pub struct Share {
-    pub index: usize,
-    pub count: usize,
 }
 
 /// All that one task needs.
@@ -84,9 +82,10 @@ pub struct Condition {
     pub trace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<String>,
-    /// When a call to the log began that has not returned. A Kafka client retries for long before it fails.
     #[serde(skip)]
-    writing_since: Option<Instant>,
+    stalls: Stalls,
+    #[serde(skip)]
+    stage_outage: Option<StageOutage>,
     /// What piles up upstream since it stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     backlog: Option<String>,
@@ -112,9 +111,7 @@ impl Monitor {
     pub fn report(&self) -> Report {
         let mut condition = self.condition().clone();
         condition.warnings.append(&mut condition.reread_warnings);
-        if let Some(stall) = condition.writing_since.map(|since| since.elapsed()).filter(|stall| *stall >= LOG_STALL) {
-            condition.waiting = Some(format!("the log has not answered for {} seconds", stall.as_secs()));
-        }
+        condition.waiting = condition.stalls.overdue().or(condition.waiting);
         let texts = [&mut condition.waiting, &mut condition.backlog].into_iter().flatten();
         texts.chain(&mut condition.warnings).for_each(|text| *text = scrub(text));
         Report {
@@ -127,7 +124,7 @@ impl Monitor {
     }
 
     fn condition(&self) -> std::sync::MutexGuard<'_, Condition> {
-        self.condition.lock().expect("nothing panics while it holds the condition")
+        self.condition.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn set_waiting(&self, reason: Option<String>) {
@@ -135,10 +132,8 @@ impl Monitor {
     }
 
     fn while_writing<T>(&self, write: impl FnOnce() -> lockgate_log::Result<T>) -> Result<T> {
-        self.condition().writing_since = Some(Instant::now());
-        let written = write();
-        self.condition().writing_since = None;
-        written.for_task()
+        let _under_way = self.begin(Call::Log);
+        write().for_task()
     }
 
     /// Replaces the warnings. A source's task keeps its own.
@@ -154,28 +149,26 @@ impl Monitor {
 
 pub struct Task {
     stop: CancellationToken,
-    supervisor: JoinHandle<()>,
+    supervisor: host::Thread<()>,
 }
 
 impl Task {
     pub fn start(assignment: Assignment) -> Self {
         let stop = CancellationToken::new();
         let span = tracing::info_span!("task", connector = assignment.configured.name, task = assignment.share.index);
-        Self { supervisor: tokio::spawn(supervise(assignment, stop.clone()).instrument(span)), stop }
+        Self { supervisor: host::spawn(supervise(assignment, stop.clone()).instrument(span)), stop }
     }
 
-    /// Whatever a task that overstays still writes is fenced by its successor.
-    pub async fn stop(mut self) {
+    /// A task that overstays is abandoned. Whatever it still writes is fenced by its successor.
+    pub async fn stop(self) {
         self.stop.cancel();
-        if tokio::time::timeout(STOP_GRACE, &mut self.supervisor).await.is_err() {
-            self.supervisor.abort();
-        }
+        let _ = tokio::time::timeout(STOP_GRACE, self.supervisor.outcome()).await;
     }
 }
 
 async fn supervise(mut assignment: Assignment, stop: CancellationToken) {
     Arc::make_mut(&mut assignment.services).log = assignment.configured.view_of(&assignment.services.log);
-    let mut delay = FIRST_RETRY;
+    let mut back_off = BackOff::up_to(assignment.configured.errors.longest_delay);
     let cause = loop {
         let started = Instant::now();
         let attempt = async {
@@ -184,18 +177,17 @@ async fn supervise(mut assignment: Assignment, stop: CancellationToken) {
                 Job::Sink(job) => sink::run(&assignment, job, &stop).await,
             }
         };
-        match AssertUnwindSafe(attempt).catch_unwind().await {
+        match AssertUnwindSafe(assignment.monitor.stepwise(Box::pin(attempt))).catch_unwind().await {
             Ok(Ok(())) => return,
             Ok(Err(Error::Transient(cause))) => {
-                delay = if started.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { LONGEST_RETRY.min(delay * 2) };
-                tracing::warn!("trying again in {delay:?}: {cause}");
+                let delay = back_off.delay_after(started.elapsed(), &cause);
                 assignment.monitor.set_waiting(Some(cause));
                 if stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
                     return;
                 }
             }
             Ok(Err(Error::Fatal(cause) | Error::Record(cause))) => break cause,
-            Err(_panic) => break "the task met a bug in Lockgate; the worker's log has the details".to_owned(),
+            Err(_panic) => break BUG.to_owned(),
         }
     };
     tracing::error!("stopped: {cause}");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use lockgate_connector::SinkContext;
+use lockgate_connector::{Share, SinkContext};
 use lockgate_log::{ConsumerGroup, Offsets, Search};
 use lockgate_transforms::Contract;
 use serde::Serialize;
@@ -147,6 +147,11 @@ impl Worker {
     }
 
     pub(super) fn sink_context(&self, connector: &str) -> SinkContext {
-        SinkContext { connector: connector.to_owned(), log_id: self.services.log.id().to_owned(), memo: None }
+        SinkContext {
+            connector: connector.to_owned(),
+            log_id: self.services.log.id().to_owned(),
+            share: Share::WHOLE,
+            memos: Vec::new(),
+        }
     }
 }

@@ -56,13 +56,18 @@ impl SinkConnector for MongoConnector {
         apply::write_concern(&self.connection.connect().await?).map(drop)
     }
 
+    /// A task empties a collection only if it knows all that was written there.
+    fn shares_work(&self) -> bool {
+        !self.options.truncates()
+    }
+
     fn target_of(&self, topic: &SinkTopic) -> Option<String> {
         self.options.of(&topic.name).mapper.only(topic).map(|namespace| format!("collection {namespace}"))
     }
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {
         let deployment = Deployment::open(self.connection.connect().await?, &context).await?;
-        let origins = Origins::read(context.memo)?;
+        let origins = Origins::read(context.memos)?;
         let (options, targets) = (self.options.clone(), Targets::new(deployment));
         let router = Router::new(options.clone(), context.log_id, origins);
         let writer = Writer { router, options, targets, minds_replay: false };

@@ -1,13 +1,14 @@
 //! Makes a table fit its records, or says which statement would. A table only ever gets wider.
 
-use lockgate_connector::{Error, Result};
-use lockgate_schemas::{Schema, Value};
+use lockgate_connector::{Error, Result, SinkTopic};
+use lockgate_schemas::{Schema, Type, Value};
 use tokio_postgres::Client;
 
+use super::classes::Vendor;
 use super::column_kind::Kind;
 use super::form::Form;
 use super::layout::Input;
-use super::naming::{MAX_NAME_BYTES, TableName};
+use super::naming::TableName;
 use super::options::{InsertMode, SinkOptions};
 use super::plan::find_column;
 use super::render;
@@ -20,12 +21,31 @@ const DDL_LOCK: i64 = 0x6c6f_636b_6761_7465;
 
 /// Runs `statements` in one transaction.
 pub async fn run_ddl(client: &Client, statements: &str) -> Result<()> {
-    let locked = format!("SELECT pg_advisory_xact_lock({DDL_LOCK}); {statements}");
+    run_ddl_after(client, "", statements).await
+}
+
+async fn run_ddl_after(client: &Client, assertion: &str, statements: &str) -> Result<()> {
+    let locked = format!("SELECT pg_advisory_xact_lock({DDL_LOCK}); {assertion}; {statements}");
     client
         .batch_execute(&locked)
         .await
         .map_err(|error| classify(error).context(format!("cannot run `{statements}`")))?;
     tracing::info!("changed the target: {statements}");
+    Ok(())
+}
+
+/// Fails if a table is missing that has to exist at the start.
+pub async fn validate(client: &Client, options: &SinkOptions) -> Result<()> {
+    for topic in &options.validated_topics {
+        if let Some(name) = options.naming.only_table(&SinkTopic::new(topic.as_str(), 1))
+            && table::locate(client, &name).await?.oid.is_none()
+        {
+            return Err(Error::Fatal(format!(
+                "table {name}, for topic {topic}, does not exist; set {}, or create it",
+                options.class.to_create
+            )));
+        }
+    }
     Ok(())
 }
 
@@ -43,14 +63,16 @@ pub struct Evolution<'a> {
 impl Evolution<'_> {
     /// The table, with a column for each input; `None` if it is yet to be created and has no rows to delete.
     pub async fn fit(&self, name: &TableName) -> Result<Option<Table>> {
+        let SinkOptions { class, creates, evolves, .. } = *self.options;
         let mut place = table::locate(self.client, name).await?;
         if place.oid.is_none() {
             if !self.whole_rows {
-                let missing = || Error::Fatal(format!("table {name} does not exist; {}", or_evolve("create it")));
-                return if self.options.evolves { Ok(None) } else { Err(missing()) };
+                let missing = format!("table {name} does not exist; set {}, or create it", class.to_create);
+                return if creates { Ok(None) } else { Err(Error::Fatal(missing)) };
             }
             self.check_names(None)?;
-            self.change(&format!("table {} does not exist", place.name), &self.creation(&place)).await?;
+            let need = format!("table {} does not exist", place.name);
+            self.change(creates, class.to_create, &need, &self.creation(&place)).await?;
             place = table::locate(self.client, name).await?;
         }
         let oid = place.oid.ok_or_else(|| Error::Transient(format!("table {name} was dropped just now")))?;
@@ -68,24 +90,31 @@ impl Evolution<'_> {
         if !missing.is_empty() {
             let names = missing.iter().map(|input| self.name(input)).collect::<Vec<_>>().join(", ");
             let additions: Vec<_> = missing.iter().map(|input| self.addition(&table, input)).collect();
-            self.change(&format!("table {} has no column {names}", table.name), &additions.join("; ")).await?;
+            let need = format!("table {} has no column {names}", table.name);
+            self.change(evolves, class.to_evolve, &need, &additions.join("; ")).await?;
             missing.iter().for_each(|input| self.warn_if_unfilled(&table, input));
             table = load().await?;
         }
-        let widenings = if self.options.evolves && self.whole_rows { self.widenings(&table) } else { Vec::new() };
-        for statement in &widenings {
-            // The values may fit all the same, and one that does not is refused with this statement.
-            match run_ddl(self.client, statement).await {
+        let mut tried = Vec::new();
+        while evolves
+            && self.whole_rows
+            && let Some(statement) = self.widenings(&table).into_iter().find(|statement| !tried.contains(statement))
+        {
+            // Had another task widened the column meanwhile, this type could be narrower, and round its values.
+            match run_ddl_after(self.client, &table.assertion(), &statement).await {
+                // The values may fit all the same, and one that does not is refused with this statement.
                 Err(Error::Fatal(cause)) => tracing::warn!("{cause}"),
                 other => other?,
             }
+            tried.push(statement);
+            table = load().await?;
         }
-        if widenings.is_empty() { Ok(Some(table)) } else { load().await.map(Some) }
+        Ok(Some(table))
     }
 
-    async fn change(&self, need: &str, statements: &str) -> Result<()> {
-        if !self.options.evolves {
-            return Err(Error::Fatal(format!("{need}; {}: {statements};", or_evolve("run"))));
+    async fn change(&self, is_allowed: bool, to_allow: &str, need: &str, statements: &str) -> Result<()> {
+        if !is_allowed {
+            return Err(Error::Fatal(format!("{need}; set {to_allow}, or run: {statements};")));
         }
         run_ddl(self.client, statements).await.map_err(|error| error.context(need))
     }
@@ -105,17 +134,27 @@ impl Evolution<'_> {
             let column = existing.map_or_else(|| self.name(input), |column| column.quoted.clone());
             if let Some(other) = taken.insert(column.clone(), &input.field.name) {
                 return Err(Error::Fatal(format!(
-                    "fields {other} and {} would both go to column {column}, since a name loses its capitals (unless \
-                     quote.identifiers=true) and all past {MAX_NAME_BYTES} bytes; list one in field.exclude.list",
-                    input.field.name
+                    "fields {other} and {} would both go to column {column}, since {}; list one in field.exclude.list",
+                    input.field.name,
+                    self.options.naming.losses()
                 )));
             }
         }
         Ok(())
     }
 
+    /// Confluent's sink knows nothing of Debezium's names, and makes a column for the number or text itself.
+    fn new_form(&self, input: &Input) -> Form {
+        let schema = &input.field.schema;
+        let is_plain = self.options.class.vendor == Vendor::Confluent && self.envelope_row.is_none();
+        match schema.ty {
+            Type::Int32 | Type::Int64 | Type::String if is_plain => Form::of(&Schema::new(schema.ty.clone())),
+            _ => Form::of(schema),
+        }
+    }
+
     fn new_type(&self, input: &Input) -> String {
-        match Form::of(&input.field.schema) {
+        match self.new_form(input) {
             Form::Array(_) if self.on_contract => "jsonb".to_owned(),
             // `json` keeps the text as it is, but cannot be compared.
             Form::Text("json") if input.key_position.is_some() => "jsonb".to_owned(),
@@ -163,15 +202,15 @@ impl Evolution<'_> {
             None => input.field.schema.default.clone(),
         };
         let value = value.filter(|value| *value != Value::Null)?;
-        let kind =
-            if self.new_type(input) == "jsonb" { Kind::Json } else { Form::of(&input.field.schema).column_kind() };
+        let kind = if self.new_type(input) == "jsonb" { Kind::Json } else { self.new_form(input).column_kind() };
         let mut text = Vec::new();
         render::write(&Form::toward(&input.field.schema, &kind).ok()?, &kind, &value, &mut text).ok()?;
         let text = String::from_utf8(text).ok()?;
         // A flattened envelope gives the epoch or the nil UUID for a default such as now(), which no row holds.
         let is_zero = text.trim_start_matches("1970-01-01").bytes().all(|byte| b"0-:. TZ+".contains(&byte));
         let may_be_flattened = !self.on_contract && self.envelope_row.is_none();
-        let stands_for_function = may_be_flattened && is_zero && (kind.is_temporal() || kind == Kind::Uuid);
+        let meaning = Form::of(&input.field.schema).column_kind();
+        let stands_for_function = may_be_flattened && is_zero && (meaning.is_temporal() || meaning == Kind::Uuid);
         (!stands_for_function).then_some(text)
     }
 
@@ -203,10 +242,6 @@ impl Evolution<'_> {
         }
         statements
     }
-}
-
-fn or_evolve(action: &str) -> String {
-    format!("set schema.evolution=basic, or {action}")
 }
 
 pub fn allowing_null(table: &Table, column: &Column) -> String {

@@ -12,9 +12,10 @@ use lockgate_schemas::Value;
 
 use super::cells::{Cell, Cells, Misfit, Row, Source};
 use super::layout;
+use super::op::Op;
 use super::options::{InsertMode, SinkOptions};
 use super::plan::Plan;
-use super::route::{Action, Op};
+use super::route::Action;
 use super::sql::{self, Verb};
 
 /// One statement with its rows.

@@ -79,7 +79,7 @@ impl Target {
         Ok(())
     }
 
-    fn read_parameter(&mut self, name: &str, value: &str) -> Result<(), String> {
+    pub fn read_parameter(&mut self, name: &str, value: &str) -> Result<(), String> {
         let tls = &mut self.settings.tls;
         match name {
             "user" if value.contains('=') => return Err(FORM.to_owned()),

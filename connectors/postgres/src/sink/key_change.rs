@@ -10,8 +10,9 @@ use lockgate_debezium::read_key_header;
 use lockgate_schemas::Value;
 
 use super::layout;
+use super::op::Op;
 use super::plan::Plan;
-use super::route::{Action, Op};
+use super::route::Action;
 
 /// How far a create can be from its delete: there is at most a tombstone between them.
 const REACH: usize = 2;

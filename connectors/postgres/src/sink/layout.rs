@@ -1,7 +1,9 @@
 //! Which parts of a record become columns.
 
+use std::sync::Arc;
+
 use lockgate_connector::{Error, Result, SinkRecord};
-use lockgate_schemas::{Field, Schema, Type, Value};
+use lockgate_schemas::{Datum, Field, Schema, Type, Value};
 
 use super::options::{KeyMode, SinkOptions};
 
@@ -20,14 +22,16 @@ pub struct Envelope {
 impl Envelope {
     /// `None` for a flat row.
     pub fn of(schema: &Schema, options: &SinkOptions) -> Result<Option<Self>> {
-        let is_envelope = schema.name.as_deref().is_some_and(|name| name.ends_with(".Envelope"));
+        let looks_like_one = || ["after", "op"].iter().all(|part| schema.field_index(part).is_some());
+        let is_envelope = schema.name.as_deref().map_or_else(looks_like_one, |name| name.ends_with(".Envelope"));
         let wanted = &options.naming.source_fields;
         let source = schema.field_index("source").filter(|_| is_envelope);
         let in_source = |name: &str| schema.fields()[source?].schema.field_index(name);
         let source_field = |name: &String| {
             in_source(name).ok_or_else(|| {
                 Error::Fatal(format!(
-                    "collection.name.format uses ${{source.{name}}}, but the record is no envelope with such a field"
+                    "{} uses ${{source.{name}}}, but the record is no envelope with such a field",
+                    options.class.table_format
                 ))
             })
         };
@@ -66,6 +70,11 @@ pub fn field(record: &Value, index: usize) -> &Value {
         Value::Record(values) => values.get(index).unwrap_or(&Value::Null),
         _ => &Value::Null,
     }
+}
+
+/// The schema of a key or value that is not null.
+pub fn schema_of(datum: &Option<Datum>) -> Option<&Arc<Schema>> {
+    datum.as_ref().filter(|datum| !matches!(datum.value, Value::Null))?.schema.as_ref()
 }
 
 pub fn key_of(record: &SinkRecord) -> &Value {
@@ -116,30 +125,73 @@ pub fn inputs(options: &SinkOptions, record: &SinkRecord, row: &[Field]) -> Resu
     Ok(inputs)
 }
 
-fn key_parts(options: &SinkOptions, record: &SinkRecord, row: &[Field]) -> Result<Vec<(Field, Origin)>> {
-    let names = &options.key_fields;
-    let made = |name: &str, ty, origin| (Field::new(name, Schema::new(ty)), origin);
+/// The headers that are the key where the config names none.
+pub fn header_names(record: &SinkRecord) -> Vec<&str> {
+    let mut names = Vec::new();
+    for name in record.headers.iter().filter_map(|(name, _)| str::from_utf8(name).ok()) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// Whether a tombstone has all that its row is found by, although the key columns come from elsewhere than its key.
+pub fn tombstone_finds_row(options: &SinkOptions, record: &SinkRecord) -> bool {
+    let (names, key) = (&options.key_fields, record.key.as_ref().and_then(|key| key.schema.as_deref()));
     match options.key_mode {
-        _ if record.topic.events && options.appends_events => Ok(Vec::new()),
-        KeyMode::None => Ok(Vec::new()),
-        KeyMode::Kafka => Ok(vec![
-            made("__connect_topic", Type::String, Origin::Topic),
-            made("__connect_partition", Type::Int32, Origin::Partition),
-            made("__connect_offset", Type::Int64, Origin::Offset),
-        ]),
-        KeyMode::RecordHeader => Ok(names.iter().map(|name| made(name, Type::String, Origin::Header)).collect()),
-        KeyMode::RecordValue => pick(row, names, Origin::RowField, "value"),
-        KeyMode::RecordKey if *key_of(record) == Value::Null => Ok(Vec::new()),
-        KeyMode::RecordKey => match (record.key.as_ref().and_then(|key| key.schema.as_deref()), &names[..]) {
-            (None, _) => Err(schemaless("key")),
-            (Some(Schema { ty: Type::Struct(fields), .. }), _) => pick(fields, names, Origin::KeyField, "key"),
-            (Some(schema), [name]) => Ok(vec![(Field::new(name, schema.clone()), Origin::WholeKey)]),
-            _ => Err(Error::Fatal("the key is a single value; name its one column in primary.key.fields".to_owned())),
-        },
+        KeyMode::RecordValue => {
+            !names.is_empty() && key.is_some_and(|key| names.iter().all(|name| key.field_index(name).is_some()))
+        }
+        KeyMode::RecordHeader => !record.headers.is_empty() && names.iter().all(|name| record.header(name).is_some()),
+        _ => true,
     }
 }
 
-fn pick(fields: &[Field], names: &[String], origin: fn(usize) -> Origin, side: &str) -> Result<Vec<(Field, Origin)>> {
+fn key_parts(options: &SinkOptions, record: &SinkRecord, row: &[Field]) -> Result<Vec<(Field, Origin)>> {
+    let (names, option) = (&options.key_fields, options.class.key_fields);
+    let made = |name: &str, ty, origin| (Field::new(name, Schema::new(ty)), origin);
+    let header = |name: &str| made(name, Type::String, Origin::Header);
+    match options.key_mode {
+        _ if record.topic.events && options.appends_events => Ok(Vec::new()),
+        KeyMode::None => Ok(Vec::new()),
+        KeyMode::Kafka => {
+            let name = |index: usize, default| names.get(index).map_or(default, String::as_str);
+            Ok(vec![
+                made(name(0, "__connect_topic"), Type::String, Origin::Topic),
+                made(name(1, "__connect_partition"), Type::Int32, Origin::Partition),
+                made(name(2, "__connect_offset"), Type::Int64, Origin::Offset),
+            ])
+        }
+        KeyMode::RecordHeader if !names.is_empty() => Ok(names.iter().map(|name| header(name)).collect()),
+        KeyMode::RecordHeader => match header_names(record) {
+            none if none.is_empty() => Err(Error::Record("the record has no headers to be its key".to_owned())),
+            all => Ok(all.into_iter().map(header).collect()),
+        },
+        KeyMode::RecordValue if *value_of(record) != Value::Null => {
+            let mut parts = pick(options, row, Origin::RowField, "value")?;
+            parts.retain(|(field, _)| !names.is_empty() || options.fields.keeps(&record.topic.name, &field.name));
+            Ok(parts)
+        }
+        KeyMode::RecordKey if *key_of(record) == Value::Null => Ok(Vec::new()),
+        KeyMode::RecordKey | KeyMode::RecordValue => {
+            match (record.key.as_ref().and_then(|key| key.schema.as_deref()), &names[..]) {
+                (None, _) => Err(schemaless("key")),
+                (Some(Schema { ty: Type::Struct(fields), .. }), _) => pick(options, fields, Origin::KeyField, "key"),
+                (Some(schema), [name]) => Ok(vec![(Field::new(name, schema.clone()), Origin::WholeKey)]),
+                _ => Err(Error::Fatal(format!("the key is a single value; name its one column in {option}"))),
+            }
+        }
+    }
+}
+
+fn pick(
+    options: &SinkOptions,
+    fields: &[Field],
+    origin: fn(usize) -> Origin,
+    side: &str,
+) -> Result<Vec<(Field, Origin)>> {
+    let (names, option) = (&options.key_fields, options.class.key_fields);
     let part = |index: usize| (fields[index].clone(), origin(index));
     if names.is_empty() {
         return Ok((0..fields.len()).map(part).collect());
@@ -147,7 +199,7 @@ fn pick(fields: &[Field], names: &[String], origin: fn(usize) -> Origin, side: &
     let named = |name: &String| {
         fields.iter().position(|field| field.name == *name).map(part).ok_or_else(|| {
             let present = fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ");
-            Error::Fatal(format!("primary.key.fields names {name}, but the record's {side} has only: {present}"))
+            Error::Fatal(format!("{option} names {name}, but the record's {side} has only: {present}"))
         })
     };
     names.iter().map(named).collect()

@@ -1,10 +1,12 @@
-//! The Postgres sink, configured as Debezium's JDBC sink is.
+//! The Postgres sink, configured as Debezium's or Confluent's JDBC sink is.
 //!
 //! A batch goes through these steps: `route` finds each record's table and `plan`, `order` restores
 //! the order that constraints need, `fold` reduces the records to a few statements over the
 //! texts that `render` writes, and `writer` commits them together with the `offsets`.
 
 mod cells;
+mod claims;
+mod classes;
 mod column_kind;
 mod evolution;
 mod fold;
@@ -15,66 +17,67 @@ mod layout;
 mod lossless;
 mod naming;
 mod offsets;
+mod op;
 mod options;
 mod order;
 mod plan;
 mod refusal;
 mod render;
 mod route;
+mod session;
 mod sql;
 mod table;
 mod time_text;
+mod time_zone;
 mod writer;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use lockgate_connector::{
-    Completion, Connector, Error, Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets,
-    SinkTopic,
+    Completion, Connector, Error, Options, Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext,
+    SinkOffsets, SinkTopic,
 };
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
+use tracing::Instrument;
 
-use crate::connection::{Session, classify};
+use classes::{CONFLUENT, Class, DEBEZIUM};
 use offsets::OffsetStore;
 use options::SinkOptions;
+use session::SilenceWatch;
 use writer::Writer;
 
-/// A task that is cut off inside a transaction must not hold its locks against its successor for
-/// ever; compiling costs more than any of our statements; money has the database's own scale; and a
-/// commit has to be durable.
-const SESSION_SETUP: &str = "SET idle_in_transaction_session_timeout = '2min'; SET jit = off; \
-    SET lc_monetary TO DEFAULT; \
-    SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'";
-
 pub fn plugin() -> Plugin {
-    Plugin {
-        class: "io.debezium.connector.jdbc.JdbcSinkConnector",
-        role: Role::Sink,
-        options: options::SPECS.to_vec(),
-        configure: |options| Connector::Sink(Arc::new(PostgresConnector(Arc::new(SinkOptions::read(options))))),
-    }
+    plugin_of(&DEBEZIUM, |options| configure(options, &DEBEZIUM))
+}
+
+pub fn confluent_plugin() -> Plugin {
+    plugin_of(&CONFLUENT, |options| configure(options, &CONFLUENT))
+}
+
+fn plugin_of(class: &Class, configure: fn(&Options) -> Connector) -> Plugin {
+    Plugin { class: class.name, role: Role::Sink, options: class.specs(), configure }
+}
+
+fn configure(options: &Options, class: &'static Class) -> Connector {
+    Connector::Sink(Arc::new(PostgresConnector(Arc::new(SinkOptions::read(options, class)))))
 }
 
 struct PostgresConnector(Arc<SinkOptions>);
 
-impl PostgresConnector {
-    async fn session(&self) -> Result<Session> {
-        let session = self.0.target.settings.session().await?;
-        session.batch_execute(SESSION_SETUP).await.map_err(classify)?;
-        for (name, value) in &self.0.target.session_settings {
-            let set = session.execute("SELECT set_config($1, $2, false)", &[name, value]).await;
-            set.map_err(|error| classify(error).context(format_args!("cannot set {name} as connection.url asks")))?;
-        }
-        Ok(session)
-    }
-}
-
 #[async_trait]
 impl SinkConnector for PostgresConnector {
     async fn check(&self) -> Result<()> {
-        offsets::check(&*self.session().await?).await
+        let (session, _) = session::open(&self.0.target, None).await?;
+        if let Some(zone) = &self.0.time_zone {
+            zone.check(&session).await?;
+        }
+        offsets::check(&session).await
+    }
+
+    fn shares_work(&self) -> bool {
+        true
     }
 
     fn keeps_offsets(&self) -> bool {
@@ -86,21 +89,32 @@ impl SinkConnector for PostgresConnector {
     }
 
     async fn stored_offsets(&self, context: SinkContext) -> Result<Option<SinkOffsets>> {
-        offsets::read(&*self.session().await?, context).await.map(Some)
+        let (session, silence) = session::open(&self.0.target, None).await?;
+        silence.over(offsets::read(&session, context)).await.map(Some)
+    }
+
+    async fn replace_offsets(&self, context: SinkContext, offsets: SinkOffsets) -> Result<()> {
+        let (session, silence) = session::open(&self.0.target, Some(&context)).await?;
+        silence.over(offsets::replace(&session, context, offsets)).await
     }
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {
-        let session = self.session().await?;
-        let (store, claims) = OffsetStore::open(&session, context).await?;
-        let (stored_offsets, reset_advice) = (store.offsets().clone(), store.reset_advice());
-        let writer = Arc::new(Mutex::new(Writer::new(session, self.0.clone(), store, claims).await?));
-        Ok(Box::new(PostgresSink { writer, writing: None, stored_offsets, reset_advice }))
+        let (session, silence) = session::open(&self.0.target, Some(&context)).await?;
+        let opening = async {
+            evolution::validate(&session, &self.0).await?;
+            let store = OffsetStore::open(&session, context).await?;
+            let (stored_offsets, reset_advice) = (store.offsets().clone(), store.tenure.rows.reset_advice());
+            let writer = Arc::new(Mutex::new(Writer::new(session, self.0.clone(), store).await?));
+            Ok(PostgresSink { writer, writing: None, silence: silence.clone(), stored_offsets, reset_advice })
+        };
+        Ok(Box::new(silence.over(opening).await?))
     }
 }
 
 struct PostgresSink {
     writer: Arc<Mutex<Writer>>,
     writing: Option<AbortHandle>,
+    silence: SilenceWatch,
     stored_offsets: SinkOffsets,
     reset_advice: String,
 }
@@ -116,8 +130,8 @@ impl Sink for PostgresSink {
     }
 
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
-        let mut writer = self.writer.clone().lock_owned().await;
-        let task = tokio::spawn(async move { writer.write(&batch).await });
+        let (mut writer, silence) = (self.writer.clone().lock_owned().await, self.silence.clone());
+        let task = tokio::spawn(async move { silence.over(writer.write(&batch)).await }.in_current_span());
         self.writing = Some(task.abort_handle());
         Ok(Box::pin(async { task.await.map_err(|error| Error::Fatal(format!("the write was cut short: {error}")))? }))
     }

@@ -1,16 +1,15 @@
 //! Names of tables and columns. They are folded and cut as Postgres would, so that they match what
 //! other tools made, and two that end up alike are never merged.
 
-use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use lockgate_connector::{Error, Options, Result, SinkTopic};
 
+use super::classes::{Class, PASSTHROUGH_NAMING, Vendor};
 use super::offsets;
 use crate::connection::quote_identifier;
 
 pub const MAX_NAME_BYTES: usize = 63;
-const FORMAT_OPTION: &str = "collection.name.format";
 
 #[derive(Debug, Clone)]
 pub struct TableName {
@@ -36,50 +35,60 @@ enum Piece {
 }
 
 pub struct Naming {
-    /// The schema's pieces, if it is named, and then the table's.
-    parts: Vec<Vec<Piece>>,
+    pub class: &'static Class,
+    pieces: Vec<Piece>,
     /// The fields of an envelope's `source` that the format uses.
     pub source_fields: Vec<String>,
     by_contract: bool,
     keeps_capitals: bool,
+    /// Whether a topic's dots name a schema, as the format's own do.
+    keeps_dots: bool,
+    /// It may stand before the schema.
+    database: String,
 }
 
 impl Naming {
-    pub fn read(options: &Options) -> Self {
-        let mut naming = Self {
-            parts: vec![Vec::new()],
-            source_fields: Vec::new(),
-            by_contract: !options.is_set(FORMAT_OPTION),
-            keeps_capitals: options.flag("quote.identifiers"),
+    pub fn read(options: &Options, class: &'static Class, database: &str) -> Self {
+        let (keeps_capitals, keeps_dots) = match class.vendor {
+            Vendor::Debezium => {
+                (options.flag("quote.identifiers"), options.text("collection.naming.strategy") == PASSTHROUGH_NAMING)
+            }
+            Vendor::Confluent => (options.text("quote.sql.identifiers") == "always", true),
         };
-        if naming.parse(options.text(FORMAT_OPTION)).is_none() {
+        let mut naming = Self {
+            class,
+            pieces: Vec::new(),
+            source_fields: Vec::new(),
+            by_contract: !options.is_set(class.table_format),
+            keeps_capitals,
+            keeps_dots,
+            database: database.to_owned(),
+        };
+        if naming.parse(options.text(class.table_format)).is_none() {
             let form = "must be table or schema.table, with no placeholders but ${topic} and ${source.<field>}";
-            options.reject(FORMAT_OPTION, form);
+            options.reject(class.table_format, form);
         }
         naming
     }
 
     fn parse(&mut self, mut format: &str) -> Option<()> {
         while let Some(next) = format.chars().next() {
-            if let Some(opened) = format.strip_prefix("${") {
-                let (placeholder, rest) = opened.split_once('}')?;
-                let piece = if placeholder == "topic" {
-                    Piece::Topic
-                } else {
-                    self.source_fields.push(placeholder.strip_prefix("source.")?.to_owned());
-                    Piece::Source(self.source_fields.len() - 1)
-                };
-                self.parts.last_mut()?.push(piece);
-                format = rest;
+            let Some(opened) = format.strip_prefix("${") else {
+                self.pieces.push(Piece::Text(next));
+                format = &format[next.len_utf8()..];
                 continue;
+            };
+            let (placeholder, rest) = opened.split_once('}')?;
+            if placeholder == "topic" {
+                self.pieces.push(Piece::Topic);
+            } else {
+                self.pieces.push(Piece::Source(self.source_fields.len()));
+                self.source_fields.push(placeholder.strip_prefix("source.")?.to_owned());
             }
-            match next {
-                '.' => self.parts.push(Vec::new()),
-                _ => self.parts.last_mut()?.push(Piece::Text(next)),
-            }
-            format = &format[next.len_utf8()..];
+            format = rest;
         }
-        (self.parts.len() <= 2 && self.parts.iter().all(|part| !part.is_empty())).then_some(())
+        let parts: Vec<_> = self.pieces.split(|piece| matches!(piece, Piece::Text('.'))).collect();
+        (parts.len() <= 3 && parts.iter().all(|part| !part.is_empty())).then_some(())
     }
 
     pub fn identifier(&self, name: &str) -> String {
@@ -87,141 +96,110 @@ impl Naming {
         if self.keeps_capitals { name.to_owned() } else { name.to_ascii_lowercase() }
     }
 
+    /// In words, why two names may end up alike.
+    pub fn losses(&self) -> String {
+        let setting = self.class.to_keep_capitals;
+        format!(
+            "a name loses its capitals (unless {setting}), all past {MAX_NAME_BYTES} bytes, and maybe a topic's dots"
+        )
+    }
+
     /// A topic's table, unless that depends on its records.
     pub fn only_table(&self, topic: &SinkTopic) -> Option<TableName> {
-        self.source_fields.is_empty().then(|| self.table(topic, &[]).0)
+        self.source_fields.is_empty().then(|| self.table(topic, &[]).ok()).flatten().map(|(table, _)| table)
     }
 
-    fn table(&self, topic: &SinkTopic, source: &[&str]) -> (TableName, Claim) {
-        let stem = match &topic.contract {
-            Some((name, version)) if self.by_contract => format!("{name}_v{version}"),
-            _ => topic.name.to_string(),
+    /// With its spelling, which has lost nothing. `source` starts with the values of [`Self::source_fields`].
+    pub fn table(&self, topic: &SinkTopic, source: &[&str]) -> Result<(TableName, String)> {
+        let (stem, keeps_dots) = match &topic.contract {
+            Some((name, version)) if self.by_contract && topic.name == topic.original => {
+                (format!("{name}_v{version}"), false)
+            }
+            _ => (topic.name.to_string(), self.keeps_dots),
         };
-        let spell = |part: &[Piece], stem: &str| {
-            part.iter().fold(String::new(), |mut text, piece| {
-                match piece {
-                    Piece::Text(letter) => text.push(*letter),
-                    Piece::Topic => text.push_str(stem),
-                    Piece::Source(index) => text.push_str(source[*index]),
-                }
-                text
-            })
+        let (mut parts, mut part, mut spelling) = (Vec::new(), String::new(), String::new());
+        let mut add = |letter: char, dot: Option<char>| {
+            spelling.push(letter);
+            match (letter, dot) {
+                ('.', None) => parts.push(std::mem::take(&mut part)),
+                ('.', Some(other)) => part.push(other),
+                _ => part.push(letter),
+            }
         };
-        let mut names = self.parts.iter().rev().map(|part| self.identifier(&spell(part, &stem.replace('.', "_"))));
-        let (name, schema) = (names.next().unwrap_or_default(), names.next());
-        let spelling = self.parts.iter().map(|part| spell(part, &stem)).collect::<Vec<_>>().join(".");
-        (TableName { schema, name }, Claim { topic: topic.name.to_string(), spelling })
-    }
-}
-
-struct Claim {
-    topic: String,
-    /// The table's name before dots were replaced, capitals folded and its end cut.
-    spelling: String,
-}
-
-/// For each table, the topics that write to it, each with its [`Claim::spelling`].
-pub type ClaimedTables = BTreeMap<String, BTreeMap<String, String>>;
-
-/// Which topics write to which table. It is stored with the offsets, so a restart hides no collision.
-pub struct Claims {
-    tables: ClaimedTables,
-    /// What this task has found, while `tables` may also be from another format.
-    confirmed: HashSet<(String, String)>,
-    unsaved: bool,
-    /// The statement that makes the sink forget what is stored.
-    forgetting: String,
-}
-
-impl Claims {
-    pub fn new(tables: ClaimedTables, forgetting: String) -> Self {
-        Self { tables, confirmed: HashSet::new(), unsaved: false, forgetting }
-    }
-
-    pub fn unsaved(&self) -> Option<&ClaimedTables> {
-        self.unsaved.then_some(&self.tables)
-    }
-
-    pub fn saved(&mut self) {
-        self.unsaved = false;
-    }
-
-    /// The table for a topic's records, given the values of [`Naming::source_fields`].
-    pub fn table(&mut self, naming: &Naming, topic: &SinkTopic, source: &[&str]) -> Result<TableName> {
-        let (table, Claim { topic, spelling }) = naming.table(topic, source);
-        let name = table.to_string();
-        if table.name == offsets::TABLE || table.name.is_empty() || name.contains('\0') {
-            return Err(Error::Fatal(format!("topic {topic} cannot go to a table {table}; change {FORMAT_OPTION}")));
+        for piece in &self.pieces {
+            match piece {
+                Piece::Text(letter) => add(*letter, None),
+                Piece::Topic => stem.chars().for_each(|letter| add(letter, (!keeps_dots).then_some('_'))),
+                Piece::Source(index) => source[*index].chars().for_each(|letter| add(letter, Some('.'))),
+            }
         }
-        let is_first = self.confirmed.insert((name.clone(), topic.clone()));
-        let claims = self.tables.entry(name).or_default();
-        let rival = claims.iter().find(|(other, spelt)| **spelt != spelling && !(is_first && **other == topic));
-        if let Some((other, spelt)) = rival {
-            return Err(Error::Fatal(format!(
-                "{spelt} (topic {other}) and {spelling} (topic {topic}) would both go to table {table}, since a name \
-                 loses its dots, its capitals (unless quote.identifiers=true) and all past {MAX_NAME_BYTES} bytes; \
-                 read one of them with another connector and another {FORMAT_OPTION}. If the first is no longer in \
-                 the table, run: {}",
-                self.forgetting
-            )));
-        }
-        self.unsaved |= claims.insert(topic, spelling.clone()) != Some(spelling);
-        Ok(table)
-    }
-
-    /// Why a topic's truncate must not empty the table, if it holds the rows of another.
-    pub fn sharing(&self, table: &TableName, topic: &str) -> Option<String> {
-        let other = self.tables.get(&table.to_string())?.keys().find(|other| *other != topic)?;
-        Some(format!("it also holds the rows of topic {other} (if it no longer does, run: {})", self.forgetting))
+        let (name, schema) = (self.identifier(&part), parts.pop().map(|schema| self.identifier(&schema)));
+        let is_here = match &parts[..] {
+            [] => true,
+            [database] => self.identifier(database) == self.database,
+            _ => false,
+        };
+        let is_blank = name.is_empty() || schema.as_deref() == Some("");
+        let fault = match () {
+            _ if !is_here => "it has more dots than schema.table, and does not start with the target's database",
+            _ if is_blank || spelling.contains('\0') => "that is no name",
+            _ if name == offsets::TABLE => "the sink keeps its offsets there",
+            _ => return Ok((TableName { schema, name }, spelling)),
+        };
+        Err(Error::Fatal(format!(
+            "topic {} cannot go to a table {spelling:?}: {fault}; change {}, or rename the topic with a RegexRouter",
+            topic.name, self.class.table_format
+        )))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::classes::DEBEZIUM;
     use super::*;
 
-    fn naming(format: &str) -> Option<Naming> {
-        let mut naming =
-            Naming { parts: vec![Vec::new()], source_fields: Vec::new(), by_contract: false, keeps_capitals: false };
+    fn naming(format: &str, keeps_dots: bool) -> Option<Naming> {
+        let mut naming = Naming {
+            class: &DEBEZIUM,
+            pieces: Vec::new(),
+            source_fields: Vec::new(),
+            by_contract: false,
+            keeps_capitals: false,
+            keeps_dots,
+            database: "shop".to_owned(),
+        };
         naming.parse(format).map(|()| naming)
     }
 
-    fn no_claims() -> Claims {
-        Claims::new(ClaimedTables::new(), String::new())
-    }
-
-    /// As a later task finds them.
-    fn claims_after(naming: &Naming, name: &str) -> Claims {
-        let mut claims = no_claims();
-        claims.table(naming, &topic(name), &[]).unwrap();
-        Claims::new(claims.unsaved().unwrap().clone(), String::new())
-    }
-
-    fn topic(name: &str) -> SinkTopic {
-        SinkTopic::new(name, 1)
+    fn table(naming: &Naming, topic: &str) -> Option<(String, String)> {
+        let (table, spelling) = naming.table(&SinkTopic::new(topic, 1), &["x.\"y"]).ok()?;
+        Some((table.to_string(), spelling))
     }
 
     #[test]
     fn only_the_format_s_own_dot_names_a_schema() {
-        let naming = naming("Copy.${topic}_${source.table}").unwrap();
-        let table = no_claims().table(&naming, &topic("a.B"), &["x.\"y"]).unwrap();
-        assert_eq!(table.to_string(), r#""copy"."a_b_x.""y""#);
-        assert!(["a.b.c", "a.", "${table}", "${topic"].into_iter().all(|format| self::naming(format).is_none()));
+        let format = naming("Copy.${topic}_${source.table}", false).unwrap();
+        assert_eq!(table(&format, "a.B").unwrap().0, r#""copy"."a_b_x.""y""#);
+        assert!(["a.b.c.d", "a.", "${table}", "${topic"].into_iter().all(|format| naming(format, false).is_none()));
     }
 
     #[test]
-    fn names_that_end_up_alike_collide_unless_the_format_joins_them() {
-        let long = "x".repeat(MAX_NAME_BYTES);
-        for (first, second) in [("a.b_c", "a_b.c"), ("Users", "users"), (&long, &format!("{long}y"))] {
-            let by_topic = naming("${topic}").unwrap();
-            let mut claims = claims_after(&by_topic, first);
-            assert!(claims.table(&by_topic, &topic(second), &[]).is_err(), "{second}");
-            assert!(claims.table(&by_topic, &topic(first), &[]).is_ok());
+    fn a_topic_that_keeps_its_dots_names_a_schema_and_may_name_the_database() {
+        let by_topic = naming("${topic}", true).unwrap();
+        for topic in ["sales.items", "shop.sales.items"] {
+            assert_eq!(table(&by_topic, topic).unwrap().0, r#""sales"."items""#);
+        }
+        assert!(["other.sales.items", "sales.", ".items"].iter().all(|topic| table(&by_topic, topic).is_none()));
+    }
 
-            let joined = naming("everything").unwrap();
-            let mut claims = claims_after(&joined, first);
-            let table = claims.table(&joined, &topic(second), &[]).unwrap();
-            assert!(claims.sharing(&table, second).unwrap().contains(first));
+    #[test]
+    fn names_that_end_up_alike_differ_in_spelling_unless_the_format_joins_them() {
+        let long = "x".repeat(MAX_NAME_BYTES);
+        let (by_topic, joined) = (naming("${topic}", false).unwrap(), naming("everything", false).unwrap());
+        for (first, second) in [("a.b_c", "a_b.c"), ("Users", "users"), (&long, &format!("{long}y"))] {
+            let (one, other) = (table(&by_topic, first).unwrap(), table(&by_topic, second).unwrap());
+            assert!(one.0 == other.0 && one.1 != other.1, "{second}");
+            assert_eq!(table(&joined, first), table(&joined, second));
         }
     }
 }

@@ -1,38 +1,52 @@
-//! The sink's offsets, kept in the target.
+//! The sink's offsets, kept in the target: a row for each task, and one for the connector as a whole.
 //!
-//! What must hold: rows and the offsets that cover them commit in one transaction, and only the
-//! task that opened last can commit. Each transaction starts by updating the connector's row under
-//! the epoch that its task took. That locks the row, so a newer task's `open` waits for it and then
-//! reads what it committed, and each later update by the older task finds no row. An epoch is at
-//! least the id of the transaction that took it, so none comes back after the row is deleted.
+//! What must hold: rows and the offsets that cover them commit in one transaction, and of the tasks
+//! that were ever given a partition, only the one that opened last can commit. Each transaction starts
+//! by updating its task's row under the epoch that the task took. That locks the row, so a successor
+//! reads what it committed, and each later update by the older task finds no row. Tasks open one at a
+//! time, under the lock on the connector's row. One that finds rows for another number of tasks replaces
+//! them all, which fences them all. An epoch is at least the id of the transaction that took it, so
+//! none comes back after its row is deleted.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use lockgate_connector::{Error, Result, SinkContext, SinkOffsets};
-use tokio_postgres::{Client, Statement};
+use lockgate_connector::{Error, Result, Share, SinkContext, SinkOffsets};
+use tokio_postgres::{Client, Row, Statement};
 
 use super::evolution::run_ddl;
-use super::naming::{ClaimedTables, Claims, TableName};
+use super::naming::TableName;
 use super::table;
 use crate::connection::{classify, quote_identifier, quote_literal};
 
 pub const TABLE: &str = "lockgate_offsets";
+/// In the column `task`, the row of the connector as a whole.
+pub const WHOLE_CONNECTOR: i32 = -1;
 const FORMAT: i32 = 1;
 
 /// The next offset, by topic and then partition.
 type Stored = BTreeMap<String, BTreeMap<i32, i64>>;
+
+fn to_text<'a>(offsets: impl Iterator<Item = (&'a (Arc<str>, i32), &'a i64)>) -> String {
+    let mut stored = Stored::new();
+    for ((topic, partition), next) in offsets {
+        stored.entry(topic.to_string()).or_default().insert(*partition, *next);
+    }
+    serde_json::json!(stored).to_string()
+}
 
 /// Finds the table, and gives the statement that creates it if it is missing.
 async fn locate(client: &Client) -> Result<(TableName, Option<String>)> {
     let place = table::locate(client, &TableName { schema: None, name: TABLE.to_owned() }).await?;
     let name = place.name;
     let create = format!(
-        "CREATE TABLE IF NOT EXISTS {name} (connector text PRIMARY KEY, format integer NOT NULL, \
-         log_id text NOT NULL, epoch bigint NOT NULL, offsets jsonb NOT NULL, tables jsonb NOT NULL)"
+        "CREATE TABLE IF NOT EXISTS {name} (connector text, task integer, format integer NOT NULL, \
+         log_id text NOT NULL, epoch bigint NOT NULL, offsets jsonb NOT NULL, tables jsonb NOT NULL, \
+         PRIMARY KEY (connector, task))"
     );
     let allowed = "SELECT current_user::text, CASE WHEN $1::oid IS NULL THEN has_schema_privilege($2::text, 'CREATE') \
                    ELSE (SELECT bool_and(has_table_privilege($1, verb)) \
-                         FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) verb) END";
+                         FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) verb) END";
     let row = client.query_one(allowed, &[&place.oid, &name.schema]).await.map_err(classify)?;
     let create = place.oid.is_none().then_some(create);
     if row.get(1) {
@@ -42,7 +56,7 @@ async fn locate(client: &Client) -> Result<(TableName, Option<String>)> {
     let create = create.map(|create| format!("{create}; ")).unwrap_or_default();
     Err(Error::Fatal(format!(
         "user {user} lacks the privilege to keep the sink's offsets in {name}; run: \
-         {create}GRANT SELECT, INSERT, UPDATE ON {name} TO {user};"
+         {create}GRANT SELECT, INSERT, UPDATE, DELETE ON {name} TO {user};"
     )))
 }
 
@@ -50,86 +64,130 @@ pub async fn check(client: &Client) -> Result<()> {
     locate(client).await.map(drop)
 }
 
-fn flattened(stored: Stored) -> SinkOffsets {
-    let mut offsets = SinkOffsets::new();
-    for (topic, partitions) in stored {
-        offsets.extend(partitions.into_iter().map(|(partition, next)| ((topic.as_str().into(), partition), next)));
-    }
-    offsets
-}
-
-/// Fences no task.
-pub async fn read(client: &Client, SinkContext { connector, log_id, .. }: SinkContext) -> Result<SinkOffsets> {
+/// Those of all tasks. It fences none.
+pub async fn read(client: &Client, context: SinkContext) -> Result<SinkOffsets> {
     let (table, None) = locate(client).await? else { return Ok(SinkOffsets::new()) };
-    let query = format!("SELECT offsets::text, format = $2 AND log_id = $3 FROM {table} WHERE connector = $1");
-    let row = client.query_opt(&query, &[&connector, &FORMAT, &log_id]).await.map_err(classify)?;
-    let Some(row) = row else { return Ok(SinkOffsets::new()) };
-    let text = row.try_get(0).ok().filter(|_| row.try_get(1).unwrap_or(false));
-    text.and_then(|text| serde_json::from_str(text).ok()).map(flattened).ok_or_else(|| {
-        Error::Fatal(format!("the offsets in {table} are of another log or release, or damaged; see the task's trace"))
-    })
+    let rows = Rows::of(table, context);
+    let query = format!("SELECT offsets::text, format, log_id FROM {} WHERE connector = $1", rows.table);
+    let found = client.query(&query, &[&rows.connector]).await.map_err(|error| rows.unusable(error))?;
+    found.iter().try_for_each(|row| rows.check_format(row).and_then(|()| rows.check_log(row)))?;
+    rows.offsets_in(&found)
 }
 
-pub struct OffsetStore {
-    table: TableName,
-    connector: String,
-    epoch: i64,
-    offsets: SinkOffsets,
-    update: Statement,
+/// Fences all tasks. Offsets of another log are replaced too.
+pub async fn replace(client: &Client, context: SinkContext, offsets: SinkOffsets) -> Result<()> {
+    let (rows, _) = Rows::lock(client, context).await?;
+    let (_, epoch) = rows.remove_tasks(client).await?;
+    rows.add_tasks(client, 1, epoch, &offsets).await?;
+    let adopt = format!("UPDATE {} SET log_id = $2 WHERE connector = $1", rows.table);
+    client.execute(&adopt, &[&rows.connector, &rows.log_id]).await.map_err(|error| rows.unusable(error))?;
+    client.batch_execute("COMMIT").await.map_err(classify)
 }
 
-impl OffsetStore {
-    /// Fences earlier tasks. A row that belongs to another log or release is left as it is.
-    pub async fn open(client: &Client, context: SinkContext) -> Result<(Self, Claims)> {
-        let SinkContext { connector, log_id, .. } = context;
+/// One connector's rows.
+#[derive(Clone)]
+pub struct Rows {
+    pub table: TableName,
+    pub connector: String,
+    log_id: String,
+}
+
+impl Rows {
+    fn of(table: TableName, SinkContext { connector, log_id, .. }: SinkContext) -> Self {
+        Self { table, connector, log_id }
+    }
+
+    /// Begins a transaction, and gives the connector's row. After an error the session is to be dropped.
+    async fn lock(client: &Client, context: SinkContext) -> Result<(Self, Row)> {
         let (table, create) = locate(client).await?;
         if let Some(create) = create {
             run_ddl(client, &create).await?;
         }
-        let unusable = |error| classify(error).context(format_args!("cannot use {table}"));
-        let take = format!(
-            "INSERT INTO {table} AS o (connector, format, log_id, epoch, offsets, tables) \
-             VALUES ($1, $2, $3, txid_current(), '{{}}', '{{}}') \
-             ON CONFLICT (connector) DO UPDATE SET epoch = CASE WHEN (o.format, o.log_id) = ($2, $3) \
-             THEN greatest(o.epoch + 1, excluded.epoch) ELSE o.epoch END \
-             RETURNING format, log_id, epoch, jsonb_build_array(offsets, tables)::text"
+        let rows = Self::of(table, context);
+        let lock = format!(
+            "INSERT INTO {} AS o (connector, task, format, log_id, epoch, offsets, tables) \
+             VALUES ($1, {WHOLE_CONNECTOR}, {FORMAT}, $2, 0, '{{}}', '{{}}') \
+             ON CONFLICT (connector, task) DO UPDATE SET epoch = o.epoch RETURNING format, log_id",
+            rows.table
         );
-        let row = client.query_one(&take, &[&connector, &FORMAT, &log_id]).await.map_err(unusable)?;
-        let update = format!(
-            "UPDATE {table} SET offsets = $3::text::jsonb, tables = coalesce($4::text::jsonb, tables) \
-             WHERE connector = $1 AND epoch = $2"
-        );
-        let update = client.prepare(&update).await.map_err(unusable)?;
-        let (format, stored_log): (i32, &str) = (row.try_get(0).map_err(unusable)?, row.try_get(1).map_err(unusable)?);
-        let (epoch, stored) = (row.try_get(2).map_err(unusable)?, row.try_get(3).map_err(unusable)?);
-        let mut store = Self { table, connector, epoch, offsets: SinkOffsets::new(), update };
-
-        let table = &store.table;
-        if format != FORMAT {
-            return Err(Error::Fatal(format!(
-                "the offsets in {table} have format {format}, and this release reads only {FORMAT}; run a newer one"
-            )));
-        }
-        if stored_log != log_id {
-            return Err(Error::Fatal(format!(
-                "the offsets in {table} belong to another log ({stored_log}; this one is {log_id}), so they mean \
-                 nothing here. If that log is gone for good, {}",
-                store.reset_advice()
-            )));
-        }
-        let (stored, tables): (Stored, ClaimedTables) = serde_json::from_str(stored).map_err(|error| {
-            Error::Fatal(format!("the offsets in {table} are damaged ({error}); {}", store.reset_advice()))
-        })?;
-        store.offsets = flattened(stored);
-        let forgetting = format!("UPDATE {} SET tables = '{{}}' {};", store.table, store.own_row());
-        Ok((store, Claims::new(tables, forgetting)))
+        client.batch_execute("BEGIN").await.map_err(classify)?;
+        let row = client.query_one(&lock, &[&rows.connector, &rows.log_id]).await;
+        let row = row.map_err(|error| rows.unusable(error))?;
+        rows.check_format(&row)?;
+        Ok((rows, row))
     }
 
-    pub fn offsets(&self) -> &SinkOffsets {
-        &self.offsets
+    /// What they held, and an epoch past all of theirs.
+    async fn remove_tasks(&self, client: &Client) -> Result<(Vec<Row>, i64)> {
+        let remove =
+            format!("DELETE FROM {} WHERE connector = $1 AND task >= 0 RETURNING offsets::text, epoch", self.table);
+        let removed = client.query(&remove, &[&self.connector]).await.map_err(|error| self.unusable(error))?;
+        let last_epoch = removed.iter().filter_map(|row| row.try_get::<_, i64>("epoch").ok()).max();
+        Ok((removed, last_epoch.unwrap_or(0).saturating_add(1)))
     }
 
-    fn own_row(&self) -> String {
+    async fn add_tasks(&self, client: &Client, count: usize, epoch: i64, offsets: &SinkOffsets) -> Result<()> {
+        let of_task = |index| {
+            let share = Share { index, count };
+            to_text(offsets.iter().filter(|((topic, partition), _)| share.holds(topic, *partition)))
+        };
+        let dealt: Vec<String> = (0..count).map(of_task).collect();
+        let add = format!(
+            "INSERT INTO {} (connector, task, format, log_id, epoch, offsets, tables) \
+             SELECT $1::text, nth - 1, {FORMAT}, $2::text, greatest($3::bigint, txid_current()), held::jsonb, '{{}}' \
+             FROM unnest($4::text[]) WITH ORDINALITY dealt (held, nth)",
+            self.table
+        );
+        let added = client.execute(&add, &[&self.connector, &self.log_id, &epoch, &dealt]).await;
+        added.map(drop).map_err(|error| self.unusable(error))
+    }
+
+    fn check_format(&self, row: &Row) -> Result<()> {
+        match row.try_get("format").map_err(|error| self.unusable(error))? {
+            FORMAT => Ok(()),
+            format => Err(Error::Fatal(format!(
+                "the offsets in {} have format {format}, and this release reads only {FORMAT}; run a newer one",
+                self.table
+            ))),
+        }
+    }
+
+    fn check_log(&self, row: &Row) -> Result<()> {
+        let stored: &str = row.try_get("log_id").map_err(|error| self.unusable(error))?;
+        if stored == self.log_id {
+            return Ok(());
+        }
+        Err(Error::Fatal(format!(
+            "the offsets in {} belong to another log ({stored}; this one is {}), so they mean nothing here. If that \
+             log is gone for good, {}",
+            self.table,
+            self.log_id,
+            self.reset_advice()
+        )))
+    }
+
+    fn offsets_in(&self, rows: &[Row]) -> Result<SinkOffsets> {
+        let mut offsets = SinkOffsets::new();
+        for row in rows {
+            let text = row.try_get("offsets").map_err(|error| self.unusable(error))?;
+            for (topic, partitions) in serde_json::from_str::<Stored>(text).map_err(|error| self.damaged(&error))? {
+                offsets
+                    .extend(partitions.into_iter().map(|(partition, next)| ((topic.as_str().into(), partition), next)));
+            }
+        }
+        Ok(offsets)
+    }
+
+    pub fn damaged(&self, error: &serde_json::Error) -> Error {
+        Error::Fatal(format!("the sink's rows in {} are damaged ({error}); {}", self.table, self.reset_advice()))
+    }
+
+    pub fn unusable(&self, error: tokio_postgres::Error) -> Error {
+        classify(error).context(format_args!("cannot use {}", self.table))
+    }
+
+    /// For statements that an operator is to run.
+    pub fn condition(&self) -> String {
         format!("WHERE connector = {}", quote_literal(&self.connector).trim_start())
     }
 
@@ -138,27 +196,79 @@ impl OffsetStore {
             "to read every topic from its beginning, run this in the target and restart the connector: \
              DELETE FROM {} {};",
             self.table,
-            self.own_row()
+            self.condition()
         )
+    }
+}
+
+/// One task's right to write.
+#[derive(Clone)]
+pub struct Tenure {
+    pub rows: Rows,
+    pub share: Share,
+    pub epoch: i64,
+}
+
+impl Tenure {
+    /// As SQL: the task's row, while it is its own. The connector's name is `$1`.
+    pub fn own_row(&self) -> String {
+        format!("connector = $1 AND task = {} AND epoch = {}", self.share.index, self.epoch)
+    }
+
+    pub fn lost(&self) -> Error {
+        Error::Transient(format!(
+            "this task is fenced: a newer task of connector {} has opened the target, or its rows in {} were changed",
+            self.rows.connector, self.rows.table
+        ))
+    }
+}
+
+pub struct OffsetStore {
+    pub tenure: Tenure,
+    offsets: SinkOffsets,
+    update: Statement,
+}
+
+impl OffsetStore {
+    /// Fences earlier tasks. Rows that belong to another log or release are left as they are.
+    pub async fn open(client: &Client, context: SinkContext) -> Result<Self> {
+        let share = context.share;
+        let (rows, whole) = Rows::lock(client, context).await?;
+        rows.check_log(&whole)?;
+        let (table, unusable) = (&rows.table, |error| rows.unusable(error));
+        let is_dealt = format!(
+            "SELECT count(*) = {0} AND coalesce(max(task), 0) < {0} FROM {table} WHERE connector = $1 AND task >= 0",
+            share.count
+        );
+        if !client.query_one(&is_dealt, &[&rows.connector]).await.map_err(unusable)?.get::<_, bool>(0) {
+            let (removed, epoch) = rows.remove_tasks(client).await?;
+            rows.add_tasks(client, share.count, epoch, &rows.offsets_in(&removed)?).await?;
+        }
+        let take = format!(
+            "UPDATE {table} SET epoch = greatest(epoch + 1, txid_current()) WHERE connector = $1 AND task = {} \
+             RETURNING offsets::text, epoch",
+            share.index
+        );
+        let own = client.query_one(&take, &[&rows.connector]).await.map_err(unusable)?;
+        let (epoch, offsets) = (own.try_get("epoch").map_err(unusable)?, rows.offsets_in(&[own])?);
+        client.batch_execute("COMMIT").await.map_err(unusable)?;
+        let tenure = Tenure { rows: rows.clone(), share, epoch };
+        let update = format!("UPDATE {table} SET offsets = $2::text::jsonb WHERE {}", tenure.own_row());
+        Ok(Self { update: client.prepare(&update).await.map_err(unusable)?, tenure, offsets })
+    }
+
+    pub fn offsets(&self) -> &SinkOffsets {
+        &self.offsets
     }
 
     /// Writes the offsets as they will be after `moved`, in the open transaction.
-    pub async fn stage(&self, client: &Client, moved: &SinkOffsets, tables: Option<&ClaimedTables>) -> Result<()> {
-        let mut stored = Stored::new();
-        for ((topic, partition), next) in self.offsets.iter().chain(moved) {
-            stored.entry(topic.to_string()).or_default().insert(*partition, *next);
-        }
-        let stored = serde_json::json!(stored).to_string();
-        let tables = tables.map(|tables| serde_json::json!(tables).to_string());
-        match client.execute(&self.update, &[&self.connector, &self.epoch, &stored, &tables]).await {
+    pub async fn stage(&self, client: &Client, moved: &SinkOffsets) -> Result<()> {
+        let (rows, stored) = (&self.tenure.rows, to_text(self.offsets.iter().chain(moved)));
+        match client.execute(&self.update, &[&rows.connector, &stored]).await {
             Ok(1) => Ok(()),
             Ok(_) if lockgate_failpoints::fencing_is_off() => Ok(()),
-            Ok(_) => Err(Error::Fatal(format!(
-                "this task is fenced: a newer task of connector {} has opened the target, or its row in {} was \
-                 deleted; make sure that one worker runs it, then restart it",
-                self.connector, self.table
-            ))),
-            Err(error) => Err(classify(error).context(format_args!("cannot store the offsets in {}", self.table))),
+            Ok(_) => Err(self.tenure.lost()),
+            Err(error) => Err(classify(error).context(format_args!("cannot store the offsets in {}", rows.table))),
         }
     }
 

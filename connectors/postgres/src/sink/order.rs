@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use lockgate_connector::SinkRecord;
 
 use super::layout::{self, Envelope};
-use super::route::{Action, Op};
+use super::op::Op;
+use super::route::Action;
 use super::table::Table;
 
 /// On a contract's records: a `Position` in hexadecimal.

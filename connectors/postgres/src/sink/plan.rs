@@ -24,6 +24,8 @@ pub struct Slot {
     pub form: Form,
     /// What the source sends when it leaves the value out.
     pub placeholder: Option<Value>,
+    /// The SQL that takes its text into the target's time zone, or out of it.
+    pub zoning: Option<String>,
     column: usize,
 }
 
@@ -88,7 +90,10 @@ impl Plan {
             // In a struct of the user's own, the placeholder may look like an ordinary value.
             let has_placeholder = key_position.is_none() && !Form::of(&field.schema).is_nested_struct();
             let placeholder = has_placeholder.then(|| placeholder(&field.schema, &options.placeholder)).flatten();
-            slots.push(Slot { field, origin, form, placeholder, column });
+            let zoning = options.time_zone.as_ref().map_or(Ok(None), |zone| zone.conversion(&form, &target.kind));
+            let zoning =
+                zoning.map_err(|error| error.context(format!("table {}, column {}", table.name, target.quoted)))?;
+            slots.push(Slot { field, origin, form, placeholder, zoning, column });
         }
         let mut plan = Self { table, envelope, slots, key_width, guards: Vec::new(), statements: Mutex::default() };
         plan.guards = sql::guards(&plan);

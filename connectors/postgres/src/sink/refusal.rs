@@ -10,8 +10,9 @@ use super::cells::{Cell, Cells, Misfit, Source};
 use super::evolution::{allowing_null, widening};
 use super::fold::Step;
 use super::layout;
+use super::op::Op;
+use super::options::InsertMode;
 use super::plan::Plan;
-use super::route::Op;
 use super::sql::{self, Verb};
 use crate::connection::{Fault, classify};
 
@@ -44,6 +45,16 @@ impl Cause {
         let code = error.code().code();
         matches!(code, "23001" | "23503" | "23505" | "23P01" | "21000" | "27000") || code.starts_with("P0")
     }
+
+    /// Whether a record of another topic or partition may take the cause away.
+    pub fn another_task_may_mend(&self, record: &SinkRecord, mode: InsertMode) -> bool {
+        let Self::Server(error) = self else { return false };
+        match error.code().code() {
+            "23001" | "23503" => true,
+            "23505" | "23P01" => record.topic.partitions > 1 && mode != InsertMode::Insert,
+            _ => false,
+        }
+    }
 }
 
 /// Data exceptions, constraints, check options, limits such as an index entry's size, and triggers' exceptions.
@@ -75,7 +86,7 @@ impl Refusal<'_> {
                 Err(error) => return error.context(format_args!("table {}", plan.table.name)),
             },
         };
-        let (key, row) = (layout::key_of(self.record), plan.after(self.record));
+        let (key, row) = (layout::key_of(self.record), self.row());
         let key_slots = &plan.slots[..plan.key_width];
         let values: Vec<_> = key_slots.iter().map(|slot| slot.value(self.record, key, row)).collect();
         let key = match json::describe_key(key_slots.iter().zip(&values).map(|(slot, value)| (&slot.field, &**value))) {
@@ -96,9 +107,14 @@ impl Refusal<'_> {
         Error::Record(format!("table {}{column}, {key}: {text}{remedy}", plan.table.name))
     }
 
+    fn row(&self) -> &Value {
+        let removes = matches!(self.op, Op::Delete | Op::RemoveEqual);
+        if removes { self.plan.before(self.record) } else { self.plan.after(self.record) }
+    }
+
     /// The first slot whose value in the record passes `test`.
     fn slot_where(&self, test: impl Fn(usize, &Value) -> bool) -> Option<usize> {
-        let (key, row) = (layout::key_of(self.record), self.plan.after(self.record));
+        let (key, row) = (layout::key_of(self.record), self.row());
         (0..self.plan.slots.len()).find(|slot| test(*slot, &self.plan.slots[*slot].value(self.record, key, row)))
     }
 
@@ -142,7 +158,7 @@ impl Refusal<'_> {
     /// The server does not say which value it could not read, so each is offered alone.
     async fn unreadable_slot(&self) -> Result<Option<usize>, Error> {
         let (record, plan) = (self.record, self.plan);
-        let row = if *self.op == Op::RemoveEqual { plan.before(record) } else { plan.after(record) };
+        let row = self.row();
         let has_placeholders = *self.op == Op::Write { has_placeholders: true };
         let mut cells = Cells::default();
         if let Err(misfit) =

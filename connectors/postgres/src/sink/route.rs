@@ -1,37 +1,22 @@
-//! Decides what each record does, and to which table.
+//! Finds each record's table, and the plan that takes it there.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Result, SinkRecord};
-use lockgate_debezium::envelope::OLD_KEY_HEADER;
-use lockgate_schemas::{Datum, Schema, Type, Value};
+use lockgate_schemas::{Schema, Type, Value};
 use tokio_postgres::Client;
 
+use super::claims::Claims;
 use super::evolution::Evolution;
-use super::layout::{self, Envelope};
-use super::naming::Claims;
-use super::options::{InsertMode, KeyMode, SinkOptions};
+use super::layout::{self, Envelope, schema_of};
+use super::op::{self, Op};
+use super::options::{KeyMode, SinkOptions};
 use super::order::{self, SourcePosition};
 use super::plan::Plan;
 
 /// Past this many, all plans are made anew, so that schemas of the past do not pile up.
 const MAX_PLANS: usize = 20_000;
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Op {
-    Write {
-        has_placeholders: bool,
-    },
-    Delete,
-    /// A delete whose row lives on under this key.
-    MoveKey(Box<Value>),
-    Truncate,
-    /// A delete in a keyless table.
-    RemoveEqual,
-    /// An update in a keyless table.
-    ReplaceEqual,
-}
 
 pub struct Action {
     /// An index into the batch.
@@ -51,7 +36,15 @@ pub struct Action {
 enum Reads {
     Rows,
     Keys,
+    /// The key's fields in an envelope's `before`.
+    OldKeys,
     Nothing,
+}
+
+impl Reads {
+    fn reads_value(self) -> bool {
+        matches!(self, Self::Rows | Self::OldKeys)
+    }
 }
 
 /// Compares by address, and holds the schema so that its address is not used again.
@@ -75,15 +68,12 @@ impl std::hash::Hash for Address {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Shape {
     topic: Arc<str>,
+    original: Arc<str>,
     reads: Reads,
     key: Option<Address>,
     value: Option<Address>,
+    /// The values that name the table, and then the headers that are the key, if the config names none.
     source: Vec<String>,
-}
-
-/// The schema of a key or value that is not null.
-fn schema_of(datum: &Option<Datum>) -> Option<&Arc<Schema>> {
-    datum.as_ref().filter(|datum| !matches!(datum.value, Value::Null))?.schema.as_ref()
 }
 
 impl Shape {
@@ -93,8 +83,9 @@ impl Shape {
         };
         self.reads == reads
             && same(&self.key, &record.key)
-            && (reads != Reads::Rows || same(&self.value, &record.value))
+            && (!reads.reads_value() || same(&self.value, &record.value))
             && self.topic == record.topic.name
+            && self.original == record.topic.original
             && self.source == source
     }
 }
@@ -143,6 +134,7 @@ impl Router {
         by_position: bool,
     ) -> (Vec<Action>, Option<(usize, Error)>) {
         self.forget_missing_tables();
+        self.claims.begin_batch();
         if self.plans.len().max(self.envelopes.len()) > MAX_PLANS {
             self.plans.clear();
             self.envelopes.clear();
@@ -176,8 +168,7 @@ impl Router {
         let record = &records[index];
         let envelope = self.envelope(record)?;
         let change = self.change(client, record, envelope.as_deref()).await?;
-        let is_linked =
-            change.as_ref().is_some_and(|(_, plan)| plan.table.is_referenced || !plan.table.parents.is_empty());
+        let is_linked = change.as_ref().is_some_and(|(_, plan)| plan.table.is_linked());
         let position =
             (by_position || is_linked).then(|| order::source_position(record, envelope.as_deref())).flatten();
         Ok(Action { record: index, change, rank: 0, position, refusal: None })
@@ -189,18 +180,22 @@ impl Router {
         record: &SinkRecord,
         envelope: Option<&Envelope>,
     ) -> Result<Option<(Op, Arc<Plan>)>> {
-        let Some(op) = op(&self.options, record, envelope)? else { return Ok(None) };
+        let Some(op) = op::of(&self.options, record, envelope)? else { return Ok(None) };
         let reads = match op {
+            Op::Delete if envelope.is_some() && self.options.key_mode == KeyMode::RecordValue => Reads::OldKeys,
             Op::Delete | Op::MoveKey(_) => Reads::Keys,
             Op::Truncate => Reads::Nothing,
             Op::Write { .. } | Op::RemoveEqual | Op::ReplaceEqual => Reads::Rows,
         };
-        let source = match envelope {
+        let mut source = match envelope {
             Some(envelope) => envelope.source_values(layout::value_of(record))?,
             None => Vec::new(),
         };
+        if self.options.key_mode == KeyMode::RecordHeader && self.options.key_fields.is_empty() {
+            source.extend(layout::header_names(record));
+        }
         if op == Op::Truncate {
-            self.check_truncate(record, &source)?;
+            Box::pin(self.check_truncate(client, record, &source)).await?;
         }
         if let Some((shape, plan)) = &self.last_plan
             && shape.is(record, reads, &source)
@@ -209,9 +204,10 @@ impl Router {
         }
         let shape = Shape {
             topic: record.topic.name.clone(),
+            original: record.topic.original.clone(),
             reads,
             key: schema_of(&record.key).cloned().map(Address),
-            value: schema_of(&record.value).filter(|_| reads == Reads::Rows).cloned().map(Address),
+            value: schema_of(&record.value).filter(|_| reads.reads_value()).cloned().map(Address),
             source: source.iter().map(|value| value.to_string()).collect(),
         };
         let plan = match self.plans.get(&shape) {
@@ -260,14 +256,17 @@ impl Router {
         source: &[&str],
     ) -> Result<Option<Arc<Plan>>> {
         let options = &*self.options;
-        let name = self.claims.table(&options.naming, &record.topic, source)?;
+        let name = self.claims.table(client, &options.naming, &record.topic, source).await?;
         let value = schema_of(&record.value);
         let envelope_row = envelope.zip(value).map(|(envelope, value)| &value.fields()[envelope.after].schema);
-        let inputs = match (reads, value) {
-            (Reads::Rows, Some(value)) => layout::inputs(options, record, envelope_row.unwrap_or(value).fields())?,
+        let mut inputs = match (reads, value) {
+            (Reads::Rows | Reads::OldKeys, Some(value)) => {
+                layout::inputs(options, record, envelope_row.unwrap_or(value).fields())?
+            }
             (Reads::Keys, _) => layout::inputs(options, record, &[])?,
             _ => Vec::new(),
         };
+        inputs.retain(|input| reads == Reads::Rows || input.key_position.is_some());
         if inputs.is_empty() && reads != Reads::Nothing {
             return Err(Error::Fatal(format!(
                 "the record has no field to write to table {name}; check the field lists"
@@ -276,88 +275,14 @@ impl Router {
         let (whole_rows, on_contract) = (reads == Reads::Rows, record.topic.contract.is_some());
         let table =
             Evolution { client, options, inputs: &inputs, whole_rows, on_contract, envelope_row }.fit(&name).await?;
-        let envelope = envelope.filter(|_| whole_rows).cloned();
-        table.map(|table| Plan::new(table, options, envelope, inputs).map(Arc::new)).transpose()
+        let Some(table) = table else { return Ok(None) };
+        self.claims.check_foreign_keys(client, &table, &record.topic).await?;
+        let envelope = envelope.filter(|_| reads.reads_value()).cloned();
+        Ok(Some(Arc::new(Plan::new(table, options, envelope, inputs)?)))
     }
 
-    fn check_truncate(&mut self, record: &SinkRecord, source: &[&str]) -> Result<()> {
-        let topic = &record.topic;
-        let table = self.claims.table(&self.options.naming, topic, source)?;
-        let reason = match self.claims.sharing(&table, &topic.name) {
-            _ if topic.partitions > 1 => format!(
-                "the topic has {} partitions, and a truncate has no order against the other ones",
-                topic.partitions
-            ),
-            Some(sharing) => sharing,
-            None => return Ok(()),
-        };
-        Err(Error::Fatal(format!(
-            "cannot truncate table {table}: {reason}. Read a contract or a one-partition topic with a table of its \
-             own, or set truncate.enabled=false and remove the old rows yourself"
-        )))
-    }
-}
-
-/// Whether to apply what `option` governs. A config that does not say must not decide by accident.
-fn enabled(setting: Option<bool>, option: &str, what: &str) -> Result<bool> {
-    setting.ok_or_else(|| {
-        Error::Fatal(format!("the record is {what}; set {option} to true to apply such records, or false to skip them"))
-    })
-}
-
-fn op(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope>) -> Result<Option<Op>> {
-    if record.topic.events && options.appends_events {
-        return Ok(Some(Op::Write { has_placeholders: false }));
-    }
-    let (value, has_key) = (layout::value_of(record), !matches!(layout::key_of(record), Value::Null));
-    let keyless = options.key_mode == KeyMode::None || (options.key_mode == KeyMode::RecordKey && !has_key);
-    let deletes = || enabled(options.deletes, "delete.enabled", "a delete");
-    if has_key && keyless && options.deletes == Some(true) {
-        return Err(Error::Fatal(
-            "the record has a key, so delete.enabled=true needs primary.key.mode=record_key".into(),
-        ));
-    }
-    if has_key && options.key_mode == KeyMode::RecordKey && schema_of(&record.key).is_none() {
-        return Err(layout::schemaless("key"));
-    }
-    let Some(envelope) = envelope else {
-        return match value {
-            // Without a key, or the `source` that names the table, only the delete before it can be applied.
-            Value::Null => Ok((has_key && deletes()? && options.naming.source_fields.is_empty()).then_some(Op::Delete)),
-            _ if keyless && (options.key_mode != KeyMode::None || options.insert_mode != InsertMode::Insert) => {
-                Err(Error::Record("the record has no key to find its row by".to_owned()))
-            }
-            _ => Ok(Some(Op::Write { has_placeholders: record.topic.contract.is_none() && !keyless })),
-        };
-    };
-    let has = |part: Option<usize>| part.is_some_and(|part| matches!(layout::field(value, part), Value::Record(_)));
-    let by_old_row = |op| match has(envelope.before) {
-        true => Ok(Some(op)),
-        false => Err(Error::Fatal(
-            "the record has neither a key nor the old row to find its row by; set REPLICA IDENTITY FULL on the source \
-             table, or give it a primary key"
-                .to_owned(),
-        )),
-    };
-    let mirrors = options.insert_mode != InsertMode::Insert || options.deletes == Some(true);
-    match layout::field(value, envelope.op).as_str().unwrap_or_default() {
-        "r" | "c" | "u" if !has(Some(envelope.after)) => {
-            Err(Error::Record("the envelope's `after` is null".to_owned()))
-        }
-        "r" | "c" if keyless && options.insert_mode == InsertMode::Update => Ok(None),
-        "r" => Ok(Some(Op::Write { has_placeholders: false })),
-        "c" => Ok(Some(Op::Write { has_placeholders: record.header(OLD_KEY_HEADER).is_some() })),
-        "u" if keyless && mirrors => by_old_row(Op::ReplaceEqual),
-        "u" if !options.updates_decided && options.key_mode != KeyMode::Kafka => Err(Error::Fatal(
-            "the record is an update; set insert.mode=upsert and primary.key.mode=record_key to apply updates, or \
-             insert.mode=insert to add a row for each"
-                .to_owned(),
-        )),
-        "u" => Ok(Some(Op::Write { has_placeholders: true })),
-        "d" if !deletes()? => Ok(None),
-        "d" if keyless => by_old_row(Op::RemoveEqual),
-        "d" => Ok(Some(Op::Delete)),
-        "t" => Ok(enabled(options.truncates, "truncate.enabled", "a truncate")?.then_some(Op::Truncate)),
-        _ => Err(Error::Record("the envelope's `op` is none of r, c, u, d and t".to_owned())),
+    async fn check_truncate(&mut self, client: &Client, record: &SinkRecord, source: &[&str]) -> Result<()> {
+        let table = self.claims.table(client, &self.options.naming, &record.topic, source).await?;
+        self.claims.admit_truncate(client, table, &record.topic).await
     }
 }

@@ -86,6 +86,9 @@ fn given(plan: &Plan, slots: usize, times: usize, untyped: usize) -> String {
 /// Reads the expression `text` as a slot's value.
 pub fn typed(plan: &Plan, slot: usize, text: &str) -> String {
     let Column { kind, plain_type, .. } = plan.column(slot);
+    if let Some(zoning) = &plan.slots[slot].zoning {
+        return format!("({text}{zoning})::{plain_type}");
+    }
     let brackets = if matches!(kind, Kind::Array { .. }) { "[]" } else { "" };
     match intermediate_type(kind.leaf(), &plan.slots[slot].form) {
         Some(by_way_of) => format!("{text}::{by_way_of}{brackets}::{plain_type}"),

@@ -126,6 +126,20 @@ pub async fn locate(client: &Client, name: &TableName) -> Result<Place> {
 }
 
 impl Table {
+    /// Whether a foreign key leads to it or from it.
+    pub fn is_linked(&self) -> bool {
+        self.is_referenced || !self.parents.is_empty()
+    }
+
+    /// A statement that fails, as an outage does, if the table is no longer as it was loaded.
+    pub fn assertion(&self) -> String {
+        format!(
+            "DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = {} AND {FINGERPRINT} = '{}') THEN \
+             RAISE serialization_failure USING MESSAGE = 'the table was altered just now'; END IF; END $$",
+            self.oid, self.fingerprint
+        )
+    }
+
     pub async fn load(client: &Client, name: TableName, oid: u32) -> Result<Self> {
         // The fingerprint is read first, so that a change between the two queries is noticed later.
         let facts = format!(

@@ -6,27 +6,31 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, MaybeDone, maybe_done};
 use lockgate_connector::{Error, Outcome, Result, SinkBatch, SinkOffsets, SinkRecord};
 
 use super::cells::{Cells, TextArray};
+use super::claims::Claims;
 use super::fold::{self, Order, Step};
-use super::naming::Claims;
 use super::offsets::OffsetStore;
-use super::options::{InsertMode, SinkOptions};
+use super::options::{InsertMode, KeyMode, SinkOptions};
 use super::refusal::{Cause, Refusal};
 use super::route::{Action, Router};
 use super::table::ChangeWatch;
 use super::{key_change, order};
 use crate::connection::{Session, classify};
 
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL DEFERRED";
+const BEGIN: &str = "BEGIN; SET CONSTRAINTS ALL DEFERRED";
 /// How many statements are sent ahead of their answers.
 const PIPELINE_DEPTH: usize = 64;
 /// How often tables may change under one batch before it counts as an outage.
 const MAX_RELOADS: usize = 20;
+/// How often a record is tried again, after a pause, while other tasks may yet write what it depends on.
+const TRIES_FOR_OTHER_TASKS: usize = 10;
+const PAUSE_FOR_OTHER_TASKS: Duration = Duration::from_millis(500);
 
 enum Failure {
     /// Nothing to do with the records.
@@ -58,12 +62,15 @@ pub struct Writer {
     store: OffsetStore,
     router: Router,
     watch: ChangeWatch,
+    /// Other tasks have had their time to write what the records before these offsets depend on.
+    waited_for: SinkOffsets,
 }
 
 impl Writer {
-    pub async fn new(session: Session, options: Arc<SinkOptions>, store: OffsetStore, claims: Claims) -> Result<Self> {
+    pub async fn new(session: Session, options: Arc<SinkOptions>, store: OffsetStore) -> Result<Self> {
+        let claims = Claims::new(store.tenure.clone());
         let (router, watch) = (Router::new(options.clone(), claims), ChangeWatch::new(&session).await?);
-        Ok(Self { session, options, store, router, watch })
+        Ok(Self { session, options, store, router, watch, waited_for: SinkOffsets::new() })
     }
 
     pub async fn write(&mut self, batch: &SinkBatch) -> Result<Vec<(usize, Outcome)>> {
@@ -72,12 +79,13 @@ impl Writer {
         // Most batches pass as they were read, so a topic's partitions are merged only once one has not.
         let is_split = records.len() > 1 && records.iter().any(|record| record.topic.partitions > 1);
         let mut by_position = false;
-        for _ in 0..MAX_RELOADS {
+        let (mut reloads, mut tries) = (0, 0);
+        while reloads < MAX_RELOADS {
             let (mut actions, unroutable) = self.router.route(&self.session, records, &pending, by_position).await;
             if let Some((_, outage @ Error::Transient(_))) = unroutable {
                 return Err(outage);
             }
-            if self.options.insert_mode == InsertMode::Upsert {
+            if self.options.insert_mode == InsertMode::Upsert && self.options.key_mode == KeyMode::RecordKey {
                 key_change::find_moves(&mut actions, records);
             }
             let actions = order::arrange(actions, records, by_position);
@@ -85,7 +93,7 @@ impl Writer {
             let is_whole = writable == pending.len();
             if is_split && !by_position {
                 if is_whole {
-                    match self.commit(&actions, records, &batch.offsets, Order::Folded).await {
+                    match self.commit(&actions, records, &batch.offsets, self.first_order()).await {
                         Ok(()) => return Ok(Vec::new()),
                         Err(Failure::Stop(error)) => return Err(error),
                         Err(Failure::Stale | Failure::Refused(..)) => {}
@@ -105,13 +113,23 @@ impl Writer {
 
             let (culprit, error) = match (failure, unroutable) {
                 (Some(Failure::Stop(error)), _) => return Err(error),
+                (Some(Failure::Refused(_, cause)), _) if self.waits(&records[left[0].record], &cause) => {
+                    tries = if committed > 0 { 1 } else { tries + 1 };
+                    if tries == TRIES_FOR_OTHER_TASKS {
+                        self.waited_for.extend(offsets_after(left, records));
+                    }
+                    tokio::time::sleep(PAUSE_FOR_OTHER_TASKS).await;
+                    self.forget_tables(left);
+                    continue;
+                }
                 (Some(Failure::Refused(_, cause)), _) => (left[0].record, self.explain(&left[0], records, cause).await),
                 (None, _) if let Some(Action { record, refusal: Some(reason), .. }) = left.first() => {
                     (*record, Error::Record(reason.to_string()))
                 }
                 (None, Some(unroutable)) => unroutable,
                 _ => {
-                    self.router.forget(&order::tables(left).iter().map(|table| table.oid).collect::<Vec<_>>());
+                    self.forget_tables(left);
+                    reloads += 1;
                     continue;
                 }
             };
@@ -125,6 +143,17 @@ impl Writer {
             return Ok(pending.into_iter().map(|record| (record, outcome(record))).collect());
         }
         Err(Error::Transient("the target's tables keep being altered".to_owned()))
+    }
+
+    fn forget_tables(&mut self, actions: &[Action]) {
+        self.router.forget(&order::tables(actions).iter().map(|table| table.oid).collect::<Vec<_>>());
+    }
+
+    fn waits(&self, record: &SinkRecord, cause: &Cause) -> bool {
+        let waited_for = self.waited_for.get(&(record.topic.original.clone(), record.partition));
+        self.store.tenure.share.count > 1
+            && cause.another_task_may_mend(record, self.options.insert_mode)
+            && waited_for.is_none_or(|end| record.offset >= *end)
     }
 
     async fn explain(&self, action: &Action, records: &[SinkRecord], cause: Cause) -> Error {
@@ -147,7 +176,7 @@ impl Writer {
                 Some(offsets) if end == actions.len() => offsets.clone(),
                 _ => offsets_after(tried, records),
             };
-            let mut outcome = self.commit(tried, records, &offsets, Order::Folded).await;
+            let mut outcome = self.commit(tried, records, &offsets, self.first_order()).await;
             if tried.len() > 1 && matches!(&outcome, Err(Failure::Refused(_, cause)) if cause.depends_on_order()) {
                 outcome = self.commit(tried, records, &offsets, Order::Source).await;
             }
@@ -166,6 +195,10 @@ impl Writer {
         }
     }
 
+    fn first_order(&self) -> Order {
+        if self.options.folds { Order::Folded } else { Order::Source }
+    }
+
     /// All or nothing.
     async fn commit(
         &mut self,
@@ -176,10 +209,7 @@ impl Writer {
     ) -> Result<(), Failure> {
         let outcome = self.attempt(actions, records, offsets, order).await;
         match outcome {
-            Ok(()) => {
-                self.store.committed(offsets.clone());
-                self.router.claims.saved();
-            }
+            Ok(()) => self.store.committed(offsets.clone()),
             Err(Failure::Refused(..) | Failure::Stop(Error::Fatal(_))) => self.check_tables(actions).await?,
             Err(_) => {}
         }
@@ -201,7 +231,7 @@ impl Writer {
             .map_err(|(position, misfit)| Failure::Refused(Some(position), Cause::Misfit(misfit)))?;
         let mut requests: Vec<BoxFuture<Result<(), Failure>>> = vec![
             async { Ok(self.session.batch_execute(BEGIN).await.map_err(classify)?) }.boxed(),
-            async { Ok(self.store.stage(&self.session, offsets, self.router.claims.unsaved()).await?) }.boxed(),
+            async { Ok(self.store.stage(&self.session, offsets).await?) }.boxed(),
         ];
         for step in &steps {
             let statement = step.plan.statement(&self.session, step.verb).await?;
@@ -209,6 +239,7 @@ impl Writer {
         }
         // Last, when the tables are locked against changes.
         requests.push(self.check_tables(actions).boxed());
+        requests.push(async { Ok(self.router.claims.check_truncates(&self.session).await?) }.boxed());
         if let Err(failure) = pipeline(requests).await {
             if !matches!(failure, Failure::Stop(Error::Transient(_))) {
                 self.session.batch_execute("ROLLBACK").await.map_err(classify)?;

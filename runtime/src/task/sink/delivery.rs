@@ -6,17 +6,20 @@ use std::sync::atomic::Ordering;
 
 use lockgate_connector::{Error, Outcome, Result, Sink, SinkBatch, SinkRecord};
 use lockgate_failpoints::failpoint;
-use lockgate_log::{Offsets, Record, RecordBuffer};
+use lockgate_log::{Offsets, Record, RecordBuffer, WriterOptions};
 
 use super::input::Batch;
-use crate::task::Assignment;
+use super::task_state::NOTES;
 use crate::task::chain::Stage;
-use crate::task::committer::{Committer, Parcel};
+use crate::task::committer::{Committer, Parcel, task_writer_name};
 use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
+use crate::task::host::Contained;
+use crate::task::stalls::Call;
+use crate::task::{Assignment, LogResult};
 
 pub struct Delivery<'a> {
     assignment: &'a Assignment,
-    pub sink: Box<dyn Sink>,
+    pub sink: Contained<dyn Sink>,
     dead_letters: DeadLetters<'a>,
     /// Opened for the first dead letter.
     committer: Option<Committer>,
@@ -30,9 +33,29 @@ pub fn located(record: &Record, cause: &str) -> String {
     format!("topic {}, partition {}, offset {}: {cause}", record.topic, record.partition, record.offset)
 }
 
+/// Settles the dead letters that earlier tasks have left open, and lets them write no more. The first task
+/// does that for those that have no successor.
+async fn fence_dead_letters(assignment: &Assignment) -> Result<()> {
+    let Assignment { services, configured, share, contracts, .. } = assignment;
+    let (log, policy) = (&*services.log, &configured.dead_letters);
+    let has_letters = policy.takes_bad_records || contracts.iter().any(|contract| !contract.materialize());
+    if !has_letters || log.watermarks(&policy.topic).await.for_task()?.is_empty() {
+        return Ok(());
+    }
+    let mut tasks = if share.index == 0 { NOTES.tasks(log, &configured.name).await? } else { Vec::new() };
+    tasks.retain(|task| *task >= share.count);
+    tasks.push(share.index);
+    for task in tasks {
+        let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: configured.producer.clone() };
+        log.writer(&task_writer_name(&configured.name, task), options).await.for_task()?;
+    }
+    Ok(())
+}
+
 impl<'a> Delivery<'a> {
-    pub fn new(assignment: &'a Assignment, sink: Box<dyn Sink>) -> Self {
-        Self { assignment, sink, dead_letters: DeadLetters::new(assignment), committer: None }
+    pub async fn open(assignment: &'a Assignment, sink: Contained<dyn Sink>) -> Result<Self> {
+        fence_dead_letters(assignment).await?;
+        Ok(Self { assignment, sink, dead_letters: DeadLetters::new(assignment), committer: None })
     }
 
     pub async fn deliver(&mut self, batch: Batch) -> Result<()> {
@@ -80,7 +103,8 @@ impl<'a> Delivery<'a> {
                 committer.flush().await?;
             }
             failpoint!("sink.write.before");
-            let undelivered = self.sink.write(SinkBatch { records: offered, offsets }).await?.await?;
+            let write = async { self.sink.write(SinkBatch { records: offered, offsets }).await?.await };
+            let undelivered = self.assignment.monitor.during(Call::Write, write).await?;
             failpoint!("sink.write.after");
             self.assignment.monitor.records.fetch_add((slice.len() - undelivered.len()) as u64, Ordering::Relaxed);
             if undelivered.is_empty() && pending.is_empty() {
@@ -116,6 +140,7 @@ impl<'a> Delivery<'a> {
         let letter = Letter {
             topic: &original.topic,
             origin: Some((original.partition, original.offset)),
+            timestamp_ms: Some(original.timestamp_ms).filter(|millis| *millis >= 0),
             key: original.key.as_deref(),
             headers: original.headers.iter().map(|(name, value)| (&name[..], value.as_deref())).collect(),
             ..letter

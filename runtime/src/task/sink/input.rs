@@ -98,7 +98,7 @@ impl<'a> Input<'a> {
             assignment,
             job,
             follows_group: stored.is_none(),
-            continuity: Continuity::load(log, connector, &reset_advice).await?,
+            continuity: Continuity::load(log, connector, assignment.share, &reset_advice).await?,
             reset_advice,
             positions: stored.unwrap_or_default(),
             topics: BTreeMap::new(),
@@ -113,8 +113,8 @@ impl<'a> Input<'a> {
         })
     }
 
-    pub fn reads(&self, topic: &str) -> bool {
-        self.topics.contains_key(topic)
+    pub fn reads(&self, topic: &str, partition: i32) -> bool {
+        self.topics.contains_key(topic) && self.assignment.share.holds(topic, partition)
     }
 
     /// Fails if the sink may have missed something. Call it for each batch, when all those before it
@@ -163,7 +163,7 @@ impl<'a> Input<'a> {
                 Err((stage, Error::Record(cause))) => {
                     batch.undecodable.push(Undecodable { original: batch.originals.len(), stage, cause })
                 }
-                Err((_, error)) => return Err(error),
+                Err((_, error)) => return Err(self.assignment.stage_fault(error)),
             }
             batch.originals.push(original);
         }
@@ -178,7 +178,7 @@ impl<'a> Input<'a> {
             Some(reader) => reader.poll(POLL_WAIT).await.for_task(),
             None => {
                 tokio::time::sleep(POLL_WAIT).await;
-                self.discovered_at = None;
+                self.discovered_at.take_if(|_| self.topics.is_empty());
                 Ok(Vec::new())
             }
         }
@@ -214,7 +214,7 @@ impl<'a> Input<'a> {
 
     /// Opens a new reader whenever the set of partitions has changed.
     async fn discover(&mut self) -> Result<()> {
-        let Assignment { services, configured, contracts, .. } = self.assignment;
+        let Assignment { services, configured, contracts, share, .. } = self.assignment;
         let wanted = |(name, &partitions): (&String, &usize)| {
             let contract = contracts.iter().find(|contract| contract.read_topic() == *name);
             let matched = self.job.topics_regex.as_ref().is_some_and(|regex| regex.is_match(name));
@@ -246,7 +246,8 @@ impl<'a> Input<'a> {
             let from = self.positions.get(&partition).map_or(ReadFrom::Start, |offset| ReadFrom::Offset(*offset));
             (partition, from)
         };
-        let mut from: BTreeMap<_, _> = partitions.map(start).collect();
+        let mut from: BTreeMap<_, _> =
+            partitions.filter(|(topic, partition)| share.holds(topic, *partition)).map(start).collect();
         if is_starting {
             starts::place(self.assignment, &mut from).await?;
         }

@@ -7,6 +7,7 @@ mod decoding;
 mod delivery;
 mod input;
 mod starts;
+mod task_state;
 #[cfg(test)]
 mod tests;
 mod transforming;
@@ -21,13 +22,14 @@ use lockgate_log::{Log, Offsets};
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
+use super::stalls::Call;
 use super::{Assignment, LogResult};
 use crate::config::{Configured, SinkJob};
-use crate::worker::store;
 pub use continuity::{forget_topic, past_sinks};
 pub use decoding::LayerReader;
 use delivery::Delivery;
 use input::Input;
+use task_state::{MEMOS, NOTES};
 
 /// How often a busy sink tells its consumer group where it stands.
 const GROUP_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -43,9 +45,12 @@ pub fn topic_patterns(job: &SinkJob, contracts: &[Arc<Contract>]) -> Vec<String>
 }
 
 /// Has a stopped sink that follows its consumer group read from the start.
-pub async fn reset_group(log: &dyn Log, sink: &Configured) -> lockgate_log::Result<()> {
-    log.delete_group_offsets(&sink.group).await?;
-    log.put_state(&continuity::state_key(&sink.name), None).await
+pub async fn reset_group(log: &dyn Log, sink: &Configured) -> Result<()> {
+    log.delete_group_offsets(&sink.group).await.for_task()?;
+    for task in NOTES.tasks(log, &sink.name).await? {
+        log.put_state(&NOTES.key(&sink.name, task), None).await.for_task()?;
+    }
+    Ok(())
 }
 
 pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToken) -> Result<()> {
@@ -53,28 +58,31 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
     let group = assignment.configured.group.clone();
     let mut uncommitted = Offsets::new();
     let pump = async {
-        let connector = &assignment.configured.name;
-        let memo_key = format!("memos/{connector}");
-        let memo = store::load(&**log, &memo_key).await?.remove("");
-        let context = SinkContext { connector: connector.clone(), log_id: log.id().to_owned(), memo };
-        let sink = job.connector.open(context).await?;
-        let stored = sink.stored_offsets();
-        let reset_advice = sink.reset_advice().unwrap_or_else(|| RESET_ADVICE.to_owned());
+        let (connector, share) = (&assignment.configured.name, assignment.share);
+        let memos = MEMOS.load(&**log, connector).await?.into_values().collect();
+        let context = SinkContext { connector: connector.clone(), log_id: log.id().to_owned(), share, memos };
+        let sink = assignment.monitor.during(Call::Open, job.connector.open(context)).await?;
+        let mut delivery = Delivery::open(assignment, sink.into()).await?;
+        let stored = delivery.sink.stored_offsets();
+        let reset_advice = delivery.sink.reset_advice().unwrap_or_else(|| RESET_ADVICE.to_owned());
         let mut input = Input::open(assignment, job, stored.clone(), reset_advice).await?;
-        let mut delivery = Delivery::new(assignment, sink);
         let mut committed_at = Instant::now();
         let mut batch = input.next().await?;
         // The log takes no offsets for a topic that is gone.
-        uncommitted.extend(stored.into_iter().flatten().filter(|((topic, _), _)| input.reads(topic)));
+        uncommitted
+            .extend(stored.into_iter().flatten().filter(|((topic, partition), _)| input.reads(topic, *partition)));
         loop {
             input.admit(&batch).await?;
             let (idle, offsets) = (batch.originals.is_empty(), batch.offsets.clone());
             let (delivered, next) = tokio::join!(delivery.deliver(batch), input.next());
             delivered?;
+            if stop.is_cancelled() {
+                return Ok(());
+            }
             assignment.monitor.set_waiting(None);
             let memo = delivery.sink.take_memo();
             if let Some(memo) = &memo {
-                store::save(&**log, &memo_key, memo).await?;
+                MEMOS.save(&**log, connector, share.index, memo).await?;
             }
             uncommitted.extend(offsets);
             let is_due = delivery.sink.minds_replay()
@@ -94,5 +102,7 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
     if uncommitted.is_empty() {
         return outcome;
     }
+    // A task whose sink has blocked until it was abandoned ends here: its offsets may have been reset since.
+    tokio::task::yield_now().await;
     outcome.and(log.commit_group_offsets(&group, &uncommitted).await.for_task())
 }

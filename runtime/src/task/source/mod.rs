@@ -27,6 +27,8 @@ pub use versions::topic_spec;
 
 use super::Assignment;
 use super::committer::Committer;
+use super::host::Contained;
+use super::stalls::Call;
 use crate::config::SourceJob;
 use publisher::Publisher;
 use raw_reads::RawReads;
@@ -64,7 +66,8 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
             recover: rereads.recover,
             tenure: committer.tenure(&assignment.configured.name),
         };
-        let source = source.insert(job.connector.open(context).await?);
+        let source =
+            source.insert(Contained::from(assignment.monitor.during(Call::Open, job.connector.open(context)).await?));
         assignment.monitor.set_waiting(None);
         versions.request_backfills(&mut **source)?;
         let raw_reads = RawReads::resume(rereads, job.raw, &assignment.monitor, &mut **source)?;

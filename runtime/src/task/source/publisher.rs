@@ -207,7 +207,7 @@ impl<'a> Publisher<'a> {
     fn note_stage(&mut self, written: Staged<()>) -> Result<()> {
         written.map_err(|(stage, error)| {
             self.failed_in = stage;
-            error
+            self.assignment.stage_fault(error)
         })
     }
 
@@ -305,6 +305,6 @@ impl<'a> Publisher<'a> {
             return Ok(Raw::Transformed(RawInput::new(view, &table.topic)));
         }
         let topic = RawTopic::new(view, self.destination(&table.topic).await?, &self.assignment.configured).await;
-        topic.map(|topic| Raw::Direct(Box::new(topic)))
+        topic.map(|topic| Raw::Direct(Box::new(topic))).map_err(|error| self.assignment.stage_fault(error))
     }
 }

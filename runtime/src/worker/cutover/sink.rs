@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockgate_connector::{SinkBatch, SinkTopic};
+use lockgate_connector::SinkTopic;
 use lockgate_log::Offsets;
 use lockgate_transforms::Contract;
 
@@ -53,6 +53,8 @@ struct Plan {
     report: Report,
     /// Those that change.
     offsets: Offsets,
+    /// All that the sink keeps in its target, if it does.
+    in_target: Option<Offsets>,
 }
 
 impl Move<'_> {
@@ -80,7 +82,7 @@ impl Move<'_> {
         let (log, replay) = (&self.worker.services.log, self.request.replay.unwrap_or(true));
         let topics = [self.from, self.to].map(|contract| contract.read_topic().to_owned());
         let in_target = self.ask_target(job.connector.stored_offsets(self.worker.sink_context(self.reader))).await?;
-        let held = match in_target {
+        let held = match in_target.clone() {
             Some(stored) => stored,
             None => log.group_offsets(&sink.group, &topics).await?,
         };
@@ -98,7 +100,7 @@ impl Move<'_> {
         if search.places_of(&offsets) == search.places_of(&held) {
             offsets.clear();
         }
-        Ok(Plan { report, offsets })
+        Ok(Plan { report, offsets, in_target })
     }
 
     async fn places_for(
@@ -151,12 +153,9 @@ impl Move<'_> {
         if plan.offsets.is_empty() {
             return Ok(());
         }
-        if job.connector.keeps_offsets() {
-            let write = async {
-                let mut sink = job.connector.open(self.worker.sink_context(self.reader)).await?;
-                sink.write(SinkBatch { records: Arc::new([]), offsets: plan.offsets.clone() }).await?.await
-            };
-            self.ask_target(write).await?;
+        if let Some(mut stored) = plan.in_target.clone() {
+            stored.extend(plan.offsets.clone());
+            self.ask_target(job.connector.replace_offsets(self.worker.sink_context(self.reader), stored)).await?;
         }
         log.commit_group_offsets(&sink.group, &plan.offsets).await?;
         Ok(forget_topic(log, self.reader, &plan.report.topic).await?)

@@ -150,6 +150,7 @@ async fn plugins_describe_their_options() {
         [
             json!([SOURCE_CLASS, "source"]),
             json!(["io.debezium.connector.jdbc.JdbcSinkConnector", "sink"]),
+            json!(["io.confluent.connect.jdbc.JdbcSinkConnector", "sink"]),
             json!(["io.debezium.connector.mongodb.MongoDbConnector", "source"]),
             json!(["com.mongodb.kafka.connect.MongoSourceConnector", "source"]),
             json!(["com.mongodb.kafka.connect.MongoSinkConnector", "sink"])

@@ -1,12 +1,15 @@
 //! The Postgres sink, fed by the Postgres source unless a test needs records that only others write.
 
 mod envelopes;
+mod faults;
+mod modes;
 mod new_columns;
 mod offsets;
 mod order;
 mod refusals;
 mod rows;
 mod tables;
+mod tasks;
 mod values;
 
 use lockgate_tests::{Database, LogKind, Worker, amend, same_table, unique};

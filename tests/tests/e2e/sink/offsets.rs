@@ -11,11 +11,11 @@ const ITEMS: &str = "create table items (id serial primary key); insert into ite
 const MORE: &str = "insert into items select from generate_series(1, 2000)";
 
 /// With no key in the target, a record that is applied twice shows as a surplus row.
-fn appending() -> Value {
+pub fn appending() -> Value {
     json!({"insert.mode": "insert", "primary.key.mode": "none", "delete.enabled": "false"})
 }
 
-async fn wait_until_blocked(copy: &Database) {
+pub async fn wait_until_blocked(copy: &Database) {
     let blocked = "pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
     eventually("the sink to wait for the lock", async || copy.count(blocked).await > 0).await;
 }
@@ -33,7 +33,7 @@ async fn inserts_are_applied_once_across_kills(log: LogKind) {
              create constraint trigger gate after insert on items initially deferred for each row execute function gate()",
         )
         .await;
-    // Killed before its commit is sent, and then during a commit that succeeds unseen.
+    // Killed before its commit is sent, and then during its commit.
     for lock in ["lock items", "select pg_advisory_xact_lock(1)"] {
         let holder = p.copy.connect().await;
         holder.batch_execute(&format!("begin; {lock}")).await.unwrap();
@@ -63,17 +63,16 @@ async fn a_crash_of_the_target_is_waited_out() {
 }
 
 #[tokio::test]
-async fn a_task_whose_epoch_was_taken_writes_nothing() {
+async fn a_task_whose_epoch_was_taken_starts_again_from_the_stored_offsets() {
     let p = Pipeline::capturing(ITEMS).await;
     p.sink(&["items"], appending()).await;
     p.ends_equal("items").await;
-    let epoch = async || p.copy.value("select epoch from lockgate_offsets").await.parse::<i64>().unwrap();
+    let epoch =
+        async || p.copy.value("select epoch from lockgate_offsets where task = 0").await.parse::<i64>().unwrap();
     let first = epoch().await;
     p.copy.execute("update lockgate_offsets set epoch = epoch + 1").await;
     p.shop.execute(MORE).await;
-    p.fails_with(&["fenced"]).await;
-    assert_eq!(p.copy.count("items").await, 1);
-    p.restart_sink().await;
+    eventually("the task to notice", async || p.worker.log().contains("this task is fenced")).await;
     p.ends_equal("items").await;
     assert!(epoch().await > first + 1);
 

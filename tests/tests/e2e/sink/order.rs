@@ -25,7 +25,11 @@ async fn one_refused_record_takes_no_children_of_other_rows_with_it() {
 
     // Each record was written once, and the offsets are past them all.
     let offset = |table| format!("offsets #>> '{{{},0}}'", p.shop.topic(table));
-    p.shows(&format!("select {}, {} from lockgate_offsets", offset("a_orders"), offset("b_users")), &["39|40"]).await;
+    p.shows(
+        &format!("select {}, {} from lockgate_offsets where task = 0", offset("a_orders"), offset("b_users")),
+        &["39|40"],
+    )
+    .await;
     let letters = p.worker.wait_for_records(&format!("{}.dead-letters", p.sink), 1).await;
     assert_eq!(letters.iter().map(|letter| &letter["key"]).collect::<Vec<_>>(), [&json!({"id": 13})]);
 }

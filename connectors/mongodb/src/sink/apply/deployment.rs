@@ -1,14 +1,14 @@
 //! What all of a task's commands have in common.
 //!
 //! A server finishes a command although its client has gone. One that an earlier task of this connector
-//! left behind could overwrite newer documents, so commands carry the connector's name, and a task
-//! starts only when none with that name is running.
+//! left behind could overwrite newer documents, so commands carry the connector's name and the task's
+//! share, and a task starts only when none is running that may be from one of its partitions.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use lockgate_connector::{Error, Result, SinkContext};
+use lockgate_connector::{Error, Result, Share, SinkContext};
 use lockgate_schemas::bson::{DocumentWriter, write_document};
 use lockgate_schemas::{Bson, ValueError};
 use mongodb::Client;
@@ -47,13 +47,13 @@ pub fn write_concern(client: &Client) -> Result<Bson> {
 
 impl Deployment {
     pub async fn open(client: Client, context: &SinkContext) -> Result<Self> {
-        let comment = format!("lockgate sink {} of log {}", context.connector, context.log_id);
-        refuse_to_overtake(&client, &comment).await?;
+        let family = format!("lockgate sink {} of log {}, task ", context.connector, context.log_id);
+        refuse_to_overtake(&client, &family, context.share).await?;
         let hello = client.database("admin").run_command(doc! {"hello": 1}).await.map_err(classify)?;
         Ok(Self {
             write_concern: write_concern(&client)?,
             is_sharded: hello.get_str("msg").is_ok_and(|role| role == "isdbgrid"),
-            comment: raw::text(&comment),
+            comment: raw::text(&format!("{family}{}", context.share)),
             write_number: AtomicI64::new(1),
             client,
         })
@@ -81,9 +81,12 @@ impl Deployment {
 }
 
 /// Any user may list their own operations.
-async fn refuse_to_overtake(client: &Client, comment: &str) -> Result<()> {
-    let stages =
-        [doc! {"$currentOp": {"localOps": true}}, doc! {"$match": {"command.comment": comment}}, doc! {"$count": "n"}];
+async fn refuse_to_overtake(client: &Client, family: &str, share: Share) -> Result<()> {
+    let others = (0..share.count).filter(|index| *index != share.index);
+    let siblings: Vec<_> = others.map(|index| format!("{family}{}", Share { index, ..share })).collect();
+    // A share starts with a digit, and a colon sorts after all of those.
+    let earlier = doc! {"command.comment": {"$gte": family, "$lt": format!("{family}:"), "$nin": siblings}};
+    let stages = [doc! {"$currentOp": {"localOps": true}}, doc! {"$match": earlier}, doc! {"$count": "n"}];
     let list = doc! {"aggregate": 1, "pipeline": &stages[..], "cursor": {}};
     let running = async { client.database("admin").run_cursor_command(list).await?.try_next().await };
     match running.await.map_err(classify) {

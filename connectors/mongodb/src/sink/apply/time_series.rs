@@ -13,11 +13,13 @@ use mongodb::bson::doc;
 
 use super::target::{Seen, Target, among};
 use super::{Job, Refusal};
-use crate::connection::classify;
+use crate::connection::{classify, code};
 use crate::sink::identity::content;
 use crate::sink::options::TimeSeries;
 use crate::sink::raw::{self, ID, Push};
 use crate::sink::write::Action;
+
+const NAMESPACE_EXISTS: i32 = 48;
 
 /// The partitions whose further records no earlier task wrote.
 #[derive(Default)]
@@ -47,7 +49,10 @@ impl Target {
         shape.extend(series.granularity.iter().map(|unit| ("granularity".to_owned(), unit.into())));
         let mut create = doc! {"create": &*self.namespace.collection, "timeseries": shape};
         create.extend(series.expiry_seconds.map(|seconds| ("expireAfterSeconds".to_owned(), seconds.into())));
-        self.database.run_command(create).await.map(drop).map_err(classify)
+        self.database.run_command(create).await.map(drop).map_err(|error| match code(&error) {
+            Some(NAMESPACE_EXISTS) => Error::Transient("it was created just now, perhaps by another task".to_owned()),
+            _ => classify(error),
+        })
     }
 }
 

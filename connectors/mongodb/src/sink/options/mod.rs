@@ -109,6 +109,10 @@ impl SinkOptions {
         self.overridden.get(topic).unwrap_or(&self.common)
     }
 
+    pub fn truncates(&self) -> bool {
+        self.overridden.values().chain([&self.common]).any(|options| options.truncates == Some(true))
+    }
+
     /// Whether the config sends another topic to the same collection.
     pub fn shares_collection(&self, topic: &SinkTopic) -> bool {
         let own = self.of(&topic.name).mapper.usual(topic);

@@ -25,17 +25,22 @@ pub struct Origins {
 }
 
 impl Origins {
-    pub fn read(memo: Option<Json>) -> Result<Self> {
-        let entries: Vec<(String, String, _)> =
-            serde_json::from_value(memo.unwrap_or_else(|| json!([]))).map_err(|_| {
-                Error::Fatal(
-                    "the stored list of what the collections hold is malformed; give the connector a new name".into(),
-                )
-            })?;
-        let entry = |(database, collection, origins): (String, String, _)| {
-            (Namespace { database: database.into(), collection: collection.into() }, origins)
+    /// Joins what each task has noted.
+    pub fn read(memos: Vec<Json>) -> Result<Self> {
+        let malformed = |_| {
+            Error::Fatal(
+                "the stored list of what the collections hold is malformed; give the connector a new name".into(),
+            )
         };
-        Ok(Self { known: entries.into_iter().map(entry).collect(), is_changed: false })
+        let mut all = Self { known: HashMap::new(), is_changed: false };
+        for memo in memos {
+            let entries: Vec<(String, String, Vec<[String; 4]>)> = serde_json::from_value(memo).map_err(malformed)?;
+            for (database, collection, origins) in entries {
+                let namespace = Namespace { database: database.into(), collection: collection.into() };
+                origins.iter().for_each(|origin| all.note(&namespace, origin.each_ref().map(String::as_str)));
+            }
+        }
+        Ok(Self { is_changed: false, ..all })
     }
 
     pub fn take_memo(&mut self) -> Option<Json> {

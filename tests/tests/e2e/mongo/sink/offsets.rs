@@ -35,3 +35,17 @@ async fn a_stopped_sink_reads_from_the_start_after_a_reset() {
     };
     join!(reset(LogKind::Embedded), reset(LogKind::Kafka));
 }
+
+#[tokio::test]
+async fn tasks_share_the_partitions_and_hand_them_over() {
+    let worker = worker().await;
+    let feed = Feed::with(&worker, MongoDatabase::new().await, 4).await;
+    for (round, tasks) in [3, 2].into_iter().enumerate() {
+        let document = |id| (json!({"_id": id}).to_string(), json!({"round": round}).to_string());
+        feed.sink(keyed(json!({"tasks.max": tasks}))).await;
+        feed.send((0..200).map(document)).await;
+        let written =
+            async || feed.db.documents(COLLECTION).count_documents(doc! {"round": round as i32}).await.unwrap();
+        worker.eventually("the documents", async || written().await == 200).await;
+    }
+}
