@@ -125,7 +125,7 @@ impl Cluster {
             admin.delete_topic(name)?;
             match admin.partitions(name)? {
                 0 => Ok(()),
-                _ => Err(Failure::new(Code::OperationTimedOut, "the brokers have not heard of that yet")),
+                _ => Err(Failure::new(Code::InProgress, "the brokers have not heard of that yet")),
             }
         })
     }

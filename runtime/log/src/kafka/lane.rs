@@ -45,7 +45,7 @@ impl Lane {
         let started = Instant::now();
         loop {
             let admin = self.admin()?;
-            let failure = match admin.client.reach(SILENT_WAIT).and_then(|_| request(&admin)) {
+            let failure = match admin.client.reach(SILENT_WAIT).and_then(|_| self.send(&admin, &request)) {
                 Ok(answer) => {
                     admin.client.serve_events()?;
                     admin.client.forget_trouble();
@@ -53,15 +53,21 @@ impl Lane {
                 }
                 Err(failure) => admin.client.explain(failure),
             };
-            if failure.code == Code::NotCoordinator {
-                // librdkafka keeps asking a group's old coordinator for as long as that broker is up.
-                self.admin.lock().take_if(|current| Arc::ptr_eq(current, &admin));
-            }
             if failure.is_permanent() || started.elapsed() > REQUEST_WAIT {
                 return Err(failure);
             }
             std::thread::sleep(RETRY_PAUSE);
         }
+    }
+
+    /// librdkafka keeps asking a group's old coordinator, dead or alive, so a client that may have
+    /// done so is replaced.
+    fn send<T>(&self, admin: &Arc<Admin>, request: impl Fn(&Admin) -> Outcome<T>) -> Outcome<T> {
+        request(admin).inspect_err(|failure| {
+            if matches!(failure.code, Code::NotCoordinator | Code::OperationTimedOut | Code::TimedOutQueue) {
+                self.admin.lock().take_if(|current| Arc::ptr_eq(current, admin));
+            }
+        })
     }
 
     /// `attempt` completes "cannot …".
