@@ -11,6 +11,8 @@ mod worker;
 pub use cli::main;
 use lockgate_connector::AnyPlugin;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 pub fn built_in_plugins() -> Vec<AnyPlugin> {
     let connectors = [
         lockgate_postgres::source::plugin(),

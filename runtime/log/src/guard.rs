@@ -12,10 +12,6 @@ impl<W> Guarded<W> {
         Self { writer, failure: None }
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
-    }
-
     fn unless_failed(&mut self, step: impl FnOnce(&mut W) -> Result<()>) -> Result<()> {
         if self.failure.is_none() {
             self.failure = step(&mut self.writer).err();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Record, RecordBuffer};
+use crate::{Record, RecordBuffer, SharedState};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -133,12 +133,17 @@ pub trait Log: Send + Sync {
     /// `None` if it does not keep it.
     async fn kept_since_ms(&self, group: &str, topic: &str) -> Result<Option<i64>>;
 
-    /// The worker's state (configs, schemas, contracts) under keys that start with `prefix`.
+    /// The worker's state (configs, schemas, contracts) under keys that start with `prefix`, as far as
+    /// this worker has read it.
     async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>>;
 
-    /// Durable on return; `None` removes the key. After an error the write may or may not have
-    /// happened, and `load_state` tells which.
+    /// Durable on return; `None` removes the key. After an error the write may or may not have happened.
     async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()>;
+
+    /// How several workers share the state. `None` if only one can open the log.
+    fn shared(&self) -> Option<Arc<SharedState>> {
+        None
+    }
 }
 
 #[derive(Debug, Clone)]

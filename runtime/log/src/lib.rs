@@ -20,7 +20,9 @@ pub use interface::{
     ClientOverrides, ConsumerGroup, Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer,
     WriterOptions,
 };
-pub use kafka::{CONNECT_STORES, KafkaOptions, check_overrides, open_kafka};
+pub use kafka::{
+    CONNECT_STORES, Deputy, KafkaOptions, Membership, Session, SharedState, Standing, check_overrides, open_kafka,
+};
 pub use records::{Record, RecordBuffer, RecordView};
 pub use search::Search;
 pub use stale::StaleKeys;

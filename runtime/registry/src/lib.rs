@@ -12,6 +12,7 @@ mod subjects;
 mod tests;
 mod wire;
 
+pub use built_in::{Errand, Peers, Standstill};
 pub use converter::{
     Converter, Decoder, Encoder, HeaderCodec, HeaderConverter, bytes_datum, converter_classes, converter_options,
 };

@@ -37,6 +37,7 @@ pub enum Verdict {
     Forbidden(String),
 }
 
+#[derive(Clone)]
 pub(crate) struct PastVersion {
     pub number: u32,
     pub id: u32,
@@ -99,9 +100,11 @@ impl Subjects {
         Ok(if reasons.is_empty() { Verdict::Compatible } else { Verdict::Incompatible { level, reasons } })
     }
 
-    /// Adds `schema` to `subject`, unless it is there already.
+    /// Adds `schema` to `subject`, unless it is there already. In a cluster only the leader can.
     pub async fn register(&self, subject: &str, schema: &AvroSchema) -> Result<()> {
-        self.lease(subject, schema, true).await.map(drop)
+        let Backend::BuiltIn(registry) = &self.0 else { return self.lease(subject, schema, true).await.map(drop) };
+        let subject = registry.catalog().resolve(subject);
+        Ok(registry.register(Registration::new(subject, Entry::of(schema)?)).await.map(drop)?)
     }
 
     pub async fn set_compatibility(&self, subject: &str, level: Compatibility) -> Result<()> {
@@ -128,7 +131,7 @@ impl Subjects {
         match &self.0 {
             Backend::BuiltIn(registry) => {
                 let subject = registry.catalog().resolve(subject);
-                Ok(registry.lease(Registration::new(subject, Entry::of(schema)?), may_add).await?)
+                registry.lease(Registration::new(subject, Entry::of(schema)?), may_add).await
             }
             Backend::Outside(outside) => {
                 let id = match may_add {
@@ -144,12 +147,19 @@ impl Subjects {
         match &self.0 {
             Backend::Outside(outside) => outside.schema(id).await,
             Backend::BuiltIn(registry) => {
-                let catalog = registry.catalog();
-                let number = match id {
-                    SchemaId::Number(number) => Some(number),
-                    SchemaId::Guid(guid) => catalog.id_of_guid(guid),
+                let known = || {
+                    let catalog = registry.catalog();
+                    let number = match id {
+                        SchemaId::Number(number) => Some(number),
+                        SchemaId::Guid(guid) => catalog.id_of_guid(guid),
+                    };
+                    number.and_then(|number| catalog.entry(number)).map(|entry| entry.schema.clone())
                 };
-                Ok(number.and_then(|number| catalog.entry(number)).map(|entry| entry.schema.clone()))
+                // A record can arrive before the news of its schema.
+                if known().is_none() {
+                    registry.catch_up().await?;
+                }
+                Ok(known())
             }
         }
     }

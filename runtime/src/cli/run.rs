@@ -1,14 +1,18 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use lockgate_connector::{AnyPlugin, Config};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::config::{Settings, parse_properties, problem_lines};
-use crate::rest::Listener;
+use crate::rest::{Listener, Unfinished};
 use crate::worker::Worker;
+
+/// How long a worker that has handed its tasks over waits for changes that are under way.
+const REQUEST_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,7 +27,7 @@ pub struct Arguments {
     /// Use these Kafka brokers in place of the embedded log
     #[arg(long, value_name = "LIST")]
     bootstrap_servers: Option<String>,
-    /// Starts the names of the internal topics on Kafka [default: lockgate]
+    /// Workers on Kafka with the same id form a cluster [default: lockgate]
     #[arg(long, value_name = "ID")]
     group_id: Option<String>,
 }
@@ -41,16 +45,34 @@ pub async fn run(arguments: Arguments, plugins: Vec<AnyPlugin>) -> anyhow::Resul
     };
     tokio::pin!(stop_signal);
     let worker = tokio::select! {
-        worker = Worker::open(&settings, plugins) => Arc::new(worker?),
+        worker = Worker::open(&settings, settings.cluster.url(listener.local_addr()), plugins) => worker?,
         () = &mut stop_signal => return Ok(ExitCode::SUCCESS),
     };
-    worker.control().await.start_all().await?;
-    println!("listening on {}://{}", listener.scheme(), listener.local_addr());
+    let (stop, unfinished) = (CancellationToken::new(), Unfinished::default());
+    let address = format!("{}://{}", listener.scheme(), listener.local_addr());
+    let announce = async {
+        worker.ready().await;
+        println!("listening on {address}");
+        std::future::pending().await
+    };
+    let pass_signal_on = async {
+        stop_signal.await;
+        tracing::info!("stopping");
+        stop.cancel();
+        std::future::pending().await
+    };
+    let work = async {
+        worker.run(&stop).await?;
+        _ = tokio::time::timeout(REQUEST_GRACE, unfinished.closed()).await;
+        anyhow::Ok(())
+    };
+    let credentials = settings.api.credentials.clone();
     tokio::select! {
-        never = crate::rest::serve(listener, worker.clone(), settings.api.credentials.clone()) => match never {},
-        () = stop_signal => tracing::info!("stopping"),
+        never = crate::rest::serve(listener, worker.clone(), credentials, unfinished.clone()) => match never {},
+        () = announce => {}
+        () = pass_signal_on => {}
+        outcome = work => outcome?,
     }
-    worker.control().await.stop_all().await;
     Ok(ExitCode::SUCCESS)
 }
 

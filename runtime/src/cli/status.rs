@@ -23,11 +23,12 @@ pub async fn run(Arguments { client }: Arguments) -> anyhow::Result<ExitCode> {
     } else {
         print_tables(&connectors, &contracts)?;
     }
-    let failed = connectors.iter().any(|connector| connector["tasks"][0]["state"] == "FAILED")
-        || contracts
-            .iter()
-            .flat_map(|contract| items(&contract["versions"]))
-            .any(|version| version["state"] == "failed");
+    let failed =
+        connectors.iter().flat_map(|connector| items(&connector["tasks"])).any(|task| task["state"] == "FAILED")
+            || contracts
+                .iter()
+                .flat_map(|contract| items(&contract["versions"]))
+                .any(|version| version["state"] == "failed");
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -36,16 +37,22 @@ fn print_tables(connectors: &[&Value], contracts: &[Value]) -> std::io::Result<(
     let mut remarks = Vec::new();
     match connectors {
         [] => writeln!(out, "No connectors yet. Add some with `lockgate apply`.")?,
-        _ => writeln!(out, "CONNECTOR\tTYPE\tSTATE\tRECORDS\tDEAD LETTERS")?,
+        _ => writeln!(out, "CONNECTOR\tTYPE\tSTATE\tRECORDS\tDEAD LETTERS\tWORKER")?,
     }
     for connector in connectors {
-        let (name, task) = (text(&connector["name"]), &connector["tasks"][0]);
-        let state = task["state"].as_str().unwrap_or(text(&connector["connector"]["state"]));
-        let [records, dead_letters] = ["records", "dead_letters"].map(|count| task[count].as_u64().unwrap_or(0));
-        writeln!(out, "{name}\t{}\t{state}\t{records}\t{dead_letters}", text(&connector["type"]))?;
-        let said = [("stopped", &task["trace"]), ("is waiting", &task["waiting"]), ("meanwhile", &task["backlog"])];
-        let said = said.into_iter().chain(items(&task["warnings"]).iter().map(|warning| ("warns", warning)));
-        remarks.extend(said.filter_map(|(verb, remark)| Some(format!("{name} {verb}: {}", remark.as_str()?))));
+        let (name, kind, tasks) = (text(&connector["name"]), text(&connector["type"]), items(&connector["tasks"]));
+        if tasks.is_empty() {
+            writeln!(out, "{name}\t{kind}\t{}\t\t\t", text(&connector["connector"]["state"]))?;
+        }
+        for task in tasks {
+            let name = if tasks.len() > 1 { format!("{name}/{}", task["id"]) } else { name.to_owned() };
+            let [records, dead_letters] = ["records", "dead_letters"].map(|count| task[count].as_u64().unwrap_or(0));
+            let [state, worker] = ["state", "worker_id"].map(|field| text(&task[field]));
+            writeln!(out, "{name}\t{kind}\t{state}\t{records}\t{dead_letters}\t{worker}")?;
+            let said = [("stopped", &task["trace"]), ("is waiting", &task["waiting"]), ("meanwhile", &task["backlog"])];
+            let said = said.into_iter().chain(items(&task["warnings"]).iter().map(|warning| ("warns", warning)));
+            remarks.extend(said.filter_map(|(verb, remark)| Some(format!("{name} {verb}: {}", remark.as_str()?))));
+        }
     }
     if !contracts.is_empty() {
         writeln!(out)?;

@@ -2,6 +2,7 @@
 
 mod api;
 mod chain;
+mod cluster;
 mod connector;
 mod credentials;
 mod errors;

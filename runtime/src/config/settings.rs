@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use lockgate_connector::{Config, Kind, OptionSpec, Options, Problem};
 
 use super::api::{self, ApiSettings};
+use super::cluster::{self, ClusterSettings};
 use super::{providers, worker_file};
 
 const MEBIBYTE: i64 = 1 << 20;
@@ -18,7 +19,12 @@ const OPTIONS: &[OptionSpec] = &[
     )
     .default("10737418240"),
     OptionSpec::new("bootstrap.servers", Kind::Text, "Kafka brokers, in place of the embedded log."),
-    OptionSpec::new("group.id", Kind::Text, "Starts the names of the internal topics.").default("lockgate"),
+    OptionSpec::new(
+        "group.id",
+        Kind::Text,
+        "Workers with the same one form a cluster. It starts the names of the internal topics.",
+    )
+    .default("lockgate"),
     OptionSpec::new(
         "task.buffer.bytes",
         Kind::Int { min: MEBIBYTE, max: 2048 * MEBIBYTE },
@@ -31,6 +37,7 @@ const OPTIONS: &[OptionSpec] = &[
 #[derive(Clone)]
 pub struct Settings {
     pub api: ApiSettings,
+    pub cluster: ClusterSettings,
     pub data_dir: PathBuf,
     pub max_backlog_bytes: u64,
     pub bootstrap_servers: Option<String>,
@@ -42,15 +49,19 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(config: Config) -> Result<Self, Vec<Problem>> {
-        let specs = [OPTIONS, worker_file::OPTIONS, &api::options(), &lockgate_registry::converter_options()].concat();
+        let specs =
+            [OPTIONS, cluster::OPTIONS, worker_file::OPTIONS, &api::options(), &lockgate_registry::converter_options()]
+                .concat();
         let config = providers::resolve_for_worker(&specs, &config)?;
         let options = Options::new(&specs, &config);
         worker_file::check(&options, &config);
         if options.is_set("bootstrap.servers") && options.is_set("data.dir") {
             options.reject("data.dir", "a worker on Kafka stores nothing in a folder; drop it or bootstrap.servers");
         }
+        let api = ApiSettings::read(&options);
         let settings = Self {
-            api: ApiSettings::read(&options),
+            cluster: ClusterSettings::read(&options, &api),
+            api,
             data_dir: options.text("data.dir").into(),
             max_backlog_bytes: options.int("log.max.backlog.bytes") as u64,
             bootstrap_servers: options.get("bootstrap.servers").map(str::to_owned),

@@ -53,9 +53,9 @@ async fn stored_offset(api: &Api, source: &Configured) -> Reply<StoredOffset> {
 }
 
 /// Why nothing is read at the moment, if the connector is the cause.
-fn standstill(catalog: &Catalog, name: &str) -> Reply<Option<String>> {
+async fn standstill(api: &Api, catalog: &Catalog, name: &str) -> Reply<Option<String>> {
     let entry = catalog.connector(name)?;
-    Ok(match entry.monitor.report().condition.trace {
+    Ok(match api.worker.failure_of(name).await {
         _ if entry.stored.state != TargetState::Running => {
             Some(format!("connector {name} is not running; PUT /connectors/{name}/resume starts it"))
         }
@@ -89,7 +89,7 @@ async fn show_backfill(State(api): State<Api>, Path((name, version)): Path<(Stri
             "failed"
         }
     });
-    status["standstill"] = json!(standstill(&catalog, &publisher.name)?);
+    status["standstill"] = json!(standstill(&api, &catalog, &publisher.name).await?);
     status["gap"] = json!(stored.rereads()?.gap);
     Ok(Json(status))
 }
@@ -120,7 +120,7 @@ async fn show_rereads(State(api): State<Api>, Path(name): Path<String>) -> Reply
     let catalog = api.worker.catalog();
     let source = configured(&catalog, &name)?;
     let mut status = stored_offset(&api, &source).await?.rereads()?.report();
-    status["standstill"] = json!(standstill(&catalog, &name)?);
+    status["standstill"] = json!(standstill(&api, &catalog, &name).await?);
     Ok(Json(status))
 }
 

@@ -63,18 +63,14 @@ fn shown_config(api: &Api, entry: &ConnectorEntry) -> Config {
     masked(api.worker.configurer.plugins.options_of(&entry.stored.config), &entry.stored.config)
 }
 
-/// A connector has one task, and none while it is stopped.
-pub fn task_list(entry: &ConnectorEntry, task: Value) -> Value {
-    if entry.stored.state == TargetState::Stopped { json!([]) } else { json!([task]) }
-}
-
 fn info(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
-    let tasks = task_list(entry, json!({"connector": name, "task": 0}));
+    let tasks = Value::from_iter((0..entry.task_count()).map(|task| json!({"connector": name, "task": task})));
     json!({"name": name, "config": shown_config(api, entry), "tasks": tasks, "type": type_of(api, entry)})
 }
 
 fn tasks(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
-    task_list(entry, json!({"id": {"connector": name, "task": 0}, "config": shown_config(api, entry)}))
+    let config = shown_config(api, entry);
+    (0..entry.task_count()).map(|task| json!({"id": {"connector": name, "task": task}, "config": config})).collect()
 }
 
 async fn list(State(api): State<Api>, Pairs(query): Pairs<Vec<(String, String)>>) -> Json<Value> {
@@ -84,9 +80,11 @@ async fn list(State(api): State<Api>, Pairs(query): Pairs<Vec<(String, String)>>
     if expansions.is_empty() {
         return Json(json!(catalog.connectors.keys().collect::<Vec<_>>()));
     }
+    let reports = if expansions.contains(&"status") { Some(api.worker.reports(None).await) } else { None };
+    let catalog = reports.as_ref().map_or(catalog, |reports| reports.catalog.clone());
     let expand = |(name, entry): (&String, &ConnectorEntry)| {
         let part = |expansion: &&str| match *expansion {
-            "status" => Some(("status".to_owned(), status(&api, name, entry))),
+            "status" => Some(("status".to_owned(), status(&api, name, entry, reports.as_ref()?))),
             "info" => Some(("info".to_owned(), info(&api, name, entry))),
             _ => None,
         };
@@ -114,11 +112,8 @@ fn location(name: &str) -> [(HeaderName, String); 1] {
 
 async fn put_connector(api: &Api, connector: ProposedConnector, must_be_new: bool) -> Reply<Response> {
     let name = connector.name.clone();
-    let mut control = api.worker.control().await;
-    if must_be_new && api.worker.catalog().connectors.contains_key(&name) {
-        return Err(Refusal::Conflict(format!("Connector {name} already exists")));
-    }
-    let outcomes = control.apply(Proposal { connectors: vec![connector], ..Proposal::default() }).await?;
+    let expects = must_be_new.then(|| (name.clone(), None));
+    let outcomes = api.worker.apply(Proposal { connectors: vec![connector], expects, ..Proposal::default() }).await?;
     let info = api.show(&name, info)?;
     Ok(match outcomes[0].effect {
         Effect::Created => (StatusCode::CREATED, location(&name), info).into_response(),

@@ -69,7 +69,7 @@ async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract) -> Re
     if let Some(backfill) = stored.backfill_of(contract)? {
         status["backfill"] = backfill;
     }
-    let state = match catalog.connector(name)?.monitor.report().condition.trace {
+    let state = match api.worker.failure_of(name).await {
         Some(cause) => VersionState::Failed(cause),
         None => stored.state_of(contract)?,
     };
@@ -108,7 +108,7 @@ async fn put_version(
     Path((name, version)): Path<(String, String)>,
     Body(body): Body,
 ) -> Reply<(StatusCode, Json<Value>)> {
-    let outcomes = api.worker.control().await.apply(proposal_of(name, version, body)?).await?;
+    let outcomes = api.worker.apply(proposal_of(name, version, body)?).await?;
     let status = if outcomes[0].effect == Effect::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(json!(outcomes[0]))))
 }
@@ -118,7 +118,7 @@ async fn check_version(
     Path((name, version)): Path<(String, String)>,
     Body(body): Body,
 ) -> Reply {
-    let outcomes = api.worker.control().await.check(proposal_of(name, version, body)?).await?;
+    let outcomes = api.worker.check(proposal_of(name, version, body)?).await?;
     Ok(Json(json!(outcomes[0])))
 }
 
@@ -131,11 +131,11 @@ fn proposed_schema(body: &Value) -> Reply<ProposedSchema> {
 }
 
 async fn apply(State(api): State<Api>, ProposalBody(body): ProposalBody) -> Reply {
-    Ok(Json(json!(api.worker.control().await.apply(whole_proposal(&body)?).await?)))
+    Ok(Json(json!(api.worker.apply(whole_proposal(&body)?).await?)))
 }
 
 async fn check(State(api): State<Api>, ProposalBody(body): ProposalBody) -> Reply {
-    Ok(Json(json!(api.worker.control().await.dry_run(whole_proposal(&body)?).await?)))
+    Ok(Json(json!(api.worker.dry_run(whole_proposal(&body)?).await?)))
 }
 
 fn whole_proposal(body: &Value) -> Reply<Proposal> {
@@ -146,6 +146,7 @@ fn whole_proposal(body: &Value) -> Reply<Proposal> {
     }
     let [schemas, contracts, connectors] = LISTS.map(|name| body[name].as_array().into_iter().flatten());
     Ok(Proposal {
+        expects: None,
         schemas: schemas.map(proposed_schema).collect::<Reply<_>>()?,
         contracts: contracts.cloned().collect(),
         connectors: connectors.map(proposed_connector).collect::<Reply<_>>()?,

@@ -149,7 +149,6 @@ async fn serve_http(mut stream: impl AsyncRead + AsyncWrite + Unpin, routes: Rou
 }
 
 /// With no proxy and no redirects, a call goes to the worker that it names and nowhere else.
-#[expect(dead_code)]
 pub fn peer_client(settings: &ApiSettings) -> anyhow::Result<reqwest::Client> {
     let client = reqwest::Client::builder()
         .no_proxy()

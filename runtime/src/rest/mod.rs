@@ -2,6 +2,7 @@
 
 mod access;
 mod backfills;
+mod cluster;
 mod connectors;
 mod contracts;
 mod draft;
@@ -11,6 +12,7 @@ mod listener;
 mod loggers;
 mod permissions;
 mod plugins;
+mod relay;
 mod reply;
 mod status;
 mod tail;
@@ -26,28 +28,34 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+use crate::VERSION;
 use crate::config::Credentials;
 use crate::worker::Worker;
-pub use listener::Listener;
+pub use listener::{Listener, peer_client};
 use reply::error_reply;
 
 /// The Kafka Connect release whose API this is. Clients switch features on by this number.
 const CONNECT_VERSION: &str = "4.3.0";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone)]
 struct Api {
     worker: Arc<Worker>,
-    /// The `worker_id` in status replies.
-    address: Arc<str>,
 }
 
-pub async fn serve(listener: Listener, worker: Arc<Worker>, credentials: Arc<Credentials>) -> Infallible {
-    let api = Api { address: listener.local_addr().to_string().into(), worker: worker.clone() };
+/// It has a receiver for each request under way that may change something.
+pub type Unfinished = tokio::sync::watch::Sender<()>;
+
+pub async fn serve(
+    listener: Listener,
+    worker: Arc<Worker>,
+    credentials: Arc<Credentials>,
+    unfinished: Unfinished,
+) -> Infallible {
+    let api = Api { worker: worker.clone() };
     let owners = worker.clone();
     let router = Router::new()
         .route("/", get(about))
-        .route("/health", get(async || Json(json!({"status": "healthy", "message": "The worker is ready."}))))
+        .merge(cluster::routes())
         .merge(connectors::routes())
         .merge(status::routes())
         .merge(plugins::routes())
@@ -57,24 +65,27 @@ pub async fn serve(listener: Listener, worker: Arc<Worker>, credentials: Arc<Cre
         .merge(life::routes())
         .merge(loggers::routes())
         .merge(tail::routes())
-        .with_state(api)
+        .with_state(api.clone())
         .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)))
         .fallback(async |uri: Uri| error_reply(StatusCode::NOT_FOUND, format!("There is no route {}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             error_reply(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         })
         .layer(DefaultBodyLimit::max(limits::MAX_BODY_BYTES))
-        .layer(middleware::from_fn(run_to_the_end))
-        .layer(middleware::from_fn_with_state(credentials, access::guard));
+        .layer(middleware::from_fn_with_state(api.clone(), relay::relay))
+        .layer(middleware::from_fn_with_state(unfinished, run_to_the_end))
+        .layer(middleware::from_fn_with_state(credentials, access::guard))
+        .layer(middleware::from_fn_with_state(api, relay::verify));
     listener.serve(router).await
 }
 
 /// A handler is dropped when its caller hangs up, which must not leave a change half made.
-async fn run_to_the_end(request: Request, next: Next) -> Response {
+async fn run_to_the_end(State(unfinished): State<Unfinished>, request: Request, next: Next) -> Response {
     if request.method() == Method::GET {
         return next.run(request).await;
     }
     let bug = |_| error_reply(StatusCode::INTERNAL_SERVER_ERROR, "The request met a bug; see the worker's log".into());
+    let _under_way = unfinished.subscribe();
     tokio::spawn(next.run(request)).await.unwrap_or_else(bug)
 }
 

@@ -77,7 +77,7 @@ pub fn permits(role: Role, method: &Method, path: &str) -> bool {
     routes.any(|(allowed, pattern)| allowed == method && fits(pattern, path))
 }
 
-fn fits(pattern: &str, path: &str) -> bool {
+pub fn fits(pattern: &str, path: &str) -> bool {
     let mut segments = path.split('/');
     pattern.split('/').all(|wanted| segments.next().is_some_and(|segment| wanted == "*" || wanted == segment))
         && segments.next().is_none()

@@ -7,13 +7,14 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::connectors::{task_list, type_of};
+use super::Api;
+use super::connectors::type_of;
 use super::reply::{Query, Reply, flag};
-use super::{Api, VERSION};
-use crate::worker::{ConnectorEntry, Refusal};
+use crate::VERSION;
+use crate::worker::{ConnectorEntry, Refusal, Reports, id_of};
 
 pub fn routes() -> Router<Api> {
-    let show = async |State(api): State<Api>, Path(name): Path<String>| api.show(&name, status);
+    let show = async |State(api): State<Api>, Path(name): Path<String>| status_of(&api, &name).await.map(Json);
     Router::new()
         .route("/connectors/{name}/status", get(show))
         .route("/connectors/{name}/restart", post(restart))
@@ -21,42 +22,58 @@ pub fn routes() -> Router<Api> {
         .route("/connectors/{name}/tasks/{task}/restart", post(restart_task))
 }
 
-pub fn status(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
-    let report = entry.monitor.report();
-    let state = if report.condition.trace.is_some() { json!("FAILED") } else { json!(entry.stored.state) };
-    let mut task = json!({"id": 0, "state": state, "worker_id": api.address, "version": VERSION});
-    if let (Value::Object(task), Value::Object(report)) = (&mut task, json!(report)) {
-        task.extend(report);
-    }
+/// A connector is nothing but its tasks here. It is said to be where the first of them is.
+pub fn status(api: &Api, name: &str, entry: &ConnectorEntry, reports: &Reports) -> Value {
+    let tasks = reports.tasks(name);
+    let worker =
+        tasks.first().map_or(json!(id_of(&reports.catalog.placement.leader)), |task| task["worker_id"].clone());
     json!({
         "name": name,
-        "connector": {"state": entry.stored.state, "worker_id": api.address, "version": VERSION},
-        "tasks": task_list(entry, task),
+        "connector": {"state": entry.stored.state, "worker_id": worker, "version": VERSION},
+        "tasks": tasks,
         "type": type_of(api, entry),
     })
 }
 
-/// A connector is nothing but its task here, so a restart without options restarts that.
+async fn status_of(api: &Api, name: &str) -> Reply<Value> {
+    let reports = api.worker.reports(Some(name)).await;
+    Ok(status(api, name, reports.catalog.connector(name)?, &reports))
+}
+
+/// Without options it restarts the tasks too, since there is nothing else to restart.
 async fn restart(State(api): State<Api>, Path(name): Path<String>, query: Query) -> Reply<Response> {
     let [only_failed, include_tasks] = ["onlyFailed", "includeTasks"].map(|name| flag(&query, name) == Some(true));
-    let mut control = api.worker.control().await;
-    let failed = api.worker.catalog().connector(&name)?.monitor.report().condition.trace.is_some();
-    if failed || !only_failed {
-        control.restart(&name).await?;
+    let mut status = status_of(&api, &name).await?;
+    let tasks = status["tasks"].as_array_mut().into_iter().flatten().enumerate();
+    let chosen = tasks.filter(|(_, task)| !only_failed || task["state"] == "FAILED").map(|(index, task)| {
+        *task = json!({"id": index, "state": "RESTARTING", "worker_id": task["worker_id"], "version": VERSION});
+        index
+    });
+    let chosen: Vec<usize> = chosen.collect();
+    if !only_failed {
+        status["connector"]["state"] = json!("RESTARTING");
+    }
+    if !only_failed || !chosen.is_empty() {
+        api.worker.control().await.restart_tasks(&name, |index| !only_failed || chosen.contains(&index)).await?;
     }
     Ok(match only_failed || include_tasks {
-        true => (StatusCode::ACCEPTED, api.show(&name, status)?).into_response(),
+        true => (StatusCode::ACCEPTED, Json(status)).into_response(),
         false => StatusCode::NO_CONTENT.into_response(),
     })
 }
 
-async fn task_status(State(api): State<Api>, Path((name, task)): Path<(String, String)>) -> Reply {
-    let Json(status) = api.show(&name, status)?;
-    let found = task.parse::<usize>().ok().and_then(|task| status["tasks"].get(task));
-    found.cloned().map(Json).ok_or_else(|| Refusal::NotFound(format!("Connector {name} has no task {task}")))
+fn task_index(entry: &ConnectorEntry, name: &str, task: &str) -> Reply<usize> {
+    let index = task.parse().ok().filter(|index| *index < entry.task_count());
+    index.ok_or_else(|| Refusal::NotFound(format!("Connector {name} has no task {task}")))
 }
 
-async fn restart_task(api: State<Api>, Path((name, task)): Path<(String, String)>) -> Reply<StatusCode> {
-    let _exists = task_status(api.clone(), Path((name.clone(), task))).await?;
-    api.worker.control().await.restart(&name).await.map(|()| StatusCode::NO_CONTENT)
+async fn task_status(State(api): State<Api>, Path((name, task)): Path<(String, String)>) -> Reply {
+    let reports = api.worker.reports(Some(&name)).await;
+    let index = task_index(reports.catalog.connector(&name)?, &name, &task)?;
+    Ok(Json(reports.tasks(&name).swap_remove(index)))
+}
+
+async fn restart_task(State(api): State<Api>, Path((name, task)): Path<(String, String)>) -> Reply<StatusCode> {
+    let wanted = task_index(api.worker.catalog().connector(&name)?, &name, &task)?;
+    api.worker.control().await.restart_tasks(&name, |index| index == wanted).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -98,11 +98,11 @@ impl Committer {
     pub async fn open(assignment: &Assignment, offset_key: Option<String>) -> Result<(Self, StoredOffset)> {
         let Assignment { services, configured, monitor, .. } = assignment;
         let options = WriterOptions { buffer_bytes: services.buffer_bytes / 2, producer: configured.producer.clone() };
-        let writer = services
-            .log
-            .writer(&task_writer_name(&configured.name, assignment.share.index), options)
-            .await
-            .for_task()?;
+        // Before, so as not to fence a successor; and after, in case it has.
+        assignment.lease.confirm().await?;
+        let name = task_writer_name(&configured.name, assignment.share.index);
+        let writer = services.log.writer(&name, options).await.for_task()?;
+        assignment.lease.confirm().await?;
         let offset = match &offset_key {
             Some(key) => StoredOffset::load(&*services.log, key).await?,
             None => StoredOffset::default(),

@@ -110,7 +110,7 @@ impl Sink for UnrulyTask {
 }
 
 struct Stage {
-    worker: Worker,
+    worker: Arc<Worker>,
     started: AtomicUsize,
     _folder: tempfile::TempDir,
 }
@@ -125,7 +125,7 @@ impl Stage {
             plugin("Sink", Role::Sink, |it| Connector::Sink(Arc::new(UnrulyConnector(Unruly::read(it))))),
         ];
         let settings = Settings::read([("data.dir".to_owned(), folder.path().to_str().unwrap().to_owned())].into());
-        let worker = Worker::open(&settings.unwrap(), plugins.map(Into::into).into()).await.unwrap();
+        let worker = Worker::open(&settings.unwrap(), String::new(), plugins.map(Into::into).into()).await.unwrap();
         worker.services.log.ensure_topic("t", &TopicSpec::default()).await.unwrap();
         let stage = Self { worker, started: AtomicUsize::new(0), _folder: folder };
         stage.add_record().await;
@@ -151,8 +151,14 @@ impl Stage {
     fn start(&self, class: &str, how: &str, at: &str) -> Started {
         let (configured, monitor) = (Arc::new(self.configure(class, how, at).unwrap()), Arc::<Monitor>::default());
         let (services, name) = (self.worker.services.clone(), configured.name.clone());
-        let assignment =
-            Assignment { services, configured, share: Share::WHOLE, contracts: Vec::new(), monitor: monitor.clone() };
+        let assignment = Assignment {
+            services,
+            configured,
+            share: Share::WHOLE,
+            lease: Default::default(),
+            contracts: Vec::new(),
+            monitor: monitor.clone(),
+        };
         Started { task: Task::start(assignment), monitor, name }
     }
 

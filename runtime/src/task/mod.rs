@@ -60,6 +60,7 @@ pub struct Assignment {
     pub services: Arc<Services>,
     pub configured: Arc<Configured>,
     pub share: Share,
+    pub lease: crate::worker::Lease,
     /// The versions that a source publishes, or that a sink reads.
     pub contracts: Vec<Arc<Contract>>,
     pub monitor: Arc<Monitor>,
@@ -134,11 +135,6 @@ impl Monitor {
     fn while_writing<T>(&self, write: impl FnOnce() -> lockgate_log::Result<T>) -> Result<T> {
         let _under_way = self.begin(Call::Log);
         write().for_task()
-    }
-
-    /// Replaces the warnings. A source's task keeps its own.
-    pub fn warn(&self, warnings: Vec<String>) {
-        self.condition().warnings = warnings;
     }
 
     pub fn fail(&self, cause: String) {

@@ -129,7 +129,7 @@ async fn a_queue_learns_the_fate_of_each_message_and_its_sink_gets_all_the_rest(
         plugin("Collector", Role::Sink, |_| Connector::Sink(Arc::new(Collector))),
     ];
     let settings = Settings::read(config(&[("data.dir", folder.path().to_str().unwrap())])).unwrap();
-    let worker = Worker::open(&settings, plugins).await.unwrap();
+    let worker = Worker::open(&settings, String::new(), plugins).await.unwrap();
     let connector = |name: &str, own: (&str, &str)| ProposedConnector {
         name: name.to_owned(),
         config: config(&[
@@ -144,15 +144,14 @@ async fn a_queue_learns_the_fate_of_each_message_and_its_sink_gets_all_the_rest(
         connector("Queue", ("topic.creation.default.max.message.bytes", "2048")),
         connector("Collector", ("topics", "numbers")),
     ];
-    worker.control().await.apply(Proposal { connectors, ..Proposal::default() }).await.unwrap();
+    worker.apply(Proposal { connectors, ..Proposal::default() }).await.unwrap();
 
     let finished = async {
         while WORLD.lock().unwrap().delivered.last() != Some(&(MESSAGES - 1)) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), finished).await.unwrap();
-    worker.control().await.stop_all().await;
+    worker.run_until(finished).await;
 
     let world = std::mem::take(&mut *WORLD.lock().unwrap());
     let all_but = |left_out: &[usize]| (0..MESSAGES).filter(|tag| !left_out.contains(tag)).collect::<Vec<_>>();

@@ -1,4 +1,4 @@
-//! The connectors and contracts that a worker knows, as one value that is replaced as a whole.
+//! The connectors, contracts and tasks that a worker knows, as one value that is replaced as a whole.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,13 +11,16 @@ use serde_json::Value as Json;
 
 use super::error::{Refusal, suggestion};
 use super::life::{History, Life};
+use super::placement::Placement;
 use super::store;
 use crate::config::{Configured, Configurer, problem_lines};
-use crate::task::{Monitor, version_id};
+use crate::task::{LogResult, version_id};
 
 const CONNECTORS: &str = "connectors/";
 const CONTRACTS: &str = "contracts/";
 const HISTORIES: &str = "histories/";
+pub const PLACEMENT_KEY: &str = "placement";
+const PREFIXES: [&str; 4] = [CONNECTORS, CONTRACTS, HISTORIES, PLACEMENT_KEY];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -42,16 +45,21 @@ pub struct ConnectorEntry {
     pub stored: StoredConnector,
     /// A stored config may stop being valid when the worker's own settings change.
     pub configured: Result<Arc<Configured>, String>,
-    pub monitor: Arc<Monitor>,
 }
 
 impl ConnectorEntry {
-    /// With the secrets that its providers give now.
-    pub fn new(stored: StoredConnector, configurer: &Configurer) -> Self {
-        let configured = configurer.configure(&stored.config).map(Arc::new);
-        let configured = configured.map_err(|problems| format!("the config is invalid:{}", problem_lines(&problems)));
-        Self { stored, configured, monitor: Arc::default() }
+    pub fn task_count(&self) -> usize {
+        match self.stored.state {
+            TargetState::Stopped => 0,
+            _ => self.configured.as_ref().map_or(1, |configured| configured.tasks),
+        }
     }
+}
+
+/// With the secrets that its providers give now.
+pub fn configure(configurer: &Configurer, config: &Config) -> Result<Arc<Configured>, String> {
+    let configured = configurer.configure(config).map(Arc::new);
+    configured.map_err(|problems| format!("the config is invalid:{}", problem_lines(&problems)))
 }
 
 #[derive(Clone, Default)]
@@ -61,6 +69,8 @@ pub struct Catalog {
     pub contracts: BTreeMap<(String, u32), Arc<Contract>>,
     /// By `name@version`.
     pub histories: BTreeMap<String, History>,
+    /// It is stored only in a cluster.
+    pub placement: Arc<Placement>,
 }
 
 pub fn connector_key(name: &str) -> String {
@@ -77,16 +87,44 @@ pub fn history_key(version_id: &str) -> String {
 
 impl Catalog {
     pub async fn load(log: &dyn Log, configurer: &Configurer) -> Result<Self> {
-        let mut catalog = Self { histories: store::load(log, HISTORIES).await?, ..Self::default() };
-        for (key, definition) in store::load::<Json>(log, CONTRACTS).await? {
-            let unreadable =
-                |problems: Vec<String>| Error::Fatal(format!("stored contract {key}: {}", problems.join("; ")));
-            catalog.put_contract(Arc::new(Contract::parse(definition).map_err(unreadable)?));
+        let (mut catalog, mut entries) = (Self::default(), BTreeMap::new());
+        for prefix in PREFIXES {
+            entries.extend(log.load_state(prefix).await.for_task()?.into_iter().map(|(key, text)| (key, Some(text))));
         }
-        for (name, stored) in store::load::<StoredConnector>(log, CONNECTORS).await? {
-            catalog.connectors.insert(name, ConnectorEntry::new(stored, configurer));
+        catalog.take_in(entries, configurer).map(|()| catalog)
+    }
+
+    pub fn stores(key: &str) -> bool {
+        PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    }
+
+    /// Brings it in line with the present values of some keys. Only connectors are ever removed.
+    pub fn take_in(&mut self, entries: BTreeMap<String, Option<String>>, configurer: &Configurer) -> Result<()> {
+        let has_contracts = entries.keys().any(|key| key.starts_with(CONTRACTS));
+        for (key, text) in entries {
+            let (what, connector) = (format!("the stored entry {key}"), key.strip_prefix(CONNECTORS));
+            let Some(text) = text else {
+                connector.and_then(|name| self.connectors.remove(name));
+                continue;
+            };
+            if let Some(name) = connector {
+                let stored: StoredConnector = store::from_text(&what, &text)?;
+                let configured = configure(configurer, &stored.config);
+                self.connectors.insert(name.to_owned(), ConnectorEntry { stored, configured });
+            } else if let Some(id) = key.strip_prefix(HISTORIES) {
+                self.histories.insert(id.to_owned(), store::from_text(&what, &text)?);
+            } else if key == PLACEMENT_KEY {
+                self.placement = store::from_text(&what, &text)?;
+            } else {
+                let unreadable = |problems: Vec<String>| Error::Fatal(format!("{what}: {}", problems.join("; ")));
+                let contract = Contract::parse(store::from_text::<Json>(&what, &text)?).map_err(unreadable)?;
+                self.contracts.insert((contract.name().to_owned(), contract.version()), Arc::new(contract));
+            }
         }
-        Ok(catalog)
+        if has_contracts {
+            lockgate_transforms::link(&mut self.contracts);
+        }
+        Ok(())
     }
 
     /// What the log should hold under a key that one of the functions above made.

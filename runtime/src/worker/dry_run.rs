@@ -5,9 +5,9 @@ use std::sync::Arc;
 use lockgate_transforms::Contract;
 
 use super::finding::{Finding, Grade, Kind, Objection};
-use super::{Control, Effect, Outcome, Proposal, Refusal, revision};
+use super::{Effect, Outcome, Proposal, Refusal, Worker, revision};
 
-impl Control<'_> {
+impl Worker {
     pub async fn dry_run(&self, proposal: Proposal) -> Result<Vec<Finding>, Refusal> {
         let mut findings = self.verdicts(&proposal).await?;
         if findings.iter().any(|finding| finding.verdict >= Grade::Unchecked) {
@@ -25,7 +25,7 @@ impl Control<'_> {
     }
 
     async fn verdicts(&self, proposal: &Proposal) -> Result<Vec<Finding>, Refusal> {
-        let (current, registry) = (self.worker.catalog(), &self.worker.services.registry);
+        let (current, registry) = (self.catalog(), &self.services.registry);
         let (mut proposed, mut ids, mut findings) = ((*current).clone(), Vec::new(), Vec::new());
         for definition in &proposal.contracts {
             let contract = Arc::new(revision::parse(definition.clone())?);

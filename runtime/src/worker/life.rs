@@ -2,7 +2,7 @@
 //!
 //! A retired version keeps its definition, so its number and its topic are never used for another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lockgate_transforms::Contract;
@@ -166,13 +166,7 @@ impl Control<'_> {
         let mut history = self.worker.catalog().histories.get(&id).cloned().unwrap_or_default();
         change(&mut history);
         self.write_state(history_key(&id), Some(store::to_text(&history))).await?;
-        self.edit(|catalog| _ = catalog.histories.insert(id, history));
-        let catalog = self.worker.catalog();
-        for entry in catalog.connectors.values() {
-            if let Some(sink) = entry.configured.as_ref().ok().filter(|it| it.source().is_none()) {
-                entry.monitor.warn(catalog.endings_for(sink));
-            }
-        }
+        self.worker.edit(|catalog| _ = catalog.histories.insert(id, history));
         Ok(())
     }
 
@@ -204,8 +198,9 @@ impl Control<'_> {
         let mut notes = Vec::new();
         if !is_retired {
             let publisher = catalog.publisher_of(contract);
+            self.hold(&publisher.iter().map(|it| it.name.clone()).collect(), |_| true).await?;
             self.edit_history(contract, |history| history.life = Life::Retired).await?;
-            self.restart_all(&publisher.iter().map(|it| it.name.clone()).collect::<BTreeSet<_>>()).await?;
+            self.release().await?;
             let is_idle = |it: &&Arc<Configured>| {
                 it.source().is_some_and(|source| !source.raw) && self.worker.catalog().contracts_of(it).is_empty()
             };

@@ -1,9 +1,11 @@
 //! The worker: keeps the catalog and runs its tasks.
 //!
-//! Changes are made one at a time, by whoever holds the [`Control`]. Each is stored before it takes
-//! effect, and a task is stopped before the next one of its name starts. Reading never waits.
+//! Changes are made one at a time, on the leader, by whoever holds the [`Control`]. A connector's tasks
+//! are stopped before what they run on changes, and each change is stored before it takes effect.
+//! Reading never waits.
 
 mod catalog;
+mod cluster;
 mod cutover;
 mod derivation;
 mod dry_run;
@@ -12,34 +14,44 @@ pub mod finding;
 mod life;
 mod offsets;
 mod orders;
+mod placement;
 mod proposal;
 mod readers;
+mod reports;
 mod review;
 pub mod revision;
+mod runner;
+mod scheduling;
 mod schemas;
 pub mod store;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, RwLock};
+use std::collections::BTreeSet;
+use std::sync::{Arc, RwLock, Weak};
 
 use anyhow::Context;
-use futures_util::future::join_all;
 use lockgate_connector::AnyPlugin;
+use lockgate_failpoints::failpoint;
 use lockgate_log::{EmbeddedOptions, KafkaOptions};
 use lockgate_registry::Registry;
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, Notify, watch};
+use tokio_util::sync::CancellationToken;
 
 pub use catalog::{Catalog, ConnectorEntry, TargetState};
+pub use cluster::{CALL_PATH, Vouched};
 pub use cutover::CutOver;
 pub use error::{Refusal, suggestion};
 pub use life::{Life, Retirement};
 pub use proposal::{Effect, Outcome, Proposal, ProposedConnector};
+pub use reports::Reports;
 pub use review::captured;
+pub use runner::Lease;
 pub use schemas::{ApprovedSchemas, ProposedSchema};
 
-use crate::config::{Configured, Configurer, Job, Settings};
-use crate::task::{self, Assignment, Services, Share, Task};
+use crate::config::{Configured, Configurer, Settings};
+use crate::task::Services;
 use catalog::connector_key;
+use cluster::Cluster;
+use runner::Runner;
 
 /// Kafka takes a transaction as it is written; the embedded log holds it in memory until the commit.
 const KAFKA_TRANSACTION_BYTES: usize = 256 << 20;
@@ -47,13 +59,24 @@ const KAFKA_TRANSACTION_BYTES: usize = 256 << 20;
 pub struct Worker {
     pub services: Arc<Services>,
     pub configurer: Configurer,
+    /// Where other workers reach it.
+    pub url: String,
     catalog: RwLock<Arc<Catalog>>,
     controlled: Mutex<Controlled>,
+    /// The right to change the placement. It is taken after the control, and a failover needs only this.
+    placing: Mutex<()>,
+    /// The connectors that the control has stopped.
+    held: std::sync::Mutex<BTreeSet<String>>,
+    released: Notify,
+    runner: Runner,
+    /// `None` on the embedded log.
+    cluster: Option<Cluster>,
+    ready: watch::Sender<bool>,
+    this: Weak<Self>,
 }
 
 #[derive(Default)]
 struct Controlled {
-    tasks: BTreeMap<String, Vec<Task>>,
     /// A state key whose write failed, and so may or may not have happened.
     in_doubt: Option<String>,
 }
@@ -64,8 +87,13 @@ pub struct Control<'a> {
     state: MutexGuard<'a, Controlled>,
 }
 
+/// A worker's `worker_id`.
+pub fn id_of(url: &str) -> &str {
+    url.split_once("://").map_or(url, |(_, address)| address)
+}
+
 impl Worker {
-    pub async fn open(settings: &Settings, plugins: Vec<AnyPlugin>) -> anyhow::Result<Self> {
+    pub async fn open(settings: &Settings, url: String, plugins: Vec<AnyPlugin>) -> anyhow::Result<Arc<Self>> {
         let buffer_bytes = settings.task_buffer_bytes;
         let (log, transaction_bytes) = match &settings.bootstrap_servers {
             Some(servers) => {
@@ -83,7 +111,82 @@ impl Worker {
         let configurer = Configurer::new(plugins, settings.config.clone(), registry.clone());
         let catalog = RwLock::new(Arc::new(Catalog::load(&*log, &configurer).await?));
         let services = Arc::new(Services { log, registry, buffer_bytes, transaction_bytes });
-        Ok(Self { services, configurer, catalog, controlled: Mutex::default() })
+        let cluster = match services.log.shared() {
+            Some(state) => {
+                Some(Cluster::new(state, settings.cluster.session, crate::rest::peer_client(&settings.api)?))
+            }
+            None => None,
+        };
+        Ok(Arc::new_cyclic(|this| Self {
+            services,
+            configurer,
+            url,
+            catalog,
+            controlled: Mutex::default(),
+            placing: Mutex::default(),
+            held: Default::default(),
+            released: Notify::new(),
+            runner: Runner::default(),
+            cluster,
+            ready: watch::Sender::default(),
+            this: this.clone(),
+        }))
+    }
+
+    /// Runs its share of the tasks until `stop`, and then ends them.
+    pub async fn run(&self, stop: &CancellationToken) -> anyhow::Result<()> {
+        let outcome = match &self.cluster {
+            Some(cluster) => self.take_part(cluster, stop).await,
+            None => stop.run_until_cancelled(self.run_alone()).await.unwrap_or(Ok(())),
+        };
+        self.set_open(false);
+        self.runner.ended(None).await;
+        outcome
+    }
+
+    #[cfg(test)]
+    pub async fn run_until(&self, finished: impl Future<Output = ()>) {
+        let stop = CancellationToken::new();
+        let watch = async {
+            _ = tokio::time::timeout(std::time::Duration::from_secs(60), finished).await;
+            stop.cancel();
+        };
+        tokio::join!(self.run(&stop), watch).0.unwrap();
+    }
+
+    async fn run_alone(&self) -> anyhow::Result<()> {
+        let control = self.control().await;
+        if let Err(refusal) = control.claim_topics(&self.catalog().connectors.keys().cloned().collect()).await {
+            tracing::warn!("cannot renew the sinks' claims to their topics: {refusal}");
+        }
+        drop(control);
+        self.set_open(true);
+        loop {
+            self.rebalance(BTreeSet::from([self.url.clone()])).await?;
+            self.ready.send_replace(true);
+            self.released.notified().await;
+        }
+    }
+
+    /// Whether it is in its cluster, and knows the leader.
+    pub fn is_ready(&self) -> bool {
+        *self.ready.borrow()
+    }
+
+    pub async fn ready(&self) {
+        _ = self.ready.subscribe().wait_for(|is_ready| *is_ready).await;
+    }
+
+    fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("it is being called")
+    }
+
+    fn held(&self) -> std::sync::MutexGuard<'_, BTreeSet<String>> {
+        self.held.lock().expect("nothing panics while it holds the names")
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut Catalog)) {
+        change(Arc::make_mut(&mut self.catalog.write().expect("the catalog is only swapped")));
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
@@ -102,13 +205,20 @@ impl Worker {
     }
 }
 
-impl Control<'_> {
-    fn edit(&mut self, change: impl FnOnce(&mut Catalog)) {
-        change(Arc::make_mut(&mut self.worker.catalog.write().expect("the catalog is only swapped")));
+/// A change that ends early leaves no task stopped.
+impl Drop for Control<'_> {
+    fn drop(&mut self) {
+        if !std::mem::take(&mut *self.worker.held()).is_empty() {
+            self.worker.released.notify_one();
+        }
     }
+}
 
+impl Control<'_> {
     async fn write_state(&mut self, key: String, text: Option<String>) -> Result<(), Refusal> {
+        failpoint!("config.write.before");
         let written = self.worker.services.log.put_state(&key, text.as_deref()).await;
+        failpoint!("config.write.after");
         self.state.in_doubt = written.is_err().then_some(key);
         Ok(written?)
     }
@@ -120,66 +230,9 @@ impl Control<'_> {
         self.write_state(key, text).await
     }
 
-    pub async fn start_all(&mut self) -> Result<(), Refusal> {
-        self.restart_all(&self.worker.catalog().connectors.keys().cloned().collect()).await
-    }
-
-    /// All stop before any starts, since one may take over a contract version from another.
-    async fn restart_all(&mut self, names: &BTreeSet<String>) -> Result<(), Refusal> {
-        join_all(names.iter().filter_map(|name| self.state.tasks.remove(name)).flatten().map(Task::stop)).await;
-        let catalog = self.worker.catalog();
-        for name in names.iter().filter(|name| catalog.connectors.contains_key(*name)) {
-            self.restart(name).await?;
-        }
-        Ok(())
-    }
-
-    pub async fn stop_all(&mut self) {
-        join_all(std::mem::take(&mut self.state.tasks).into_values().flatten().map(Task::stop)).await;
-    }
-
-    async fn stop_task(&mut self, name: &str) {
-        join_all(self.state.tasks.remove(name).into_iter().flatten().map(Task::stop)).await;
-    }
-
-    /// Brings a connector's task in line with the catalog. It goes on from its stored offsets.
-    pub async fn restart(&mut self, name: &str) -> Result<(), Refusal> {
-        let catalog = self.worker.catalog();
-        let entry = ConnectorEntry::new(catalog.connector(name)?.stored.clone(), &self.worker.configurer);
-        self.stop_task(name).await;
-        self.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry.clone()));
-        let configured = match entry.configured {
-            Ok(configured) => configured,
-            Err(cause) => {
-                entry.monitor.fail(cause);
-                return Ok(());
-            }
-        };
-        let (services, contracts) = (self.worker.services.clone(), catalog.contracts_of(&configured));
-        if configured.source().is_none() {
-            entry.monitor.warn(catalog.endings_for(&configured));
-        }
-        // A sink claims its topics even while it is paused or stopped.
-        let claim = match &configured.job {
-            Job::Sink(job) => task::topic_patterns(job, &contracts),
-            Job::Source(_) => Vec::new(),
-        };
-        if let Err(error) = services.log.register_reader(&task::group_of(name), &claim).await {
-            entry.monitor.fail(error.to_string());
-        } else if entry.stored.state == TargetState::Running {
-            let start = |index| {
-                let share = Share { index, count: configured.tasks };
-                let (services, configured, monitor) = (services.clone(), configured.clone(), entry.monitor.clone());
-                Task::start(Assignment { services, configured, share, contracts: contracts.clone(), monitor })
-            };
-            self.state.tasks.insert(name.to_owned(), (0..configured.tasks).map(start).collect());
-        }
-        Ok(())
-    }
-
     async fn put_connector(&mut self, name: &str, entry: ConnectorEntry) -> Result<(), Refusal> {
         self.write_state(connector_key(name), Some(store::to_text(&entry.stored))).await?;
-        self.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry));
+        self.worker.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry));
         Ok(())
     }
 
@@ -190,10 +243,8 @@ impl Control<'_> {
             return Ok(());
         }
         entry.stored.state = state;
-        self.write_state(connector_key(name), Some(store::to_text(&entry.stored))).await?;
-        // The status shows the new state only once the task has really stopped.
-        self.stop_task(name).await;
-        self.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry));
+        self.stop_task(name).await?;
+        self.put_connector(name, entry).await?;
         self.restart(name).await
     }
 
@@ -201,9 +252,9 @@ impl Control<'_> {
     pub async fn delete(&mut self, name: &str) -> Result<(), Refusal> {
         self.settle().await?;
         self.worker.catalog().connector(name)?;
+        self.stop_task(name).await?;
         self.write_state(connector_key(name), None).await?;
-        self.stop_task(name).await;
-        self.edit(|catalog| _ = catalog.connectors.remove(name));
-        Ok(self.worker.services.log.register_reader(&task::group_of(name), &[]).await?)
+        self.worker.edit(|catalog| _ = catalog.connectors.remove(name));
+        self.release().await
     }
 }

@@ -14,7 +14,7 @@ impl Control<'_> {
         let key = task::offset_key(name, job);
         // An order that is refused does not disturb the task.
         order.apply(&mut StoredOffset::load(&*self.worker.services.log, &key).await?)?;
-        self.stop_task(name).await;
+        self.stop_task(name).await?;
         let stored = self.store_order(source, key, order).await;
         self.restart(name).await?;
         stored

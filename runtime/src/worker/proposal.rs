@@ -9,19 +9,23 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::catalog::{Catalog, ConnectorEntry, StoredConnector, TargetState, contract_key};
-use super::{ApprovedSchemas, Control, Life, ProposedSchema, Refusal, derivation, review, revision, store};
+use super::review::Answers;
+use super::{ApprovedSchemas, Control, Life, ProposedSchema, Refusal, Worker, derivation, review, revision, store};
 use crate::config::{problem_lines, unmask};
 use crate::task::{topic_spec, version_id};
 
 const MAX_CONNECTORS: usize = 5_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Proposal {
     pub schemas: Vec<ProposedSchema>,
     pub contracts: Vec<Json>,
     pub connectors: Vec<ProposedConnector>,
+    /// A connector that must still have this config, or must still not exist.
+    pub expects: Option<(String, Option<Config>)>,
 }
 
+#[derive(Clone)]
 pub struct ProposedConnector {
     pub name: String,
     pub config: Config,
@@ -60,20 +64,6 @@ struct Approved {
 }
 
 impl Control<'_> {
-    /// Says what [`Self::apply`] would do.
-    pub async fn check(&self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
-        Ok(self.review(proposal).await?.outcomes)
-    }
-
-    pub async fn apply(&mut self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
-        self.settle().await?;
-        let approved = self.review(proposal).await?;
-        let stored = self.store(&approved).await;
-        // Whatever part was stored has to take effect, also if the rest could not be.
-        self.restart_all(&approved.affected).await?;
-        stored.map(|()| approved.outcomes)
-    }
-
     async fn store(&mut self, approved: &Approved) -> Result<(), Refusal> {
         let services = &self.worker.services;
         approved.schemas.register(&services.registry).await?;
@@ -88,16 +78,43 @@ impl Control<'_> {
                 services.registry.register(&format!("{topic}-value"), contract.value_schema()).await?;
             }
             self.write_state(contract_key(contract), Some(store::to_text(contract.definition()))).await?;
-            self.edit(|catalog| catalog.put_contract(contract.clone()));
+            self.worker.edit(|catalog| catalog.put_contract(contract.clone()));
         }
         for name in &approved.connectors {
             self.put_connector(name, approved.catalog.connectors[name].clone()).await?;
         }
         Ok(())
     }
+}
 
-    async fn review(&self, proposal: Proposal) -> Result<Approved, Refusal> {
-        let current = self.worker.catalog();
+impl Worker {
+    /// Says what [`Self::apply`] would do.
+    pub async fn check(&self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
+        Ok(self.review(proposal, &mut Answers::default()).await?.outcomes)
+    }
+
+    pub async fn apply(&self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
+        // The connectors' systems are asked before the control is taken, so a slow one holds up no other change.
+        let mut answers = Answers::default();
+        self.review(proposal.clone(), &mut answers).await?;
+        let mut control = self.control().await;
+        control.settle().await?;
+        let approved = self.review(proposal, &mut answers).await?;
+        // All stop before any starts, since one may take over a contract version from another.
+        control.hold(&approved.affected, |_| true).await?;
+        let stored = control.store(&approved).await;
+        // Whatever part was stored has to take effect, also if the rest could not be.
+        stored.and(control.release().await).map(|()| approved.outcomes)
+    }
+
+    async fn review(&self, proposal: Proposal, answers: &mut Answers) -> Result<Approved, Refusal> {
+        let current = self.catalog();
+        if let Some((name, expected)) = &proposal.expects
+            && current.connectors.get(name).map(|entry| &entry.stored.config) != expected.as_ref()
+        {
+            let what = if expected.is_some() { "was changed meanwhile; try again" } else { "already exists" };
+            return Err(Refusal::Conflict(format!("Connector {name} {what}")));
+        }
         let mut approved = Approved {
             catalog: (*current).clone(),
             schemas: ApprovedSchemas::default(),
@@ -116,7 +133,7 @@ impl Control<'_> {
         let Approved { catalog, contracts, connectors, affected, outcomes, .. } = &mut approved;
         let changed = derivation::changed(catalog, &current);
         for contract in &changed {
-            let notes = derivation::check(contract, catalog, &current, &self.worker.services).await?;
+            let notes = derivation::check(contract, catalog, &current, &self.services).await?;
             let is_its = |outcome: &&mut Outcome| outcome.kind == "contract" && outcome.name == version_id(contract);
             outcomes.iter_mut().filter(is_its).for_each(|outcome| outcome.notes.extend(notes.clone()));
         }
@@ -130,7 +147,7 @@ impl Control<'_> {
             let reconfigured = connectors.contains(&connector.name);
             let touched =
                 |contract: &Contract| reconfigured || changed.iter().any(|put| std::ptr::eq(&**put, contract));
-            for (version, note) in review::against_its_system(connector, catalog, touched).await? {
+            for (version, note) in answers.of(connector, catalog, touched).await? {
                 outcomes
                     .iter_mut()
                     .filter(|outcome| outcome.name == version)
@@ -151,7 +168,7 @@ impl Control<'_> {
                 return Err(Refusal::Conflict(format!("Subject {subject} belongs to contract {owner}; revise that")));
             }
         }
-        let (schemas, outcomes) = ApprovedSchemas::review(&self.worker.services.registry, schemas).await?;
+        let (schemas, outcomes) = ApprovedSchemas::review(&self.services.registry, schemas).await?;
         approved.schemas = schemas;
         approved.outcomes.splice(..0, outcomes);
         Ok(())
@@ -168,7 +185,7 @@ impl Control<'_> {
         }
         if effect != Effect::Unchanged {
             approved.catalog.check_not_retired(&contract)?;
-            revision::check(&contract, &approved.catalog, &self.worker.services).await?;
+            revision::check(&contract, &approved.catalog, &self.services).await?;
             approved.catalog.put_contract(contract);
         }
         Ok(())
@@ -176,7 +193,7 @@ impl Control<'_> {
 
     fn add_connector(&self, approved: &mut Approved, proposed: ProposedConnector) -> Result<(), Refusal> {
         let ProposedConnector { name, mut config, initial_state } = proposed;
-        let configurer = &self.worker.configurer;
+        let configurer = &self.configurer;
         if let Some(other) = config.insert("name".to_owned(), name.clone()).filter(|other| other.trim() != name) {
             return Err(Refusal::Invalid(format!("The connector is named {name}, but its config says {other}")));
         }
@@ -203,7 +220,7 @@ impl Control<'_> {
         approved.catalog.check_nothing_undone(&configured)?;
         let (state, cut_overs) = previous.map_or((initial_state, Default::default()), |it| (it.state, it.cut_overs));
         let stored = StoredConnector { config, state, cut_overs };
-        let entry = ConnectorEntry { stored, configured: Ok(Arc::new(configured)), monitor: Arc::default() };
+        let entry = ConnectorEntry { stored, configured: Ok(Arc::new(configured)) };
         approved.catalog.connectors.insert(name.clone(), entry);
         approved.connectors.push(name);
         Ok(())

@@ -110,7 +110,7 @@ impl Worker {
             let Job::Sink(job) = &sink.job else { continue };
             let Some(through) = catalog.reads(sink, job, contract) else { continue };
             let state = match entry.stored.state {
-                _ if entry.monitor.report().condition.trace.is_some() => "failed",
+                _ if self.failure_of(name).await.is_some() => "failed",
                 TargetState::Running => "running",
                 TargetState::Paused => "paused",
                 TargetState::Stopped => "stopped",

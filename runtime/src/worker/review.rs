@@ -1,9 +1,13 @@
 //! What must hold for a connector beyond its own options.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_connector::Error;
 use lockgate_transforms::Contract;
+use serde_json::json;
 
 use super::{Catalog, Refusal, derivation, suggestion};
 use crate::config::{Configured, Job};
@@ -63,6 +67,31 @@ pub fn among_others(connector: &Configured, proposed: &Catalog, current: &Catalo
              column would go to raw topics. Name the contracts again, or set contracts.raw=true if that is meant"
         ))),
         _ => Ok(()),
+    }
+}
+
+/// What connectors' systems have said, by all that the question rested on.
+#[derive(Default)]
+pub struct Answers(HashMap<String, Vec<(String, String)>>);
+
+impl Answers {
+    /// [`against_its_system`], unless that was asked before.
+    pub async fn of(
+        &mut self,
+        connector: &Configured,
+        catalog: &Catalog,
+        touched: impl Fn(&Contract) -> bool,
+    ) -> Result<Vec<(String, String)>, Refusal> {
+        let mut question = vec![json!(catalog.connector(&connector.name)?.stored.config)];
+        for contract in catalog.contracts_of(connector) {
+            let base = |derived: &&Arc<Contract>| derived.base().and_then(|(name, it)| catalog.contract(name, it).ok());
+            let lineage = std::iter::successors(Some(&contract), base).take(catalog.contracts.len());
+            question.push(json!([touched(&contract), Vec::from_iter(lineage.map(|it| it.definition()))]));
+        }
+        Ok(match self.0.entry(json!(question).to_string()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(against_its_system(connector, catalog, touched).await?).clone(),
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use lockgate_schemas::avro::AvroSchema;
 
 use super::{Effect, Outcome, Refusal};
 
+#[derive(Clone)]
 pub struct ProposedSchema {
     pub subject: String,
     pub schema: AvroSchema,

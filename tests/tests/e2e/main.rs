@@ -3,6 +3,7 @@
 mod capture;
 mod chains;
 mod cli;
+mod cluster;
 mod contracts;
 mod crashes;
 mod demo;

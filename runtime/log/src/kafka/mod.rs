@@ -1,4 +1,4 @@
-//! The log on Kafka, for one worker to a group id. librdkafka's calls block, so all of them are
+//! The log on Kafka. librdkafka's calls block, so all of them are
 //! made off the async threads.
 
 mod admin;
@@ -10,6 +10,8 @@ mod groups;
 mod internal;
 mod lane;
 mod listings;
+mod membership;
+mod mirror;
 mod oauth;
 mod overrides;
 mod polling;
@@ -29,18 +31,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use parking_lot::{FairMutex, Mutex};
+use parking_lot::Mutex;
 
 use self::admin::{Admin, End};
 use self::client::Detached;
 use self::cluster::Cluster;
 pub use self::connect::CONNECT_STORES;
 use self::listings::Listings;
+pub use self::membership::{Membership, Session, Standing};
 pub use self::overrides::check_overrides;
 use self::polling::KafkaReader;
 use self::reader::Consumer;
 use self::shared::Shared;
-use self::state::State;
+pub use self::state::{Deputy, SharedState};
 use self::table::Table;
 use self::writer::KafkaWriter;
 use crate::common::blocking;
@@ -60,7 +63,6 @@ pub struct KafkaOptions {
     pub settings: BTreeMap<String, String>,
 }
 
-/// Fences any other worker with the same group id.
 pub async fn open_kafka(options: KafkaOptions) -> Result<Arc<dyn Log>> {
     let parts = blocking(move || Parts::open(&options).map(Detached::new)).await?;
     let (cluster, listings) = (Detached::sharing(parts.get().cluster.clone()), Arc::new(Listings::new()));
@@ -78,7 +80,7 @@ struct KafkaLog {
 
 struct Parts {
     cluster: Arc<Cluster>,
-    state: FairMutex<State>,
+    state: Arc<SharedState>,
     offsets: Mutex<Table>,
 }
 
@@ -86,16 +88,13 @@ impl Parts {
     fn open(options: &KafkaOptions) -> Result<Self> {
         let cluster = Arc::new(Cluster::connect(options)?);
         connect::refuse_if_owned(&cluster)?;
-        // Both topics are vetted before anything is written or anyone is fenced.
-        let state = Table::open(cluster.clone(), cluster.state_topic.clone())?;
+        let state = Arc::new(SharedState::open(cluster.clone())?);
         let offsets = Table::open(cluster.clone(), cluster.offsets_topic.clone())?;
-        Ok(Self { state: State::take_over(cluster.clone(), state)?.into(), offsets: offsets.into(), cluster })
+        Ok(Self { state, offsets: offsets.into(), cluster })
     }
 
     fn writer(&self, cluster: &Arc<Cluster>, name: &str, options: &WriterOptions) -> Result<KafkaWriter> {
         let properties = cluster.settings.producer(&options.producer)?;
-        // A worker that was replaced must not fence the writers of its successor.
-        self.state.lock().check_owner()?;
         let mut id = format!("{}-{name}", cluster.group_id);
         if lockgate_failpoints::fencing_is_off() {
             id += &uuid::Uuid::new_v4().to_string();
@@ -251,12 +250,14 @@ impl Log for KafkaLog {
     }
 
     async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
-        let prefix = prefix.to_owned();
-        self.with_parts(move |parts| parts.state.lock().load(&prefix)).await
+        Ok(self.parts.get().state.load(prefix))
     }
 
     async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
-        let (key, value) = (key.to_owned(), value.map(str::to_owned));
-        self.with_parts(move |parts| parts.state.lock().put(&key, value.as_deref())).await
+        self.parts.get().state.put(key, value).await
+    }
+
+    fn shared(&self) -> Option<Arc<SharedState>> {
+        Some(self.parts.get().state.clone())
     }
 }

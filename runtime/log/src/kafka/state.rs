@@ -1,94 +1,186 @@
-//! The worker's state, and its hold on the group id.
+//! The state that a group of workers shares: all read it, and one at a time writes it.
 //!
-//! The state has one transactional id, so a starting worker fences the one before, and then writes
-//! its name as the owner. A producer is also lost in an outage, and starting another would fence a
-//! worker that took over meanwhile. So whoever starts one checks the owner before, and again after,
-//! when nobody else can write; and a worker that was fenced but is still the owner carries on.
+//! Writing is done in terms. A term begins by fencing the one before, since all use one transactional
+//! id, and by reading all that it wrote. It ends with the first write that fails. So whatever a worker
+//! decides and writes within one term rests on the whole state, whoever else believes that it leads.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use async_trait::async_trait;
+use parking_lot::{FairMutex, Mutex};
 
 use super::admin::End;
+use super::client::Detached;
 use super::cluster::Cluster;
-use super::table::Table;
+use super::lane::Lane;
+use super::membership::{Membership, Session};
+use super::mirror::Mirror;
 use super::writer::KafkaWriter;
-use crate::common::fenced;
-use crate::guard::Guarded;
+use crate::common::blocking;
 use crate::{Error, Result, Writer};
 
-const OWNER_KEY: &str = "lockgate.owner";
+const TERM_KEY: &str = "lockgate.term";
 const BUFFER_BYTES: usize = 1 << 20;
 
-pub(super) struct State {
-    cluster: Arc<Cluster>,
-    table: Table,
-    writer: Guarded<KafkaWriter>,
-    owner: String,
+/// Takes the writes of a worker that does not lead.
+#[async_trait]
+pub trait Deputy: Send + Sync {
+    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()>;
 }
 
-impl State {
-    pub fn take_over(cluster: Arc<Cluster>, table: Table) -> Result<Self> {
-        let (mut writer, owner) = (open_writer(&cluster)?, uuid::Uuid::new_v4().to_string());
-        writer.commit(Some((OWNER_KEY, Some(&owner))))?;
-        let mut state = Self { cluster, table, writer, owner };
-        state.entries_if_owner(End::Written)?;
-        Ok(state)
+pub struct SharedState {
+    cluster: Arc<Cluster>,
+    /// Its own, so that a failover does not wait behind the sinks' commits.
+    roll_call: Detached<Lane>,
+    mirror: Arc<Mirror>,
+    /// This worker's term, until it ends.
+    term: Arc<Mutex<Option<String>>>,
+    writer: Detached<FairMutex<Option<KafkaWriter>>>,
+    /// When the topic's end was last asked for, and the answer.
+    end: Arc<tokio::sync::Mutex<Option<(Instant, Result<i64>)>>>,
+    deputy: OnceLock<Box<dyn Deputy>>,
+}
+
+impl SharedState {
+    pub(super) fn open(cluster: Arc<Cluster>) -> Result<Self> {
+        Ok(Self {
+            mirror: Mirror::start(cluster.clone())?,
+            roll_call: Detached::sharing(Lane::new(cluster.groups.properties.clone(), &cluster.group_id)),
+            cluster,
+            term: Arc::default(),
+            writer: Detached::new(FairMutex::default()),
+            end: Arc::default(),
+            deputy: OnceLock::new(),
+        })
     }
 
-    /// Fails if another worker has taken over.
-    pub fn check_owner(&mut self) -> Result<()> {
-        self.entries_if_owner(End::Settled).map(drop)
+    /// Joins the group as the worker at `address`, in place of any earlier member that had it.
+    pub async fn join(&self, address: &str, session: Session) -> Result<Membership> {
+        let (cluster, address) = (self.cluster.clone(), address.to_owned());
+        blocking(move || Membership::join(cluster, &address, session)).await
     }
 
-    pub fn load(&mut self, prefix: &str) -> Result<BTreeMap<String, String>> {
-        self.recover()?;
-        let entries = self.entries_if_owner(End::Written)?.range(prefix.to_owned()..);
-        let entries = entries.take_while(|(key, _)| key.starts_with(prefix)).filter(|(key, _)| *key != OWNER_KEY);
-        Ok(entries.map(|(key, value)| (key.clone(), value.clone())).collect())
+    /// The addresses of the group's members.
+    pub async fn members(&self) -> Result<BTreeSet<String>> {
+        let (lane, group) = (self.roll_call.get().clone(), self.cluster.group_id.clone());
+        blocking(move || lane.ask("list the workers", |admin| admin.client_ids(&group))).await
     }
 
-    pub fn put(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        self.recover()?;
-        let written = self.writer.commit(Some((key, value)));
-        if written.as_ref().is_err_and(|error| *error == fenced(&writer_id(&self.cluster))) {
-            // Fenced by a worker that took over or by one that then backed off.
-            self.recover()?;
-            return self.writer.commit(Some((key, value)));
-        }
-        written
-    }
-
-    /// Replaces a failed writer, which settles the write that it was making.
-    fn recover(&mut self) -> Result<()> {
-        if self.writer.has_failed() {
-            self.check_owner()?;
-            let writer = open_writer(&self.cluster)?;
-            self.entries_if_owner(End::Written)?;
-            self.writer = writer;
-        }
+    /// Begins a term. All that earlier ones wrote is among the news on return.
+    pub async fn lead(&self) -> Result<()> {
+        self.resign();
+        let (cluster, mirror, held) = (self.cluster.clone(), self.mirror.clone(), self.writer.get().clone());
+        let term = uuid::Uuid::new_v4().to_string();
+        let begin = move || {
+            let mut held = held.lock();
+            *held = None;
+            let mut writer = open_writer(&cluster)?;
+            mirror.write(TERM_KEY, Some(&term), || writer.commit(Some((TERM_KEY, Some(&term)))))?;
+            *held = Some(writer);
+            Ok(term)
+        };
+        let term = blocking(begin).await?;
+        *self.term.lock() = Some(term);
         Ok(())
     }
 
-    fn entries_if_owner(&mut self, end: End) -> Result<&BTreeMap<String, String>> {
-        let entries = self.table.read_to(end)?;
-        if entries.get(OWNER_KEY) == Some(&self.owner) {
-            return Ok(entries);
+    pub fn resign(&self) {
+        *self.term.lock() = None;
+    }
+
+    /// Whether this worker's term goes on, as far as it has read.
+    pub fn leads(&self) -> bool {
+        let term = self.term.lock().clone();
+        term.is_some() && self.mirror.view.lock().entries.get(TERM_KEY) == term.as_ref()
+    }
+
+    pub fn set_deputy(&self, deputy: Box<dyn Deputy>) {
+        _ = self.deputy.set(deputy);
+    }
+
+    /// How far this worker has read. It never decreases, and means the same to every worker.
+    pub fn position(&self) -> i64 {
+        self.mirror.progress.borrow().position
+    }
+
+    pub async fn reach(&self, position: i64) -> Result<()> {
+        let mut progress = self.mirror.progress.subscribe();
+        let reached = progress.wait_for(|progress| progress.position >= position || progress.fault.is_some()).await;
+        reached.expect("the mirror outlives this call").fault.clone().map_or(Ok(()), Err)
+    }
+
+    /// Reads all that was written before this call. It waits for as long as a dead leader's write is open.
+    pub async fn catch_up(&self) -> Result<()> {
+        let called = Instant::now();
+        let mut latest = self.end.clone().lock_owned().await;
+        let end = match latest.clone() {
+            Some((asked, end)) if asked >= called => {
+                drop(latest);
+                end
+            }
+            _ => {
+                // The thread keeps the lock, so callers that give up cannot pile up threads.
+                let cluster = self.cluster.clone();
+                let ask = move || {
+                    let answer = (Instant::now(), cluster.state_marks(End::Written).map(|marks| marks.end));
+                    latest.insert(answer).1.clone()
+                };
+                blocking(ask).await
+            }
+        };
+        self.reach(end?).await
+    }
+
+    /// Whether a key that is `wanted` has changed by another's write, or by one that was said to have failed.
+    pub fn has_news(&self, wanted: impl Fn(&str) -> bool) -> bool {
+        self.mirror.view.lock().news.iter().any(|key| wanted(key))
+    }
+
+    /// Those keys with their present values, all as of one moment.
+    pub fn take_news(&self, wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Option<String>> {
+        let mut view = self.mirror.view.lock();
+        let keys: Vec<String> = view.news.extract_if(.., |key| wanted(key)).collect();
+        let with_value = |key: String| {
+            let value = view.entries.get(&key).cloned();
+            (key, value)
+        };
+        keys.into_iter().map(with_value).collect()
+    }
+
+    pub(super) fn load(&self, prefix: &str) -> BTreeMap<String, String> {
+        let view = self.mirror.view.lock();
+        let entries = view.entries.range(prefix.to_owned()..);
+        let entries = entries.take_while(|(key, _)| key.starts_with(prefix)).filter(|(key, _)| *key != TERM_KEY);
+        entries.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    pub(super) async fn put(&self, key: &str, value: Option<&str>) -> Result<()> {
+        match self.deputy.get().filter(|_| !self.leads()) {
+            Some(deputy) => deputy.put_state(key, value).await,
+            None => self.put_as_leader(key, value).await,
         }
-        Err(Error::Fatal(format!(
-            "this worker was fenced by another that started with the group id `{}`: \
-             stop this one, or give each its own --group-id",
-            self.cluster.group_id
-        )))
+    }
+
+    pub async fn put_as_leader(&self, key: &str, value: Option<&str>) -> Result<()> {
+        let (mirror, term, held) = (self.mirror.clone(), self.term.clone(), self.writer.get().clone());
+        let (key, value, asked_in) = (key.to_owned(), value.map(str::to_owned), term.lock().clone());
+        blocking(move || {
+            let mut held = held.lock();
+            let Some(writer) = held.as_mut().filter(|_| asked_in.is_some() && *term.lock() == asked_in) else {
+                return Err(Error::Transient("this worker does not lead the cluster now; try again".into()));
+            };
+            let written = mirror.write(&key, value.as_deref(), || writer.commit(Some((&key, value.as_deref()))));
+            written.inspect_err(|_| *term.lock() = None)
+        })
+        .await
     }
 }
 
-/// Other writers have a hyphen here, so no connector's name gives this id.
-fn writer_id(cluster: &Cluster) -> String {
-    format!("{}.state", cluster.group_id)
-}
-
-fn open_writer(cluster: &Arc<Cluster>) -> Result<Guarded<KafkaWriter>> {
-    let id = writer_id(cluster);
+fn open_writer(cluster: &Arc<Cluster>) -> Result<KafkaWriter> {
+    // Other writers have a hyphen here, so no connector's name gives this id.
+    let id = format!("{}.state", cluster.group_id);
     let properties = cluster.settings.producer(&BTreeMap::new())?;
-    KafkaWriter::open(cluster.clone(), id, cluster.state_topic.clone(), properties, BUFFER_BYTES).map(Guarded::new)
+    KafkaWriter::open(cluster.clone(), id, cluster.state_topic.clone(), properties, BUFFER_BYTES)
 }

@@ -86,8 +86,13 @@ impl Turn {
             *version.subject == *deletion.subject && targets.iter().any(|target| target.number == version.number)
         };
         let is_last_use = |target: &&Version| self.catalog().uses(target.id, Scope::All).all(is_target);
-        let is_leased = |id| self.ledger.leases.get(id).is_some_and(|lease| lease.strong_count() > 0);
-        if let Some(Version { id, .. }) = targets.iter().filter(is_last_use).find(|target| is_leased(&target.id)) {
+        let mut leased = self.registry.leased_ids();
+        if let Some(peers) = self.registry.peers.get() {
+            let unknown = |error| Code::StoreUnavailable.because(format!("cannot tell who writes the schema: {error}"));
+            leased.extend(peers.leased_ids().await.map_err(unknown)?);
+        }
+        if let Some(Version { id, .. }) = targets.iter().filter(is_last_use).find(|target| leased.contains(&target.id))
+        {
             let cause = format!("a running connector writes records with schema {id}; stop or restart it first");
             return Err(Code::StillInUse.because(cause));
         }

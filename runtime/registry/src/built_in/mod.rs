@@ -15,10 +15,11 @@ mod entry;
 mod refusal;
 mod registration;
 mod settings;
+mod shared;
 mod stored;
 
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, Weak};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 use lockgate_failpoints::failpoint;
 use lockgate_log::Log;
@@ -33,6 +34,8 @@ pub(crate) use self::entry::{Entry, Spelling, fingerprint};
 pub(crate) use self::refusal::{Code, Refusal};
 pub(crate) use self::registration::{Lease, Registration};
 pub(crate) use self::settings::{Mode, Settings, SubjectConfig};
+use self::shared::Write;
+pub use self::shared::{Errand, Peers, Standstill};
 use self::stored::Change;
 
 /// A topic's name and a record's fit several times over.
@@ -42,6 +45,9 @@ pub(crate) struct BuiltIn {
     log: Arc<dyn Log>,
     catalog: RwLock<Catalog>,
     ledger: Arc<Mutex<Ledger>>,
+    /// The ids that encoders write.
+    leases: std::sync::Mutex<HashMap<u32, Weak<()>>>,
+    peers: OnceLock<Box<dyn Peers>>,
 }
 
 /// What writers know beyond the catalog.
@@ -50,8 +56,6 @@ struct Ledger {
     highest_spent_id: u32,
     /// Whether the log may hold a write that the catalog lacks.
     in_doubt: bool,
-    /// The ids that encoders write.
-    leases: HashMap<u32, Weak<()>>,
 }
 
 /// The right to write.
@@ -63,7 +67,7 @@ struct Turn {
 impl BuiltIn {
     pub async fn load(log: Arc<dyn Log>) -> Result<Arc<Self>, Refusal> {
         let catalog = RwLock::new(stored::load(&*log).await?);
-        Ok(Arc::new(Self { log, catalog, ledger: Arc::default() }))
+        Ok(Arc::new(Self { log, catalog, ledger: Arc::default(), leases: Default::default(), peers: OnceLock::new() }))
     }
 
     pub fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
@@ -99,30 +103,34 @@ impl BuiltIn {
     }
 
     /// Changes what is stored for this sink and subject, and gives it with what `change` gave.
-    pub async fn update_learnt<T, R>(
+    /// `change` runs again if another task was quicker.
+    pub async fn update_learnt<T: Default + Serialize + DeserializeOwned, R>(
         self: &Arc<Self>,
         sink: &str,
         subject: &str,
-        change: impl FnOnce(&mut T) -> R + Send + 'static,
-    ) -> Result<(T, R), Refusal>
-    where
-        T: Default + Serialize + DeserializeOwned + Send + 'static,
-        R: Send + 'static,
-    {
+        change: impl Fn(&mut T) -> R,
+    ) -> lockgate_connector::Result<(T, R)> {
         let key = format!("first-reads/{}", serde_json::json!([sink, subject]));
-        self.in_turn(|turn| async move {
-            let before = turn.registry.log.load_state(&key).await?.remove(&key);
+        self.catch_up().await?;
+        let stored =
+            async || self.log.load_state(&key).await.map(|mut state| state.remove(&key)).map_err(Refusal::from);
+        loop {
+            let before = stored().await?;
             let mut learnt = before.as_ref().map_or_else(|| Ok(T::default()), |text| stored::from_text(&key, text))?;
             let outcome = change(&mut learnt);
             let after = stored::to_text(&learnt);
             if before.as_ref() != Some(&after) {
-                turn.registry.log.put_state(&key, Some(&after)).await?;
+                self.have_written(Write::Replace { key: key.clone(), before, after: after.clone() }).await?;
             }
-            // Without this the block would take only a part of the turn, and not its lock.
-            drop(turn);
-            Ok((learnt, outcome))
-        })
-        .await
+            if stored().await? == Some(after) {
+                return Ok((learnt, outcome));
+            }
+        }
+    }
+
+    fn leased_ids(&self) -> BTreeSet<u32> {
+        let leases = self.leases.lock().unwrap_or_else(PoisonError::into_inner);
+        leases.iter().filter(|(_, lease)| lease.strong_count() > 0).map(|(id, _)| *id).collect()
     }
 
     async fn in_turn<T, F>(self: &Arc<Self>, write: impl FnOnce(Turn) -> F + Send + 'static) -> Result<T, Refusal>

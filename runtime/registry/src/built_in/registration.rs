@@ -1,8 +1,8 @@
 //! Adds versions.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, PoisonError, Weak};
 
-use super::{BuiltIn, Catalog, Change, Code, Entry, Mode, Refusal, Scope, Turn, Version, check, check_subject};
+use super::{BuiltIn, Catalog, Change, Code, Entry, Mode, Refusal, Scope, Turn, Version, Write, check, check_subject};
 use crate::references::Reference;
 
 /// Clients take ids and versions for signed 32-bit numbers.
@@ -89,18 +89,30 @@ impl BuiltIn {
         self: &Arc<Self>,
         registration: Registration,
         may_add: bool,
-    ) -> Result<Option<(u32, Lease)>, Refusal> {
-        self.in_turn(move |mut turn| async move {
-            if !may_add && registration.fulfilled(&turn.catalog()).is_none() {
-                return Ok(None);
+    ) -> lockgate_connector::Result<Option<(u32, Lease)>> {
+        let known_id = || registration.fulfilled(&self.catalog()).map(|version| version.id);
+        loop {
+            // The lease comes first, so a deletion either sees it or is seen here.
+            let leased = known_id().map(|id| (id, self.take_lease(id)));
+            self.catch_up().await?;
+            match known_id() {
+                Some(id) if leased.as_ref().is_some_and(|(leased, _)| *leased == id) => return Ok(leased),
+                Some(_) => {}
+                None if may_add => {
+                    let (subject, source) = (registration.subject.clone(), registration.entry.source.clone());
+                    self.have_written(Write::Register { subject, source }).await?;
+                }
+                None => return Ok(None),
             }
-            let id = turn.register(registration).await?.id;
-            let held = turn.ledger.leases.entry(id).or_default();
-            let lease = Weak::upgrade(held).unwrap_or_default();
-            *held = Arc::downgrade(&lease);
-            Ok(Some((id, lease)))
-        })
-        .await
+        }
+    }
+
+    fn take_lease(&self, id: u32) -> Lease {
+        let mut leases = self.leases.lock().unwrap_or_else(PoisonError::into_inner);
+        let held = leases.entry(id).or_default();
+        let lease = Weak::upgrade(held).unwrap_or_default();
+        *held = Arc::downgrade(&lease);
+        lease
     }
 }
 

@@ -127,7 +127,7 @@ impl Resolver {
             })?;
             let (learnt, latest) = match &self.names {
                 Names::FirstRead(sink) => {
-                    let learn = |learnt: &mut Learnt| learnt.extend(versions);
+                    let learn = |learnt: &mut Learnt| learnt.extend(versions.clone());
                     registry.built_in.update_learnt(sink, &subject, learn).await?
                 }
                 Names::Of(schema) => Learnt::ending_with(versions, schema),

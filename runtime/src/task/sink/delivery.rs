@@ -103,6 +103,7 @@ impl<'a> Delivery<'a> {
                 committer.flush().await?;
             }
             failpoint!("sink.write.before");
+            self.assignment.lease.check().await?;
             let write = async { self.sink.write(SinkBatch { records: offered, offsets }).await?.await };
             let undelivered = self.assignment.monitor.during(Call::Write, write).await?;
             failpoint!("sink.write.after");

@@ -59,9 +59,12 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
     let mut uncommitted = Offsets::new();
     let pump = async {
         let (connector, share) = (&assignment.configured.name, assignment.share);
+        // Opening fences every other task of this share, which may be a successor.
+        assignment.lease.confirm().await?;
         let memos = MEMOS.load(&**log, connector).await?.into_values().collect();
         let context = SinkContext { connector: connector.clone(), log_id: log.id().to_owned(), share, memos };
         let sink = assignment.monitor.during(Call::Open, job.connector.open(context)).await?;
+        assignment.lease.confirm().await?;
         let mut delivery = Delivery::open(assignment, sink.into()).await?;
         let stored = delivery.sink.stored_offsets();
         let reset_advice = delivery.sink.reset_advice().unwrap_or_else(|| RESET_ADVICE.to_owned());
@@ -82,6 +85,7 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
             assignment.monitor.set_waiting(None);
             let memo = delivery.sink.take_memo();
             if let Some(memo) = &memo {
+                assignment.lease.check().await?;
                 MEMOS.save(&**log, connector, share.index, memo).await?;
             }
             uncommitted.extend(offsets);

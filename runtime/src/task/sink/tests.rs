@@ -55,7 +55,7 @@ async fn records_are_offered_again_in_the_order_of_their_outcomes() {
         configure: |_| Connector::Sink(Arc::new(Reordering)),
     };
     let settings = Settings::read(config(&[("data.dir", folder.path().to_str().unwrap())])).unwrap();
-    let worker = Worker::open(&settings, vec![plugin.into()]).await.unwrap();
+    let worker = Worker::open(&settings, String::new(), vec![plugin.into()]).await.unwrap();
     let (log, mut records) = (&worker.services.log, RecordBuffer::default());
     for topic in ["a", "b"] {
         log.ensure_topic(topic, &TopicSpec::default()).await.unwrap();
@@ -69,14 +69,13 @@ async fn records_are_offered_again_in_the_order_of_their_outcomes() {
         config: config(&[("connector.class", "Reordering"), ("errors.tolerance", "all"), ("topics", "a,b")]),
         initial_state: TargetState::Running,
     };
-    worker.control().await.apply(Proposal { connectors: vec![sink], ..Proposal::default() }).await.unwrap();
+    worker.apply(Proposal { connectors: vec![sink], ..Proposal::default() }).await.unwrap();
     let expected = ["a0 a1 a2 b0 b1 b2 | a=3 b=3", "b1 | b=2", "a0 a1 | a=2", "a1 | a=2", "b2 a2 | a=3 b=3"];
     let finished = async {
         while WRITES.lock().unwrap().len() < expected.len() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    let _ = tokio::time::timeout(Duration::from_secs(60), finished).await;
-    worker.control().await.stop_all().await;
+    worker.run_until(finished).await;
     assert_eq!(*WRITES.lock().unwrap(), expected);
 }

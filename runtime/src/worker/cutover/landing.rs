@@ -98,7 +98,7 @@ impl Move<'_> {
                     "{id} was never filled (backfill: false), so it lacks rows. Run `lockgate contract backfill {id}`"
                 )))
             }
-            Ok(stream) => match self.catalog.connector(&stream.connector)?.monitor.report().condition.trace {
+            Ok(stream) => match self.worker.failure_of(&stream.connector).await {
                 Some(cause) => Err(self.refuse(format!("the publisher of {} has failed: {cause}", stream.id))),
                 None if self.search(self.to).await?.watermarks.is_empty() => {
                     Err(self.refuse(format!("topic {} does not exist. Restart {}", stored.topic(), stream.connector)))
@@ -214,7 +214,8 @@ impl Move<'_> {
         let place = stored.source.as_ref().and_then(|offset| job.connector.place(offset, &origin));
         let coverage = stored.progress()?.remove(&id).and_then(|progress| progress.coverage);
         let entry = self.catalog.connector(&connector)?;
-        let is_running = entry.stored.state == TargetState::Running && entry.monitor.report().condition.trace.is_none();
+        let is_running =
+            entry.stored.state == TargetState::Running && self.worker.failure_of(&connector).await.is_none();
         match (stored.state_of(contract)?, place.zip(coverage)) {
             (VersionState::Active, Some((place, coverage))) => {
                 Ok(Stream { id, connector, origin, is_running, place, coverage })

@@ -36,7 +36,7 @@ impl Control<'_> {
         if step.request.dry_run {
             return Ok(step.plan_sink(sink, job, &moved).await?.report);
         }
-        self.stop_task(&sink.name).await;
+        self.stop_task(&sink.name).await?;
         let outcome = async {
             let plan = step.plan_sink(sink, job, &moved).await?;
             step.store_offsets(sink, job, &plan).await?;
@@ -75,7 +75,7 @@ impl Move<'_> {
         let configured = configured
             .map_err(|problems| self.refuse(format!("its config would be invalid:{}", problem_lines(&problems))))?;
         review::contracts_exist(&configured, self.catalog)?;
-        Ok(ConnectorEntry { stored, configured: Ok(Arc::new(configured)), monitor: Arc::default() })
+        Ok(ConnectorEntry { stored, configured: Ok(Arc::new(configured)) })
     }
 
     async fn plan_sink(&self, sink: &Configured, job: &SinkJob, moved: &ConnectorEntry) -> Result<Plan, Refusal> {

@@ -54,15 +54,19 @@ async fn keys_land_where_the_java_client_puts_them() {
 }
 
 #[tokio::test]
-async fn a_second_worker_takes_the_group_over() {
+async fn a_term_fences_the_one_before_and_its_writes_are_news_to_others() {
     let home = Home::new(LogKind::Kafka).await;
     let first = &*home.open().await;
     first.put_state("key", Some("first")).await.unwrap();
     let second = &*home.open().await;
-    assert_fatal(first.put_state("key", Some("late")).await, "fenced by another");
-    assert_fatal(first.writer("w", writer_options(&[])).await, "fenced by another");
+    assert!(matches!(first.put_state("key", Some("late")).await, Err(Error::Transient(_))));
     assert_eq!(second.load_state("").await.unwrap(), map(&[("key", "first")]));
     second.put_state("key", Some("second")).await.unwrap();
+
+    let [deposed, leader] = [first, second].map(|log| log.shared().unwrap());
+    deposed.catch_up().await.unwrap();
+    assert!(leader.leads() && !deposed.leads() && !leader.has_news(|key| key == "key"));
+    assert_eq!(deposed.take_news(|key| key == "key"), [("key".to_owned(), Some("second".to_owned()))].into());
 }
 
 #[tokio::test]

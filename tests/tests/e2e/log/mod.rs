@@ -36,11 +36,15 @@ impl Home {
     }
 
     async fn open(&self) -> Arc<dyn Log> {
-        match self {
+        let log = match self {
             Self::Folder(dir) => open_embedded(dir.path(), EmbeddedOptions { max_backlog_bytes: u64::MAX }).await,
             Self::Group(options) => open_kafka(options.clone()).await,
         }
-        .expect("the log opens")
+        .expect("the log opens");
+        if let Some(state) = log.shared() {
+            state.lead().await.expect("a term begins");
+        }
+        log
     }
 }
 
