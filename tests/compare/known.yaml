@@ -7,6 +7,59 @@ differences:
     difference: '/headers/__debezium\.context\.\w+ original: .* lockgate: absent$'
     row: '`extended.headers.enabled` defaults to'
 
+  # Transforms
+  - cases: ^debezium/outbox-expanded$
+    difference: '/note original: absent lockgate: '
+    row: An expanded outbox payload loses its nulls
+  - cases: ^alone/null-as-default$
+    difference: 'lockgate: null$'
+    row: A null field takes its default
+  - cases: ^alone/nested-fields$
+    difference: '/to/city original: "Oslo" lockgate: ""$'
+    row: is ignored except by `ExtractField`
+  - cases: ^alone/overflow$
+    difference: 'lockgate: "fails"$'
+    row: wraps an integer that is too large
+  - cases: ^alone/casts-of-text-and-large-numbers$
+    difference: 'original: 9007199300000000.0 lockgate: 9007199000000000.0$'
+    row: a few floats are printed
+  - cases: ^alone/early-dates$
+    difference: 'lockgate: "1968-11-27"$'
+    row: gives only the time of day
+  - cases: ^alone/debezium-units$
+    difference: 'lockgate: (1700000000123$|.*"payload":1641600000000)'
+    row: reads Debezium's microseconds
+  - cases: ^alone/infinite-times$
+    difference: 'lockgate: "fails"$'
+    row: takes an infinite time for a far one
+  - cases: ^alone/fractions$
+    difference: 'lockgate: (1123|1500)$'
+    row: counts milliseconds however many digits
+  - cases: ^alone/lenient-dates$
+    difference: 'lockgate: "fails"$'
+    row: Dates are read leniently
+  - cases: ^alone/julian$
+    difference: 'lockgate: "(0001-01-01|fails)"$'
+    row: use the Julian calendar
+  - cases: ^alone/null-values$
+    difference: 'original: "fails" lockgate: .*"value":null'
+    row: fail on a null key or value
+  - cases: ^alone/more-types$
+    difference: 'original: "fails"'
+    row: fails on bytes and on a decimal
+  - cases: ^alone/structs$
+    difference: 'SetSchemaMetadata\S+ \S+ string "text" /result original: "fails"'
+    row: on all but a struct
+  - cases: ^alone/unfit-nulls$
+    difference: 'lockgate: "fails"$'
+    row: may pass while it is null
+  - cases: ^alone/clashes$
+    difference: 'lockgate: "fails"$'
+    row: gives two fields one name
+  - cases: ^alone/missing-group$
+    difference: 'lockgate: "fails"$'
+    row: names a group which the regex lacks
+
   # MongoDB
   - cases: ^debezium/
     difference: '^\S+\.(dropped|renamed|arrived) null only from Lockgate: .*"op":"t"'

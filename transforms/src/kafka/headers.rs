@@ -7,7 +7,8 @@ use lockgate_connector::transform::{Flow, Header, Record, Side, Transform};
 use lockgate_connector::{Kind, OptionSpec, Options, Result};
 use lockgate_schemas::{ByteString, Datum, Schema, Value};
 
-use super::editing::{in_side, with_defaults};
+use super::editing::with_defaults;
+use super::edits::in_side;
 use super::fields::Fields;
 use super::options::{NULL_AS_DEFAULT, SYNTAX, maybe_empty, split_last};
 use super::same_value_schema;

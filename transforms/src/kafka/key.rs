@@ -6,7 +6,7 @@ use lockgate_connector::transform::{Flow, Record, Side, Transform};
 use lockgate_connector::{Error, Kind, OptionSpec, Options, Result};
 use lockgate_schemas::{Datum, Value};
 
-use super::editing::in_side;
+use super::edits::in_side;
 use super::fields::Fields;
 use super::options::{NULL_AS_DEFAULT, SYNTAX};
 use super::{is_empty, same_value_schema};

@@ -1,6 +1,7 @@
 //! Apache Kafka's transforms and predicates, under their Java class names.
 
 mod editing;
+mod edits;
 mod fields;
 mod headers;
 mod key;

@@ -8,6 +8,7 @@ mod record;
 mod scenario;
 mod stage;
 mod topics;
+mod transforms;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,6 +38,8 @@ enum Command {
         #[arg(long, value_name = "FOLDER")]
         dump: Option<PathBuf>,
     },
+    /// Kafka's and Debezium's transforms, and the predicates
+    Transforms(Choice),
 }
 
 #[tokio::main]
@@ -47,6 +50,7 @@ async fn main() -> ExitCode {
         Command::Mongodb { choice, documents } => (choice, mongodb::run(choice, documents.as_deref()).await),
         Command::Postgres { choice, dump: Some(folder) } => (choice, scenario::run_dump(choice, folder).await),
         Command::Postgres { choice, dump: None } => (choice, scenario::run_all(choice, "postgres").await),
+        Command::Transforms(choice) => (choice, transforms::run(choice).await),
     };
     let passed = if choice.show.is_some() { show(&outcomes) } else { difference::report(&outcomes, &known) };
     if passed && !outcomes.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }

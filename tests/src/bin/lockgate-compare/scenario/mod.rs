@@ -53,6 +53,10 @@ fn chosen_cases(choice: &Choice, scenario: &Path) -> Vec<Case> {
     cases.into_iter().map(case).filter(|case| choice.chose(&case.name)).collect()
 }
 
+pub fn chosen_names(choice: &Choice, family: &str) -> Vec<String> {
+    entries(&folder(family)).iter().flat_map(|scenario| chosen_cases(choice, scenario)).map(|case| case.name).collect()
+}
+
 pub async fn run_all(choice: &Choice, family: &str) -> Vec<Outcome> {
     let scenarios: Vec<_> = entries(&folder(family)).into_iter().map(|it| (chosen_cases(choice, &it), it)).collect();
     choice.review(scenarios.iter().flat_map(|(cases, _)| cases).map(|case| &case.name));
