@@ -1,6 +1,8 @@
 //! Runs a connector's task, and decides in one place what a fault leads to.
 
 mod chain;
+#[cfg(test)]
+mod chain_tests;
 mod committer;
 mod dead_letters;
 mod host;

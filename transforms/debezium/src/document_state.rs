@@ -129,6 +129,9 @@ impl DocumentState {
         let (after, update, deletes) =
             (field(event, Some(plan.after)), field(event, plan.update), self.removal.deletes);
         let is_delete = is_null(after) && is_null(update);
+        if is_delete {
+            self.removal.note_delete(&record.key);
+        }
         let read = |json: &Value, what| match json {
             Value::Null => Ok(Entries::new()),
             _ => documents::entries(&documents::parse(json, what)?, self.arrays).map_err(refusal),

@@ -124,6 +124,9 @@ impl Transform for RecordState {
         let Value::Record(mut row) = take_field(event, if is_delete { plan.before } else { Some(plan.after) }) else {
             return Ok(self.removal.truncate(record));
         };
+        if is_delete {
+            self.removal.note_delete(&record.key);
+        }
         let routed = plan.route_by.and_then(|index| row.get(index)?.as_str());
         if let Some(topic) = routed.filter(|topic| !topic.trim().is_empty()) {
             record.topic = self.topics.of(topic).clone();

@@ -4,7 +4,7 @@ use lockgate_connector::transform::{Flow, Header, Record};
 use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_debezium::envelope::constant;
 use lockgate_debezium::truncates::TRUNCATE_HEADER;
-use lockgate_schemas::Datum;
+use lockgate_schemas::{Datum, Value};
 
 use crate::metadata::Metadata;
 
@@ -48,6 +48,8 @@ pub struct Removal {
     pub deletes: Deletes,
     keeps_tombstones: bool,
     keeps_truncates: bool,
+    /// The key of the last delete.
+    deleted: Option<Value>,
 }
 
 impl Removal {
@@ -65,15 +67,22 @@ impl Removal {
             true => !options.flag("drop.truncates"),
             false => keeps_tombstones || matches!(deletes, Deletes::Null | Deletes::Tombstone),
         };
-        Self { deletes, keeps_tombstones, keeps_truncates }
+        Self { deletes, keeps_tombstones, keeps_truncates, deleted: None }
     }
 
-    pub fn tombstone(&self, record: &mut Record, metadata: &Metadata) -> Flow {
+    pub fn note_delete(&mut self, key: &Datum) {
+        self.deleted = Some(key.value.clone());
+    }
+
+    /// Where deletes become null values, a tombstone is spare only after its delete, which compaction may have removed.
+    pub fn tombstone(&mut self, record: &mut Record, metadata: &Metadata) -> Flow {
         if record.header(TRUNCATE_HEADER).is_some() {
             return if self.keeps_truncates { Flow::Keep } else { Flow::Drop };
         }
         record.headers.extend(metadata.tombstone_headers());
-        if self.keeps_tombstones { Flow::Keep } else { Flow::Drop }
+        let is_alone = self.deleted.take().is_none_or(|key| key != record.key.value);
+        let is_needed = is_alone && matches!(self.deletes, Deletes::Null | Deletes::Tombstone);
+        if self.keeps_tombstones || is_needed { Flow::Keep } else { Flow::Drop }
     }
 
     #[cold]

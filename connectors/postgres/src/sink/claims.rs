@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lockgate_connector::{Error, Result, SinkTopic};
+use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
+use lockgate_debezium::truncates::shared_with;
 use tokio_postgres::Client;
 
 use super::naming::{Naming, TableName};
@@ -101,7 +102,11 @@ impl Claims {
     }
 
     /// Fails if a topic's truncate must not empty the table.
-    pub async fn admit_truncate(&mut self, client: &Client, table: TableName, topic: &SinkTopic) -> Result<()> {
+    pub async fn admit_truncate(&mut self, client: &Client, table: TableName, record: &SinkRecord) -> Result<()> {
+        if let Some(reason) = shared_with(record) {
+            return Err(cannot_truncate(&table, &reason));
+        }
+        let topic = &record.topic;
         if topic.partitions > 1 {
             let count = topic.partitions;
             let reason =

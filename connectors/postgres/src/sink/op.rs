@@ -2,6 +2,7 @@
 
 use lockgate_connector::{Error, Result, SinkRecord};
 use lockgate_debezium::envelope::OLD_KEY_HEADER;
+use lockgate_debezium::truncates::is_bare_truncate;
 use lockgate_schemas::Value;
 
 use super::layout::{self, Envelope, schema_of};
@@ -38,6 +39,7 @@ pub fn of(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope
     let keyless = options.key_mode == KeyMode::None || (options.key_mode == KeyMode::RecordKey && !has_key);
     let key_mode = options.class.key_mode;
     let deletes = || enabled(options.deletes, "delete.enabled", "a delete");
+    let truncate = || Ok(enabled(options.truncates, "truncate.enabled", "a truncate")?.then_some(Op::Truncate));
     if has_key && keyless && options.deletes == Some(true) {
         return Err(Error::Fatal(format!("the record has a key, so delete.enabled=true needs {key_mode}=record_key")));
     }
@@ -46,6 +48,7 @@ pub fn of(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope
     }
     let Some(envelope) = envelope else {
         return match value {
+            Value::Null if is_bare_truncate(record) => truncate(),
             Value::Null if !(has_key || options.key_mode == KeyMode::RecordHeader) || !deletes()? => Ok(None),
             Value::Null => match layout::tombstone_finds_row(options, record) {
                 false if record.topic.contract.is_some() => Err(Error::Fatal(format!(
@@ -87,7 +90,7 @@ pub fn of(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope
         "d" if keyless => by_old_row(Op::RemoveEqual),
         "d" if options.key_mode == KeyMode::RecordValue => by_old_row(Op::Delete),
         "d" => Ok(Some(Op::Delete)),
-        "t" => Ok(enabled(options.truncates, "truncate.enabled", "a truncate")?.then_some(Op::Truncate)),
+        "t" => truncate(),
         _ => Err(Error::Record("the envelope's `op` is none of r, c, u, d and t".to_owned())),
     }
 }

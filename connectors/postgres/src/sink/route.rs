@@ -283,6 +283,6 @@ impl Router {
 
     async fn check_truncate(&mut self, client: &Client, record: &SinkRecord, source: &[&str]) -> Result<()> {
         let table = self.claims.table(client, &self.options.naming, &record.topic, source).await?;
-        self.claims.admit_truncate(client, table, &record.topic).await
+        self.claims.admit_truncate(client, table, record).await
     }
 }

@@ -7,7 +7,7 @@ use lockgate_connector::transform::{Flow, Header, Record};
 use lockgate_connector::{Error, Header as RawHeader, Message, RawOutput, RawView, Result};
 use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
 use lockgate_debezium::read_key_header;
-use lockgate_debezium::truncates::SHARED_HEADER;
+use lockgate_debezium::truncates::{SHARED_HEADER, TRUNCATE_HEADER};
 use lockgate_log::RecordBuffer;
 use lockgate_registry::{HeaderCodec, bytes_datum};
 use lockgate_schemas::{Change, Datum, Op, Schema, Type, Value};
@@ -75,7 +75,7 @@ impl<'a> Transforming<'a> {
                         return Ok(());
                     }
                     if let Some(truncate) = truncate {
-                        Box::pin(mark_if_shared(self.assignment, self.job, &truncate, record)).await?;
+                        Box::pin(mark_truncate(self.assignment, self.job, &truncate, record)).await?;
                     }
                     self.routed.write(record, false, records).await
                 }
@@ -104,14 +104,11 @@ impl<'a> Transforming<'a> {
     }
 }
 
+/// Tells a sink what it cannot see: that `routed` is a truncate, if it has lost its envelope, and whether it is shared.
+///
 /// Where transforms send another table to the topic of `routed`, a sink that obeyed this truncate would also
 /// remove that table's rows. To find out, a chain of its own is given `truncate` as if from each other table.
-async fn mark_if_shared(
-    assignment: &Assignment,
-    job: &SourceJob,
-    truncate: &Record,
-    routed: &mut Record,
-) -> Staged<()> {
+async fn mark_truncate(assignment: &Assignment, job: &SourceJob, truncate: &Record, routed: &mut Record) -> Staged<()> {
     let tables = job.connector.describe().await.map_err(|error| (Stage::transform(""), error))?;
     let mut chain = Chain::new(&assignment.configured.chain);
     let is_rival = |topic: &&str| {
@@ -121,8 +118,11 @@ async fn mark_if_shared(
             && probe.topic == routed.topic
     };
     let rival = tables.iter().map(|table| &*table.topic).find(is_rival);
-    let header = |topic| Header::new(SHARED_HEADER, Datum { schema: None, value: Value::text(topic) });
-    routed.headers.extend(rival.map(header));
+    let header = |name, text| Header::new(name, Datum { schema: None, value: Value::text(text) });
+    routed.headers.extend(rival.map(|topic| header(SHARED_HEADER, topic)));
+    if routed.is_tombstone() && routed.header(TRUNCATE_HEADER).is_none() {
+        routed.headers.push(header(TRUNCATE_HEADER, "true"));
+    }
     Ok(())
 }
 

@@ -41,11 +41,13 @@ on_both_logs!(a_row_chooses_its_topic_partition_and_time);
 async fn a_row_chooses_its_topic_partition_and_time(log: LogKind) {
     let (shop, worker) = (Database::new().await, Worker::start(log).await);
     shop.execute(OUTBOX).await;
-    shop.execute(
+    // The embedded log's topics have one partition.
+    let last = if log == LogKind::Kafka { 2 } else { 0 };
+    shop.execute(&format!(
         "insert into outbox values (1, 'not a name', 'k', '1', 'x', 0), (2, null, 'k', '2', 'x', 0),
              (3, 'order', 'k', '3', 'x', 3);
-         insert into outbox values (4, 'order', 'k', '{}', 'paid', 2, date_trunc('day', now()::timestamp))",
-    )
+         insert into outbox values (4, 'order', 'k', '{{}}', 'paid', {last}, date_trunc('day', now()::timestamp))"
+    ))
     .await;
     let options = json!({
         "route.topic.replacement": format!("{}.${{routedByValue}}", shop.name()),
@@ -62,7 +64,7 @@ async fn a_row_chooses_its_topic_partition_and_time(log: LogKind) {
     let topic = format!("{}.order", shop.name());
     let records = worker.wait_for_records(&topic, 1).await;
     assert_eq!(pairs(&records), json!([["k", {"payload": "{}", "kind": "paid"}]]));
-    assert_eq!((&records[0]["partition"], &records[0]["headers"]), (&json!(2), &json!({"id": "4", "type": "paid"})));
+    assert_eq!((&records[0]["partition"], &records[0]["headers"]), (&json!(last), &json!({"id": "4", "type": "paid"})));
     let letters = Value::from(worker.wait_for_records(&letters, 3).await).to_string();
     for cause in ["use only ASCII letters", "holds no text to choose a topic by", "chose partition 3"] {
         assert!(letters.contains(cause), "{letters}");

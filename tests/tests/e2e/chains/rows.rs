@@ -16,7 +16,7 @@ async fn a_sink_follows_the_new_name_and_keeps_the_offsets_of_the_old(log: LogKi
     let (shop, copy, mut worker) = (Database::new().await, Database::new().await, Worker::start(log).await);
     shop.execute(ITEMS).await;
     worker.create("source", shop.source_config(json!({}))).await;
-    let own = json!({"topics": shop.topic("items"), "collection.name.format": null});
+    let own = json!({"topics": shop.topic("items"), "collection.name.format": "${topic}"});
     worker.create("sink", copy.sink_config(amend(chain(&[("unwrap", UNWRAP, json!({})), last_word()]), own))).await;
     worker.eventually("the copy", async || same_table(&shop, &copy, "items").await).await;
     shop.execute("truncate items; insert into items values (3, 'a'), (4, 'b'); delete from items where id = 3").await;
@@ -95,7 +95,7 @@ async fn a_truncate_never_takes_the_rows_of_a_table_that_shares_its_target() {
         false => amend(chain(&[unwrap(), last_word()]), json!({"topics.regex": shop.topic(r"orders_\d")})),
     };
     for (merged, target) in [(true, "merged"), (false, "orders")] {
-        let table = amend(reading(merged), json!({"collection.name.format": null}));
+        let table = amend(reading(merged), json!({"collection.name.format": "${topic}"}));
         worker.create(&format!("table-{target}"), copy.sink_config(table)).await;
         let collection = amend(reading(merged), json!({"truncate.enabled": "true"}));
         worker.create(&format!("collection-{target}"), documents.sink_config(collection)).await;
@@ -152,4 +152,18 @@ async fn a_sink_passes_dropped_records_and_stops_before_a_failing_one() {
     let letters = worker.wait_for_records("sink.dead-letters", 1).await;
     assert_eq!(pairs(&letters), json!([[{"id": 2}, {"id": 2, "label": "two"}]]));
     assert_eq!(letters[0]["headers"]["__connect.errors.stage"], "TRANSFORMATION");
+}
+
+#[tokio::test]
+async fn a_tombstone_that_comes_without_its_delete_still_deletes() {
+    let (shop, copy, worker) = (Database::new().await, Database::new().await, Worker::start(LogKind::Embedded).await);
+    shop.execute(ITEMS).await;
+    let unwrap = || chain(&[("unwrap", UNWRAP, json!({}))]);
+    worker.create("source", shop.source_config(unwrap())).await;
+    let own = json!({"topics": shop.topic("items"), "collection.name.format": "items"});
+    worker.create("sink", copy.sink_config(amend(unwrap(), own))).await;
+    worker.eventually("the copy", async || same_table(&shop, &copy, "items").await).await;
+    shop.execute("delete from items where id = 1; insert into items values (3)").await;
+    worker.eventually("the delete", async || same_table(&shop, &copy, "items").await).await;
+    assert_eq!(worker.tail(&shop.topic("items")).await.len(), 4);
 }
