@@ -77,7 +77,7 @@ async fn a_dropped_message_is_acknowledged_and_only_what_is_no_longer_bytes_is_c
     };
     let folder = tempfile::tempdir().unwrap();
     let settings = Settings::read([("data.dir".to_owned(), folder.path().display().to_string())].into()).unwrap();
-    let worker = Worker::open(&settings, vec![queue.into(), obey.into()]).await.unwrap();
+    let worker = Worker::open(&settings, String::new(), vec![queue.into(), obey.into()]).await.unwrap();
     let options = [
         ("connector.class", "Queue"),
         ("errors.tolerance", "all"),
@@ -91,13 +91,13 @@ async fn a_dropped_message_is_acknowledged_and_only_what_is_no_longer_bytes_is_c
     assert_eq!((&*shown["transforms.mine.pin"], &*shown["transforms.mine.type"]), ("********", "Obey"));
 
     let connectors = vec![ProposedConnector { name: "queue".to_owned(), config, initial_state: TargetState::Running }];
-    worker.control().await.apply(Proposal { connectors, ..Proposal::default() }).await.unwrap();
+    worker.apply(Proposal { connectors, ..Proposal::default() }).await.unwrap();
     let receipt = async {
         while UNDELIVERED.lock().unwrap().is_none() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), receipt).await.unwrap();
+    worker.run_until(receipt).await;
     assert_eq!(*UNDELIVERED.lock().unwrap(), Some(vec![2]));
 
     let from = [(("obeyed".into(), 0), ReadFrom::Start)].into();

@@ -66,6 +66,8 @@ fn debezium_transforms() -> Vec<(&'static str, Value)> {
         let mut config = json!({
             "capture.mode": "change_streams_update_full_with_pre_image",
             "collection.include.list": format!("{{db}}.{collection},{{db}}.marks"),
+            // The original fails on this update, which leaves ints and longs in one array.
+            "cursor.pipeline": r#"[{"$match": {"documentKey._id": {"$ne": 4}}}]"#,
             "transforms": "it",
             "transforms.it.type": format!("io.debezium.connector.mongodb.transforms.{class}"),
             "transforms.it.predicate": "marks",
