@@ -144,6 +144,12 @@ impl Worker {
         run(command).await
     }
 
+    /// A source's offset as it is stored, and not in the original's shape. Null if it has none.
+    pub async fn own_offset(&self, source: &str) -> Value {
+        let shown = self.get(&format!("/connectors/{source}/offsets")).await.expect(200);
+        serde_json::from_str(shown["offsets"][0]["offset"]["lockgate"].as_str().unwrap_or("null")).expect("JSON text")
+    }
+
     /// All of a topic, as `lockgate tail` prints it: `{topic, partition, offset, key, value, headers}`.
     pub async fn tail(&self, topic: &str) -> Vec<Value> {
         self.try_tail(topic).await.unwrap_or_else(|error| panic!("cannot tail {topic}: {error}"))

@@ -8,6 +8,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::{Client, items, send, text};
+use super::connector_files::{DECLARED_STATE, verb_for};
 use super::files::{Documents, Selection};
 use crate::worker::ApprovedSchemas;
 
@@ -26,7 +27,7 @@ pub async fn run(Arguments { files, registry, client }: Arguments) -> anyhow::Re
     let documents = files.load().map_err(|faults| anyhow!("nothing was applied\n{faults:#}"))?;
     let outcomes: Value = match registry {
         Some(url) => register_in(url, documents).await?,
-        None => send(client.request(Method::POST, &["apply"])?.json(&documents.to_json())).await?.json().await?,
+        None => apply_on(&client, &documents).await?,
     };
     let mut out = std::io::stdout().lock();
     if client.json {
@@ -40,6 +41,16 @@ pub async fn run(Arguments { files, registry, client }: Arguments) -> anyhow::Re
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn apply_on(client: &Client, documents: &Documents) -> anyhow::Result<Value> {
+    let outcomes = send(client.request(Method::POST, &["apply"])?.json(&documents.to_json())).await?.json().await?;
+    for connector in &documents.connectors {
+        if let Some(state) = connector[DECLARED_STATE].as_str() {
+            send(client.request(Method::PUT, &["connectors", text(&connector["name"]), verb_for(state)])?).await?;
+        }
+    }
+    Ok(outcomes)
 }
 
 async fn register_in(url: String, documents: Documents) -> anyhow::Result<Value> {

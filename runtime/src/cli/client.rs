@@ -42,11 +42,7 @@ impl Client {
     }
 
     fn http(&self, url: &Url) -> anyhow::Result<reqwest::Client> {
-        let mut client = reqwest::Client::builder();
-        // A proxy would be handed the credentials, and could not reach this machine anyway.
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            client = client.no_proxy();
-        }
+        let mut client = builder_for(url);
         if let Some(file) = &self.ca_cert {
             let authorities = Certificate::from_pem_bundle(super::read_text(file)?.as_bytes()).ok();
             let authorities = authorities.filter(|found| !found.is_empty());
@@ -61,6 +57,14 @@ impl Client {
 
     pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> anyhow::Result<Response> {
         send(self.request(Method::GET, path)?.query(query)).await
+    }
+}
+
+pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
+    // A proxy would be handed the credentials, and could not reach this machine anyway.
+    match url.host_str() {
+        Some("localhost" | "127.0.0.1" | "[::1]") => reqwest::Client::builder().no_proxy(),
+        _ => reqwest::Client::builder(),
     }
 }
 

@@ -9,7 +9,7 @@ use lockgate_schemas::avro::{AvroSchema, Library, Linked};
 use lockgate_transforms::Contract;
 use serde_json::{Value, json};
 
-use super::read_text;
+use super::{connector_files, read_text};
 use crate::config::{BareSource, Plugins, config_from_json, problem_lines};
 use crate::worker::ProposedSchema;
 use crate::worker::finding::Kind;
@@ -17,7 +17,7 @@ use crate::worker::finding::Kind;
 /// The files that a command is to read.
 #[derive(clap::Args)]
 pub struct Selection {
-    /// Schemas (.avsc), contracts and connectors (YAML or JSON), or folders of them
+    /// Schemas (.avsc), contracts (YAML or JSON) and connectors (also .properties, or Strimzi's), or folders of them
     #[arg(required = true)]
     pub paths: Vec<PathBuf>,
     /// The subject for a schema, in place of its file's stem; the .avsc files that it uses then only lend their types
@@ -60,7 +60,7 @@ impl Selection {
     pub fn load(&self) -> anyhow::Result<Documents> {
         let documents = self.read(files_under(&self.paths)?)?;
         if documents.origins.is_empty() {
-            bail!("found no schema, contract or connector; they are .avsc, .yaml, .yml or .json files");
+            bail!("found no schema, contract or connector; they are .avsc, .yaml, .yml, .json or .properties files");
         }
         Ok(documents)
     }
@@ -148,8 +148,11 @@ impl Loader<'_> {
     fn add(&mut self, mut document: Value, file: &Path) -> anyhow::Result<()> {
         let origin = |kind, name, schema_file| Origin { kind, name, file: file.to_owned(), schema_file };
         if is_connector(&document) {
-            let name = document["name"].as_str().or(document["config"]["name"].as_str()).unwrap_or_default();
-            self.documents.origins.push(origin(Kind::Connector, name.trim().to_owned(), None));
+            // The worker checks this too, but could not name the file.
+            let config = config_from_json(document.get("config").unwrap_or(&document)).map_err(anyhow::Error::msg)?;
+            let name = connector_files::name_in(&document, &config)?.unwrap_or_else(|| stem(file));
+            document["name"] = json!(name);
+            self.documents.origins.push(origin(Kind::Connector, name, None));
             self.documents.connectors.push(document);
         } else if is_contract(&document) {
             let schema_file = schema_file_of(&document, file);
@@ -204,7 +207,9 @@ fn files_under(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
             walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible)
         {
             let entry = entry.map_err(|error| anyhow!("{error}"))?;
-            let wanted = entry.depth() == 0 || is_json_or_yaml(entry.path()) || extension(entry.path()) == "avsc";
+            let wanted = entry.depth() == 0
+                || is_json_or_yaml(entry.path())
+                || matches!(extension(entry.path()).as_str(), "avsc" | "properties");
             if wanted && !entry.file_type().is_dir() && seen.insert(identity(entry.path())) {
                 files.push(entry.into_path());
             }
@@ -260,9 +265,12 @@ pub fn documents_in(file: &Path) -> anyhow::Result<Vec<Value>> {
 pub fn parse_documents(file: &Path, content: &str) -> anyhow::Result<Vec<Value>> {
     let documents: Vec<Value> = match extension(file).as_str() {
         "json" => vec![serde_json::from_str(content)?],
+        "properties" => connector_files::from_properties(content)?,
         _ => yaml_documents(content)?,
     };
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+    let mut unpacked = Vec::new();
+    documents.into_iter().try_for_each(|document| connector_files::unpack(document, &mut unpacked))?;
+    Ok(unpacked)
 }
 
 fn yaml_documents(content: &str) -> anyhow::Result<Vec<Value>> {

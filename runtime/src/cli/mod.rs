@@ -3,8 +3,10 @@
 mod apply;
 mod check;
 mod client;
+mod connector_files;
 mod contract;
 mod files;
+mod import;
 mod limits;
 mod reread;
 mod run;
@@ -29,6 +31,8 @@ enum Command {
     Apply(apply::Arguments),
     /// Say whether files are unchanged, compatible or breaking, and change nothing
     Check(check::Arguments),
+    /// Say whether a Kafka Connect cluster's connectors will run here, and move them with their offsets
+    Import(import::Arguments),
     /// Show every connector and contract; exits with 1 if one has failed
     Status(status::Arguments),
     /// Print a topic's records as JSON lines
@@ -49,6 +53,7 @@ pub fn main(plugins: Vec<AnyPlugin>) -> ExitCode {
                 Command::Run(arguments) => run::run(arguments, plugins).await,
                 Command::Apply(arguments) => apply::run(arguments).await,
                 Command::Check(arguments) => Ok(check::run(arguments, plugins).await),
+                Command::Import(arguments) => import::run(arguments).await,
                 Command::Status(arguments) => status::run(arguments).await,
                 Command::Tail(arguments) => tail::run(arguments).await,
                 Command::Reread(arguments) => reread::run(arguments).await,

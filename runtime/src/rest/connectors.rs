@@ -7,14 +7,15 @@ use axum::routing::{get, put};
 use axum::{Json, Router};
 use lockgate_connector::{Config, Role};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Api;
 use super::reply::{Body, Reply};
 use super::status::status;
 use crate::config::{config_from_json, masked};
-use crate::task::{StoredOffset, offset_key};
-use crate::worker::{ConnectorEntry, Effect, Proposal, ProposedConnector, Refusal, TargetState};
+use crate::task::{reset_used_topics, used_topics};
+use crate::worker::{ConnectorEntry, Effect, OffsetEntry, Proposal, ProposedConnector, Refusal, TargetState};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -30,12 +31,17 @@ pub fn routes() -> Router<Api> {
     Router::new()
         .route("/connectors", get(list).post(create))
         .route("/connectors/{name}", view(info).delete(delete))
-        .route("/connectors/{name}/config", view(|api, _, entry| json!(shown_config(api, entry))).put(put_config))
+        .route(
+            "/connectors/{name}/config",
+            view(|api, _, entry| json!(shown_config(api, entry))).put(put_config).patch(patch_config),
+        )
         .route("/connectors/{name}/pause", set_state(TargetState::Paused, StatusCode::ACCEPTED))
         .route("/connectors/{name}/resume", set_state(TargetState::Running, StatusCode::ACCEPTED))
         .route("/connectors/{name}/stop", set_state(TargetState::Stopped, StatusCode::NO_CONTENT))
         .route("/connectors/{name}/tasks", view(tasks))
-        .route("/connectors/{name}/offsets", get(offsets).delete(reset_offsets))
+        .route("/connectors/{name}/offsets", get(offsets).patch(alter_offsets).delete(reset_offsets))
+        .route("/connectors/{name}/topics", get(topics))
+        .route("/connectors/{name}/topics/reset", put(reset_topics))
 }
 
 impl Api {
@@ -98,10 +104,10 @@ pub fn proposed_connector(body: &Value) -> Reply<ProposedConnector> {
     let config = config_from_json(body.get("config").unwrap_or(body)).map_err(Refusal::Invalid)?;
     let name = body.get("name").and_then(Value::as_str).or(config.get("name").map(String::as_str));
     let name = name.ok_or_else(|| Refusal::Invalid("The connector needs a \"name\", as text".to_owned()))?;
-    let initial_state = match body.get("initial_state").and_then(Value::as_str) {
-        Some(state) => serde_json::from_value(json!(state.to_ascii_uppercase()))
-            .map_err(|_| Refusal::Invalid(format!("initial_state: \"{state}\" is not RUNNING, PAUSED or STOPPED")))?,
-        None => TargetState::Running,
+    let initial_state = match &body["initial_state"] {
+        Value::Null => TargetState::Running,
+        state => serde_json::from_value(json!(state.as_str().map(|state| state.trim().to_ascii_uppercase())))
+            .map_err(|_| Refusal::Invalid(format!("initial_state: {state} is not RUNNING, PAUSED or STOPPED")))?,
     };
     Ok(ProposedConnector { name: name.trim().to_owned(), config, initial_state })
 }
@@ -131,25 +137,55 @@ async fn put_config(State(api): State<Api>, Path(name): Path<String>, Body(body)
     put_connector(&api, connector, false).await
 }
 
+/// Merges the body into the stored config; a null removes its option.
+async fn patch_config(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply {
+    let mut changes = config_from_json(&body).map_err(Refusal::Invalid)?;
+    let mut control = api.worker.control().await;
+    let mut config = api.worker.catalog().connector(&name)?.stored.config.clone();
+    for (option, _) in body.as_object().into_iter().flatten().filter(|(_, value)| value.is_null()) {
+        config.remove(option.trim());
+    }
+    config.append(&mut changes);
+    let connector = ProposedConnector { name: name.clone(), config, initial_state: TargetState::Running };
+    control.apply(Proposal { connectors: vec![connector], ..Proposal::default() }).await?;
+    api.show(&name, info)
+}
+
 async fn delete(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
-    api.worker.control().await.delete(&name).await.map(|()| StatusCode::NO_CONTENT)
+    let mut control = api.worker.control().await;
+    control.delete(&name).await?;
+    reset_used_topics(&*api.worker.services.log, &name, true).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// As in Connect, a connector that does not exist has none.
+async fn topics(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    let topics = used_topics(&*api.worker.services.log, &name).await?;
+    Ok(Json(json!({name: {"topics": topics}})))
+}
+
+async fn reset_topics(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
+    let is_deleted = !api.worker.catalog().connectors.contains_key(&name);
+    reset_used_topics(&*api.worker.services.log, &name, is_deleted).await?;
+    Ok(StatusCode::ACCEPTED)
 }
 
 async fn offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {
-    let log = &*api.worker.services.log;
-    let configured = api.worker.catalog().connector(&name)?.configured.clone().map_err(Refusal::Invalid)?;
-    let offsets: Vec<Value> = match configured.source() {
-        Some(job) => {
-            let stored = StoredOffset::load(log, &offset_key(&name, job)).await?.source;
-            stored.iter().map(|offset| json!({"partition": job.connector.partition(), "offset": offset})).collect()
-        }
-        None => {
-            let topics: Vec<String> = log.topics().await?.into_keys().collect();
-            let entry = |((topic, partition), offset)| json!({"partition": {"kafka_topic": topic, "kafka_partition": partition}, "offset": {"kafka_offset": offset}});
-            log.group_offsets(&configured.group, &topics).await?.into_iter().map(entry).collect()
-        }
-    };
-    Ok(Json(json!({"offsets": offsets})))
+    Ok(Json(json!({"offsets": api.worker.offsets(&name).await?})))
+}
+
+async fn alter_offsets(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply {
+    let entries = Vec::<OffsetEntry>::deserialize(&body["offsets"]).ok().filter(|entries| !entries.is_empty());
+    let entries = entries.ok_or_else(|| {
+        let shape = r#"{"offsets": [{"partition": {…}, "offset": {…}}]}"#;
+        Refusal::Invalid(format!("Partitions / offsets need to be provided for an alter offsets request, as {shape}"))
+    })?;
+    let notes = api.worker.control().await.alter_offsets(&name, entries).await?;
+    let mut reply = json!({"message": "The offsets for this connector have been altered successfully"});
+    if !notes.is_empty() {
+        reply["notes"] = json!(notes);
+    }
+    Ok(Json(reply))
 }
 
 async fn reset_offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {

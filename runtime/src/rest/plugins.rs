@@ -74,6 +74,8 @@ async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Repl
 }
 
 async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body): Body) -> Reply {
+    // kafka-connect-py encodes the config twice.
+    let body = body.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(body);
     let configurer = &api.worker.configurer;
     let (plugin, specs) = configurer.plugins.plugin(&plugin).map_err(Refusal::Invalid)?;
     let mut config = config_from_json(&body).map_err(Refusal::Invalid)?;

@@ -17,6 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::source::StoredOffset;
+use super::used_topics::TopicTracker;
 use super::{Assignment, LogResult, Monitor};
 
 /// The longest that a busy task keeps a transaction open.
@@ -83,6 +84,8 @@ pub struct Committer {
     capacity: usize,
     shared: Arc<Shared>,
     log: Arc<dyn lockgate_log::Log>,
+    /// Of a source; a sink writes only dead letters.
+    used_topics: Option<TopicTracker>,
 }
 
 #[derive(Default)]
@@ -107,6 +110,7 @@ impl Committer {
             Some(key) => StoredOffset::load(&*services.log, key).await?,
             None => StoredOffset::default(),
         };
+        let used_topics = offset_key.is_some().then(|| TopicTracker::start(assignment));
         let shared = Arc::new(Shared::default());
         let thread = CommitThread {
             writer,
@@ -122,7 +126,10 @@ impl Committer {
         spawned.map_err(|error| Error::Transient(format!("cannot start a thread: {error}")))?;
         let capacity = services.buffer_bytes / 4;
         let room = Arc::new(Semaphore::new(capacity));
-        Ok((Self { requests: Arc::new(requests), room, capacity, shared, log: services.log.clone() }, offset))
+        Ok((
+            Self { requests: Arc::new(requests), room, capacity, shared, log: services.log.clone(), used_topics },
+            offset,
+        ))
     }
 
     pub fn tenure(&self, connector: &str) -> Arc<dyn Tenure> {
@@ -144,6 +151,9 @@ impl Committer {
 
     /// Waits for room in the queue.
     pub async fn send(&self, parcel: Parcel) -> Result<()> {
+        if let Some(used_topics) = &self.used_topics {
+            used_topics.note(parcel.records.topics());
+        }
         let weight = (parcel.records.data.len() + PARCEL_BYTES).min(self.capacity) as u32;
         let permit = self.room.clone().acquire_many_owned(weight).await.expect("the semaphore is never closed");
         match self.requests.send(Request::Write(Box::new(parcel), permit)) {

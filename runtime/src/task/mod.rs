@@ -14,6 +14,7 @@ mod retries;
 mod sink;
 mod source;
 mod stalls;
+mod used_topics;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -37,6 +38,7 @@ pub use source::{
     Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, needs_of, needs_of_contracts,
     offset_key, topic_spec, version_id,
 };
+pub use used_topics::{reset_used_topics, used_topics};
 
 use crate::config::{Configured, Job, scrub};
 use retries::{BackOff, StageOutage};

@@ -41,6 +41,7 @@ pub use cluster::{CALL_PATH, Vouched};
 pub use cutover::CutOver;
 pub use error::{Refusal, suggestion};
 pub use life::{Life, Retirement};
+pub use offsets::OffsetEntry;
 pub use proposal::{Effect, Outcome, Proposal, ProposedConnector};
 pub use reports::Reports;
 pub use review::captured;

@@ -15,5 +15,6 @@ mod registry;
 mod rest;
 mod security;
 mod sink;
+mod takeover;
 mod types;
 mod worker_file;

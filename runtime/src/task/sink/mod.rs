@@ -23,6 +23,7 @@ use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
 use super::stalls::Call;
+use super::used_topics::TopicTracker;
 use super::{Assignment, LogResult};
 use crate::config::{Configured, SinkJob};
 pub use continuity::{forget_topic, past_sinks};
@@ -69,6 +70,7 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
         let stored = delivery.sink.stored_offsets();
         let reset_advice = delivery.sink.reset_advice().unwrap_or_else(|| RESET_ADVICE.to_owned());
         let mut input = Input::open(assignment, job, stored.clone(), reset_advice).await?;
+        let used_topics = TopicTracker::start(assignment);
         let mut committed_at = Instant::now();
         let mut batch = input.next().await?;
         // The log takes no offsets for a topic that is gone.
@@ -77,6 +79,7 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
         loop {
             input.admit(&batch).await?;
             let (idle, offsets) = (batch.originals.is_empty(), batch.offsets.clone());
+            used_topics.note(offsets.iter().filter(|(_, next)| !idle && **next > 0).map(|((topic, _), _)| topic));
             let (delivered, next) = tokio::join!(delivery.deliver(batch), input.next());
             delivered?;
             if stop.is_cancelled() {

@@ -5,6 +5,7 @@ mod difference;
 mod known;
 mod mongodb;
 mod record;
+mod rest;
 mod scenario;
 mod stage;
 mod topics;
@@ -30,6 +31,8 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         documents: Option<PathBuf>,
     },
+    /// Kafka Connect's REST API
+    Rest(Choice),
     /// Debezium's Postgres source
     Postgres {
         #[command(flatten)]
@@ -48,6 +51,7 @@ async fn main() -> ExitCode {
     let known = known::Known::load();
     let (choice, outcomes) = match &command {
         Command::Mongodb { choice, documents } => (choice, mongodb::run(choice, documents.as_deref()).await),
+        Command::Rest(choice) => (choice, rest::run(choice).await),
         Command::Postgres { choice, dump: Some(folder) } => (choice, scenario::run_dump(choice, folder).await),
         Command::Postgres { choice, dump: None } => (choice, scenario::run_all(choice, "postgres").await),
         Command::Transforms(choice) => (choice, transforms::run(choice).await),

@@ -40,7 +40,7 @@ async fn wait_for_stream(worker: &Worker, db: &Database) {
 }
 
 pub async fn offset(worker: &Worker) -> Value {
-    worker.get(&format!("/connectors/{SOURCE}/offsets")).await.success()["offsets"][0]["offset"].clone()
+    worker.own_offset(SOURCE).await
 }
 
 /// Waits until the slot is confirmed past all that has been written.

@@ -1,5 +1,7 @@
 //! `lockgate run`, `apply`, `status` and `tail`, as typed.
 
+mod connector_files;
+
 use std::fs;
 
 use lockgate_tests::{Database, LogKind, Process, Worker, eventually, free_port, lockgate, run, scratch_folder};

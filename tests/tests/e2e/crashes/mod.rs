@@ -107,7 +107,7 @@ impl Pipeline {
         writers.round().await;
         self.worker.restart().await;
         let offsets = self.worker.get("/connectors/source/offsets").await.expect(200);
-        assert_eq!(offsets["offsets"][0]["offset"]["snapshot"], true, "the snapshot is unfinished: {offsets}");
+        assert_eq!(offsets["offsets"][0]["offset"]["snapshot"], "INITIAL", "the snapshot is unfinished: {offsets}");
         self.valve.open();
         writers.round().await;
         self.settle(writers).await

@@ -86,7 +86,6 @@ async fn everything_survives_a_restart(log: LogKind) {
             offsets["offsets"][0]["offset"]["kafka_offset"].as_i64() >= Some(2)
         })
         .await;
-    assert!(worker.delete("/connectors/sink/offsets").await.refusal(400).contains("keeps its offsets in its target"));
 }
 
 #[tokio::test]

@@ -2,7 +2,9 @@
 
 mod access;
 mod connectors;
+mod offsets;
 mod outages;
+mod python_client;
 
 use lockgate_tests::Database;
 

@@ -139,8 +139,8 @@ impl Trip {
             let copied = async || self.worker.try_tail(&topic).await.map_or(0, |records| records.len());
             self.worker.eventually("a part of the copy", async || copied().await > 0).await;
             self.worker.restart().await;
-            let offsets = self.worker.get(&format!("/connectors/{source}/offsets")).await.expect(200);
-            assert_eq!(offsets["offsets"][0]["offset"]["copying"], true, "{name} finished its copy: {offsets}");
+            let offsets = self.worker.own_offset(&source).await;
+            assert_eq!(offsets["copying"], true, "{name} finished its copy: {offsets}");
             self.slow_reads(false).await;
         }
     }
