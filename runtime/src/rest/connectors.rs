@@ -140,14 +140,14 @@ async fn put_config(State(api): State<Api>, Path(name): Path<String>, Body(body)
 /// Merges the body into the stored config; a null removes its option.
 async fn patch_config(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply {
     let mut changes = config_from_json(&body).map_err(Refusal::Invalid)?;
-    let mut control = api.worker.control().await;
     let mut config = api.worker.catalog().connector(&name)?.stored.config.clone();
+    let expects = Some((name.clone(), Some(config.clone())));
     for (option, _) in body.as_object().into_iter().flatten().filter(|(_, value)| value.is_null()) {
         config.remove(option.trim());
     }
     config.append(&mut changes);
     let connector = ProposedConnector { name: name.clone(), config, initial_state: TargetState::Running };
-    control.apply(Proposal { connectors: vec![connector], ..Proposal::default() }).await?;
+    api.worker.apply(Proposal { connectors: vec![connector], expects, ..Proposal::default() }).await?;
     api.show(&name, info)
 }
 
