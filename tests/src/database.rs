@@ -56,6 +56,10 @@ impl Database {
         self.server.connect(&self.name).await
     }
 
+    pub async fn try_connect(&self) -> Result<Client, tokio_postgres::Error> {
+        self.server.try_connect(&self.name).await
+    }
+
     async fn session(&self) -> Arc<Client> {
         let open = self.session.lock().unwrap().clone();
         if let Some(open) = open

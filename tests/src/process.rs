@@ -145,6 +145,20 @@ impl Process {
         }
     }
 
+    /// From now on it cannot write to any file beyond this many bytes, and gets SIGXFSZ if it tries.
+    pub fn limit_file_size(&self, bytes: Option<u64>) {
+        let mut child = self.child.lock().unwrap();
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        if let Ok(None) = child.try_wait() {
+            // SAFETY: both calls use only the variable that they are given, and the id is our child's.
+            unsafe {
+                libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
+                limit.rlim_cur = bytes.unwrap_or(limit.rlim_cur);
+                libc::prlimit(child.id() as i32, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut());
+            }
+        }
+    }
+
     pub async fn wait(&self) -> ExitStatus {
         eventually(&format!("{} to end", self.name), async || self.exit_status()).await
     }

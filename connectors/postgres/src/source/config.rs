@@ -51,6 +51,20 @@ const HONOURED: &[OptionSpec] = &[
         Kind::Bool,
         "Make it a failover slot, which standbys can keep a copy of. Unset, it is one from Postgres 17 on.",
     ),
+    OptionSpec::new(
+        "offset.mismatch.strategy",
+        Kind::Choice(&["trust_offset", "trust_slot", "trust_greater_lsn", "no_validation"]),
+        "When the slot is ahead of the stored offset, \"trust_offset\" stops the task. The others go on from the slot: \
+         raw topics miss the changes between, and contracts are backfilled.",
+    )
+    .default("trust_offset"),
+    OptionSpec::new(
+        "lsn.flush.mode",
+        Kind::Choice(&["connector", "connector_and_driver", "manual"]),
+        "With \"manual\" the slot is never confirmed, and retains WAL until you advance it. The other two are alike.",
+    ),
+    OptionSpec::new("flush.lsn.source", Kind::Bool, "False is the older form of lsn.flush.mode=manual.")
+        .default("true"),
     text("publication.name", "The publication to stream.").default("dbz_publication"),
     OptionSpec::new(
         "publication.autocreate.mode",
@@ -100,9 +114,6 @@ const REFUSED: &[&str] = &[
 ];
 
 const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
-    ("lsn.flush.mode", "connector"),
-    ("flush.lsn.source", "true"),
-    ("offset.mismatch.strategy", "trust_offset"),
     ("slot.drop.on.stop", "false"),
     ("topic.delimiter", "."),
     ("topic.naming.strategy", "io.debezium.schema.SchemaTopicNamingStrategy"),
@@ -162,6 +173,8 @@ pub(super) struct Config {
     pub hosts: Vec<(String, u16)>,
     pub slot: String,
     pub failover: Option<bool>,
+    pub trusts_slot: bool,
+    pub confirms_slot: bool,
     pub publication: String,
     pub autocreate: Autocreate,
     pub via_root: bool,
@@ -207,6 +220,10 @@ impl Config {
             hosts,
             slot: options.text("slot.name").to_owned(),
             failover: options.get("slot.failover").map(|_| options.flag("slot.failover")),
+            trusts_slot: options.text("offset.mismatch.strategy") != "trust_offset",
+            confirms_slot: options
+                .get("lsn.flush.mode")
+                .map_or(options.flag("flush.lsn.source"), |mode| mode != "manual"),
             publication: options.text("publication.name").to_owned(),
             autocreate: match options.get("publication.autocreate.mode") {
                 Some("filtered") => Autocreate::Filtered,

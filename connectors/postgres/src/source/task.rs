@@ -105,6 +105,11 @@ impl Task {
                 task.apply(&survey)?;
                 (None, false)
             }
+            Origin::Skipped(survey) => {
+                task.capture.notices.gaps.extend(task.capture.catalog.scope.needs.tables.keys().cloned());
+                task.apply(&survey)?;
+                (None, false)
+            }
             Origin::Recovered(survey, cause) => {
                 task.capture.notices.loss = Some(cause);
                 task.apply(&survey)?;
@@ -167,7 +172,7 @@ impl Task {
         events.splice(..0, self.capture.notices.take());
         let position = self.capture.offset.position;
         (self.stored, self.stored_at, self.promised_more) = (Some(position), Instant::now(), self.expects_more());
-        let receipt = self.stream.as_ref().map(|stream| {
+        let receipt = self.stream.as_ref().filter(|_| self.capture.catalog.config().confirms_slot).map(|stream| {
             let feedback = stream.feedback.clone();
             Box::new(move |_: &[_]| feedback.confirm(position.commit)) as Receipt
         });

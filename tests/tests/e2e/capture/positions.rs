@@ -85,6 +85,37 @@ async fn a_missing_or_advanced_slot_stops_the_task_until_a_snapshot_is_chosen() 
 }
 
 #[tokio::test]
+async fn a_slot_that_is_moved_by_hand_can_be_trusted() {
+    let db = Database::new().await;
+    db.execute(ITEMS).await;
+    let worker = Worker::start(LogKind::Embedded).await;
+    worker.put_contract(contract(&db, "items", 1, &["id"], &[("id", "int"), ("name", "string")])).await.success();
+    let options = json!({
+        "lsn.flush.mode": "manual",
+        "offset.mismatch.strategy": "trust_slot",
+        "contracts": "items",
+        "contracts.raw": "true",
+    });
+    worker.create(SOURCE, db.source_config(options)).await;
+    wait_for_stream(&worker, &db).await;
+    let confirmed = format!("select confirmed_flush_lsn from pg_replication_slots where slot_name = '{}'", db.name());
+    let start = db.value(&confirmed).await;
+    db.execute("insert into items values (1, 'streamed')").await;
+    converge(&worker, &db, "items").await;
+    worker.stop_connector(SOURCE).await;
+    assert_eq!(db.value(&confirmed).await, start);
+
+    db.execute("insert into items values (2, 'skipped')").await;
+    let advance = format!("select pg_replication_slot_advance('{}', pg_current_wal_flush_lsn())", db.name());
+    worker.eventually("the slot to be free", async || db.try_rows(&advance).await).await;
+    db.execute("insert into items values (3, 'streamed')").await;
+    worker.resume_connector(SOURCE).await;
+    converge_contract(&worker, &db, "items.v1", "items").await;
+    let raw = worker.tail(&db.topic("items")).await;
+    assert_eq!(raw.iter().map(|record| record["key"]["id"].clone()).collect::<Vec<_>>(), [0, 1, 3]);
+}
+
+#[tokio::test]
 async fn a_lost_slot_is_replaced_only_when_needed_is_chosen() {
     let db = own_database(&[("max_slot_wal_keep_size", "0")]).await;
     db.execute(ITEMS).await;

@@ -247,6 +247,8 @@ async fn tls_and_passwords_are_checked_and_an_outage_is_transient() {
     let mut before = writer(log, "w").await;
     write(&mut *before, &records(&topic, "a=1"), "1").unwrap();
     let mut reader = log.reader(&[((topic.clone(), 0), ReadFrom::Offset(1))].into(), BUFFER_BYTES).await.unwrap();
+    let read_so_far = [((topic.clone(), 0), 1)].into();
+    log.commit_group_offsets("readers", &read_so_far).await.unwrap();
 
     kafka.stop().await;
     let lost = records(&topic, "lost=1");
@@ -263,6 +265,7 @@ async fn tls_and_passwords_are_checked_and_an_outage_is_transient() {
     kafka.start_again().await;
     eventually("the state to be read", async || log.load_state("").await == Ok(map(&[]))).await;
     log.put_state("key", Some("kept")).await.unwrap();
+    eventually("the group's coordinator", async || log.commit_group_offsets("readers", &read_so_far).await).await;
     let mut after = writer(log, "w").await;
     assert_eq!(source_offset(log).await.as_deref(), Some("1"));
     write(&mut *after, &records(&topic, "b=1"), "3").unwrap();

@@ -22,7 +22,7 @@ use lockgate_schemas::Position;
 
 use super::catalog::Catalog;
 use super::config::SnapshotMode;
-use super::offset::{Entry, Offset, Unread};
+use super::offset::{Entry, Offset, Unread, lsn_text};
 use super::rewrites::Layout;
 use crate::connection::quote_identifier;
 use crate::replication::Connection;
@@ -77,6 +77,8 @@ pub(super) struct Start {
 pub(super) enum Origin {
     /// The stored offset holds; this is how the tables stand now.
     Resumed(Survey),
+    /// The same, from where the slot is, which was ahead and is trusted.
+    Skipped(Survey),
     /// The stored position was lost, for this cause, and the stream starts at the present.
     Recovered(Survey, String),
     Fresh(Option<Exported>),
@@ -127,6 +129,9 @@ pub(super) async fn start(
     let when_needed = config.snapshot_mode == SnapshotMode::WhenNeeded;
     let mut loss = None;
     if let Some(offset) = &stored {
+        let trusted = server.slot.as_ref().and_then(|slot| slot.confirmed).filter(|_| config.trusts_slot);
+        let ahead = trusted.filter(|confirmed| *confirmed > offset.position.commit);
+        let position = ahead.map_or(offset.position, |commit| Position { system, commit, change: 0, index: 0 });
         let gap = match (offset.position.system, &mut connection) {
             (_, None) => None,
             (0, _) => Some("the stored offset is that of a snapshot without a slot".to_owned()),
@@ -135,9 +140,9 @@ pub(super) async fn start(
             }
             (_, Some(connection)) => match failover::divergence(catalog, connection, timeline, offset).await? {
                 None if server.slot.is_none() && (1..timeline).contains(&offset.timeline) => {
-                    server.gap(config, offset.position).map(|cause| format!("{cause}: {PROMOTION_ADVICE}"))
+                    server.gap(config, position).map(|cause| format!("{cause}: {PROMOTION_ADVICE}"))
                 }
-                divergence => divergence.or_else(|| server.gap(config, offset.position)),
+                divergence => divergence.or_else(|| server.gap(config, position)),
             },
         };
         match gap {
@@ -146,8 +151,13 @@ pub(super) async fn start(
             Some(cause) => return Err(gap_error(&cause, &catalog.scope.needs)),
             None => {
                 discovery.start_from(&offset.ledger);
-                let origin = Origin::Resumed(discovery.survey().await?);
-                return Ok(Start { offset: Offset { timeline, ..offset.clone() }, discovery, origin });
+                let survey = discovery.survey().await?;
+                let origin = if ahead.is_some() { Origin::Skipped(survey) } else { Origin::Resumed(survey) };
+                if ahead.is_some() {
+                    let [from, to] = [offset.position.commit, position.commit].map(lsn_text);
+                    tracing::warn!("the slot is trusted, so what was committed from {from} to {to} is not streamed");
+                }
+                return Ok(Start { offset: Offset { position, timeline, ..offset.clone() }, discovery, origin });
             }
         }
     }
