@@ -7,6 +7,29 @@ differences:
     difference: '/headers/__debezium\.context\.\w+ original: .* lockgate: absent$'
     row: '`extended.headers.enabled` defaults to'
 
+  # REST
+  - cases: ^rest/
+    difference: '/(database|connection)\.password original: .* lockgate: "\*+"$'
+    row: returns passwords
+  - cases: ^rest/
+    difference: '/body/message original: '
+    row: Messages are in Java's words
+  - cases: ^rest/bad-requests
+    difference: '/(status|body/error_code) original: 500 lockgate: 400$'
+    row: A body that does not parse gets 500
+  - cases: ^rest/
+    difference: '/(lockgate_version|records|dead_letters|defaults_used|updates_left_out|waiting) original: absent'
+    row: Replies have only Connect's fields
+  - cases: ^rest/
+    difference: '^(POST /connectors|PUT /connectors/\S+/config) #\d+ /body/tasks/0 original: absent|/version original: null|/task\.class original'
+    row: A task exists once its connector has made it
+  - cases: ^rest/source
+    difference: '^GET \S+/offsets #\d+ /body/offsets/0/offset/'
+    row: A source's offset is that of its last record
+  - cases: ^rest/source
+    difference: '^PATCH \S+/offsets #\d+ /(status original: 200|body/error_code original: absent) lockgate: 400$'
+    row: Any offset is stored
+
   # Transforms
   - cases: ^debezium/outbox-expanded$
     difference: '/note original: absent lockgate: '

@@ -84,7 +84,7 @@ pub fn name_in(document: &Value, config: &Config) -> anyhow::Result<Option<Strin
         _ => bail!("the connector's name must be text in quotes"),
     };
     let keys = document.as_object().into_iter().flat_map(Map::keys).chain(config.keys());
-    match nearest("name", keys.map(String::as_str)) {
+    match nearest("name", keys.map(String::as_str).filter(|key| *key != "name")) {
         Some(near) if name.is_none() => bail!("the connector has no name; is {near} meant to be it?"),
         _ => Ok(name.map(|name| name.trim().to_owned())),
     }

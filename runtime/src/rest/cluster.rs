@@ -19,7 +19,7 @@ pub fn routes() -> Router<Api> {
 /// It stays healthy through an outage of Kafka, which a restart would not mend.
 async fn health(State(api): State<Api>) -> (StatusCode, Json<Value>) {
     let (code, status, message) = match api.worker.is_ready() {
-        true => (StatusCode::OK, "healthy", "The worker is ready."),
+        true => (StatusCode::OK, "healthy", "Worker has completed startup and is ready to handle requests."),
         false => (StatusCode::SERVICE_UNAVAILABLE, "starting", "The worker is joining or leaving its cluster."),
     };
     (code, Json(json!({"status": status, "message": message})))

@@ -62,6 +62,9 @@ async fn play(worker: &Rest, side: Side, calls: &[Value]) -> Vec<Record> {
         }
         let Reply { status, body } = call(worker, &filled).await;
         let mut body: Value = serde_json::from_str(&body.to_string().replace(shop.name(), "$db")).expect("still JSON");
+        if let Some(config) = body.get_mut("config").filter(|config| config.get("topics").is_some()) {
+            *config = json!("a sink's");
+        }
         even_out(&mut body);
         let parts = Map::from_iter([("status".to_owned(), json!(status)), ("body".to_owned(), body)]);
         let place = step["call"].as_str().expect("a call").to_owned();
