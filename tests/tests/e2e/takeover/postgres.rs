@@ -22,23 +22,24 @@ async fn connectors_move_from_debezium_and_back() {
     let properties = [("exactly.once.source.support", "disabled"), ("plugin.path", file_sink.trim_end_matches("/*"))];
     let (connect, worker) =
         tokio::join!(start_connect(Original::DebeziumPostgres, &properties), Worker::start(LogKind::Kafka));
-    there_and_back_under_load(&connect, &worker).await;
-    a_move_that_breaks_at_any_step_can_be_repeated(&connect, &worker).await;
-    a_slot_that_is_ahead_sends_the_connector_back(&connect, &worker).await;
-    a_sink_goes_on_from_its_group(&connect, &worker).await;
+    // They outlast their stories, as their connectors do.
+    let shops = [Database::new().await, Database::new().await, Database::new().await, Database::new().await];
+    there_and_back_under_load(&connect, &worker, &shops[0]).await;
+    a_move_that_breaks_at_any_step_can_be_repeated(&connect, &worker, &shops[1]).await;
+    a_slot_that_is_ahead_sends_the_connector_back(&connect, &worker, &shops[2]).await;
+    a_sink_goes_on_from_its_group(&connect, &worker, &shops[3]).await;
 }
 
-async fn source_in(connect: &KafkaConnect) -> Database {
-    let shop = Database::new().await;
+async fn start_source(connect: &KafkaConnect, shop: &Database) {
     shop.execute(&format!("{TABLE}; insert into items values (0, null)")).await;
     Kafka::shared().await.create_topic(&shop.topic("items"), 1, &[]).await;
     create(connect, shop.name(), shop.source_config(json!({}))).await;
     connect.eventually("the snapshot", async || values(&shop.topic("items")).await.len() == 1).await;
-    shop
 }
 
-async fn there_and_back_under_load(connect: &KafkaConnect, worker: &Worker) {
-    let (shop, load) = (source_in(connect).await, Load::default());
+async fn there_and_back_under_load(connect: &KafkaConnect, worker: &Worker, shop: &Database) {
+    start_source(connect, shop).await;
+    let load = Load::default();
     let (name, topic) = (shop.name(), shop.topic("items"));
     let (first, second) = (shop.connect().await, shop.connect().await);
     let write = async |number: u64| {
@@ -81,8 +82,9 @@ async fn there_and_back_under_load(connect: &KafkaConnect, worker: &Worker) {
     assert!(values.iter().all(|value| value["after"]["label"] == "none"), "consumers see the same from both");
 }
 
-async fn a_move_that_breaks_at_any_step_can_be_repeated(connect: &KafkaConnect, worker: &Worker) {
-    let (shop, changes_left) = (source_in(connect).await, Arc::new(AtomicI64::new(0)));
+async fn a_move_that_breaks_at_any_step_can_be_repeated(connect: &KafkaConnect, worker: &Worker, shop: &Database) {
+    start_source(connect, shop).await;
+    let changes_left = Arc::new(AtomicI64::new(0));
     let name = shop.name();
     let there = Line::to(connect.url(), changes_left.clone()).await;
     let here = Line::to(worker.url(), changes_left.clone()).await;
@@ -108,8 +110,8 @@ async fn a_move_that_breaks_at_any_step_can_be_repeated(connect: &KafkaConnect, 
     assert!(counts.values().all(|count| *count == 1), "{counts:?}");
 }
 
-async fn a_slot_that_is_ahead_sends_the_connector_back(connect: &KafkaConnect, worker: &Worker) {
-    let shop = source_in(connect).await;
+async fn a_slot_that_is_ahead_sends_the_connector_back(connect: &KafkaConnect, worker: &Worker, shop: &Database) {
+    start_source(connect, shop).await;
     let name = shop.name();
     connect.stop_connector(name).await;
     shop.execute("insert into items values (7)").await;
@@ -124,8 +126,9 @@ async fn a_slot_that_is_ahead_sends_the_connector_back(connect: &KafkaConnect, w
     assert_eq!(state(worker, name).await, "STOPPED");
 }
 
-async fn a_sink_goes_on_from_its_group(connect: &KafkaConnect, worker: &Worker) {
-    let (shop, copy, folder) = (source_in(connect).await, Database::new().await, scratch_folder());
+async fn a_sink_goes_on_from_its_group(connect: &KafkaConnect, worker: &Worker, shop: &Database) {
+    start_source(connect, shop).await;
+    let (copy, folder) = (Database::new().await, scratch_folder());
     let (name, file) = (unique("sink"), folder.path().join("written"));
     // Debezium's sink is not to be had, so this one stands in for it.
     let config = json!({"connector.class": "FileStreamSink", "topics": shop.topic("items"), "file": file});
