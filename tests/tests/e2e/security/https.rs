@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use lockgate_tests::{Worker, make_certificates, scratch_folder};
+use lockgate_tests::{LogKind, Worker, WorkerOptions, make_certificates, scratch_folder};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -61,6 +61,25 @@ async fn keys_may_be_inline_and_clients_may_need_their_own() {
     let worker = start(&properties, &[]).await;
     assert!(!status(&worker, &["--ca-cert", &ca]).await.status.success());
     status(&worker, &["--ca-cert", &ca, "--client-cert", &client]).await.success();
+}
+
+#[tokio::test]
+async fn workers_call_one_another_over_https() {
+    let folder = certificates().await;
+    let [store, ca, client] = ["server.pem", "ca.crt", "client.pem"].map(|it| format!("{}/{it}", folder.path().display()));
+    let properties = [
+        ("listeners.https.ssl.keystore.location", &*store),
+        ("listeners.https.ssl.truststore.location", &ca),
+        ("listeners.https.ssl.client.auth", "required"),
+        ("rest.advertised.host.name", "localhost"),
+    ];
+    let leader = Worker::start_with(LogKind::Kafka, WorkerOptions { properties: &properties, ..Default::default() }).await;
+    let follower = leader.another().await;
+    follower.write_file("names-value.avsc", r#""string""#);
+    let url = follower.url().replace("127.0.0.1", "localhost");
+    let arguments = ["apply", "names-value.avsc", "--url", &url, "--ca-cert", &ca, "--client-cert", &client];
+    assert_has(&follower.cli(&arguments).await.success(), "created");
+    assert_has(&leader.log(), "registered a schema");
 }
 
 #[tokio::test]
