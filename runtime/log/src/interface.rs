@@ -138,6 +138,7 @@ pub trait Log: Send + Sync {
     async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>>;
 
     /// Durable on return; `None` removes the key. After an error the write may or may not have happened.
+    /// Of workers that share the state, only the one that leads can.
     async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()>;
 
     /// How several workers share the state. `None` if only one can open the log.

@@ -21,7 +21,7 @@ pub use interface::{
     WriterOptions,
 };
 pub use kafka::{
-    CONNECT_STORES, Deputy, KafkaOptions, Membership, Session, SharedState, Standing, check_overrides, open_kafka,
+    CONNECT_STORES, KafkaOptions, Membership, Session, SharedState, Standing, check_overrides, open_kafka,
 };
 pub use records::{Record, RecordBuffer, RecordView};
 pub use search::Search;

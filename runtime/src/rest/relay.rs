@@ -9,12 +9,13 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
+use percent_encoding::percent_decode_str;
 use tokio::time::{sleep, timeout};
 
 use super::Api;
 use super::access::Role;
 use super::limits::with_whole_body;
-use super::permissions::fits;
+use super::permissions::{fits, permits};
 use super::reply::{Reply, error_reply};
 use crate::worker::{CALL_PATH, Refusal, Vouched, id_of};
 
@@ -72,6 +73,9 @@ pub async fn verify(State(api): State<Api>, request: Request, next: Next) -> Res
         Ok(request) => vouch_for(request, role).await,
         Err((status, message)) => return error_reply(status, message),
     };
+    if !permits(role, &vouched.method, parts.uri.path()) {
+        return error_reply(StatusCode::FORBIDDEN, format!("The role {role} may not do this"));
+    }
     if vouched.digest() != digest {
         return error_reply(StatusCode::UNAUTHORIZED, "The body is not the one that was signed".into());
     }
@@ -82,6 +86,11 @@ pub async fn verify(State(api): State<Api>, request: Request, next: Next) -> Res
 
 pub async fn relay(State(api): State<Api>, request: Request, next: Next) -> Response {
     let (worker, is_from_peer) = (&api.worker, request.extensions().get::<FromPeer>().is_some());
+    // A client's URL parser would make another path of it on the way to the leader.
+    let is_dots = |segment| matches!(&*percent_decode_str(segment).decode_utf8_lossy(), "." | "..");
+    if request.uri().path().split('/').any(|segment| segment.contains('\\') || is_dots(segment)) {
+        return Refusal::Invalid("A path cannot have the segments . and .., or an unescaped \\".into()).into_response();
+    }
     let need = need_of(&request);
     if need == Need::Nothing {
         return match is_for_every_worker(&request) && !is_from_peer {

@@ -155,7 +155,7 @@ impl Stage {
             services,
             configured,
             share: Share::WHOLE,
-            lease: Default::default(),
+            lease: crate::worker::Lease::placed(&self.worker, &name),
             contracts: Vec::new(),
             monitor: monitor.clone(),
         };

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::{Assignment, LogResult};
-use crate::worker::store;
+use crate::worker::{Lease, store};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
@@ -70,7 +70,12 @@ impl Recent {
 impl TopicTracker {
     pub fn start(assignment: &Assignment) -> Self {
         let (recent, mut keeper) = (Arc::<Recent>::default(), JoinSet::new());
-        keeper.spawn(keep(assignment.services.log.clone(), assignment.configured.name.clone(), recent.clone()));
+        keeper.spawn(keep(
+            assignment.services.log.clone(),
+            assignment.lease.clone(),
+            assignment.configured.name.clone(),
+            recent.clone(),
+        ));
         Self { recent, _keeper: keeper }
     }
 
@@ -79,7 +84,7 @@ impl TopicTracker {
     }
 }
 
-async fn keep(log: Arc<dyn Log>, connector: String, recent: Arc<Recent>) {
+async fn keep(log: Arc<dyn Log>, lease: Lease, connector: String, recent: Arc<Recent>) {
     let (mut loaded_at, mut stored) = (None, BTreeSet::new());
     loop {
         recent.noted.notified().await;
@@ -91,7 +96,7 @@ async fn keep(log: Arc<dyn Log>, connector: String, recent: Arc<Recent>) {
             }
             for topic in &topics {
                 if !stored.contains(&**topic) {
-                    store::save(&*log, &(topics_prefix(&connector) + topic), &()).await?;
+                    lease.save(&(topics_prefix(&connector) + topic), &()).await?;
                     stored.insert(topic.to_string());
                 }
             }

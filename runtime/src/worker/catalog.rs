@@ -35,6 +35,8 @@ pub enum TargetState {
 pub struct StoredConnector {
     pub config: Config,
     pub state: TargetState,
+    /// It is stored so that all workers agree on it, also one that lacks a secret and cannot read the config.
+    pub tasks: usize,
     /// Each `name@version` that a sink was cut over from, with the version that it reads in its place.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cut_overs: BTreeMap<String, u32>,
@@ -51,7 +53,7 @@ impl ConnectorEntry {
     pub fn task_count(&self) -> usize {
         match self.stored.state {
             TargetState::Stopped => 0,
-            _ => self.configured.as_ref().map_or(1, |configured| configured.tasks),
+            _ => self.stored.tasks,
         }
     }
 }

@@ -213,6 +213,7 @@ impl Control<'_> {
         if contract.materialize() {
             let (log, topic) = (&self.worker.services.log, contract.topic());
             if how.delete_topic {
+                self.confirm().await?;
                 log.delete_topic(topic).await?;
                 notes.push(format!("topic {topic} is deleted"));
             } else if !log.watermarks(topic).await?.is_empty() {

@@ -11,6 +11,7 @@ mod derivation;
 mod dry_run;
 mod error;
 pub mod finding;
+mod lease;
 mod life;
 mod offsets;
 mod orders;
@@ -40,12 +41,12 @@ pub use catalog::{Catalog, ConnectorEntry, TargetState};
 pub use cluster::{CALL_PATH, Vouched};
 pub use cutover::CutOver;
 pub use error::{Refusal, suggestion};
+pub use lease::Lease;
 pub use life::{Life, Retirement};
 pub use offsets::OffsetEntry;
 pub use proposal::{Effect, Outcome, Proposal, ProposedConnector};
 pub use reports::Reports;
 pub use review::captured;
-pub use runner::Lease;
 pub use schemas::{ApprovedSchemas, ProposedSchema};
 
 use crate::config::{Configured, Configurer, Settings};
@@ -224,8 +225,22 @@ impl Control<'_> {
         Ok(written?)
     }
 
-    /// Undoes a write that was reported as failed, or it could take effect at the next start.
+    /// Fails unless this worker still leads. What a change does outside the state is not fenced by its term.
+    async fn confirm(&self) -> Result<(), Refusal> {
+        let Some(cluster) = &self.worker.cluster else { return Ok(()) };
+        cluster.state.catch_up().await?;
+        let deposed = || Refusal::Unavailable("The cluster's leader has changed; try again".to_owned());
+        cluster.state.leads().then_some(()).ok_or_else(deposed)
+    }
+
+    /// Readies the catalog for a change. It undoes a write that was reported as failed, or that could take
+    /// effect at the next start, and reads invalid configs again, whose secrets may have arrived since.
     async fn settle(&mut self) -> Result<(), Refusal> {
+        for (name, entry) in self.worker.catalog().connectors.iter().filter(|(_, entry)| entry.configured.is_err()) {
+            let configured = catalog::configure(&self.worker.configurer, &entry.stored.config);
+            let entry = ConnectorEntry { stored: entry.stored.clone(), configured };
+            self.worker.edit(|catalog| _ = catalog.connectors.insert(name.clone(), entry));
+        }
         let Some(key) = self.state.in_doubt.clone() else { return Ok(()) };
         let text = self.worker.catalog().stored_text(&key);
         self.write_state(key, text).await

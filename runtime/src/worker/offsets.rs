@@ -167,6 +167,7 @@ impl Control<'_> {
         let (services, key) = (&self.worker.services, task::offset_key(&source.name, job));
         let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: source.producer.clone() };
         let mut writer = services.log.writer(&task::writer_name(&source.name), options).await?;
+        self.confirm().await?;
         let (offset, notes) = edit(StoredOffset::load(&*services.log, &key).await?).await?;
         let text = offset.map(|offset| offset.to_text());
         let stored = tokio::task::spawn_blocking(move || writer.commit(Some((&key, text.as_deref())))).await;
@@ -213,6 +214,7 @@ impl Control<'_> {
     }
 
     async fn replace_in_target(&self, name: &str, job: &SinkJob, offsets: Offsets) -> Result<(), Refusal> {
+        self.confirm().await?;
         match job.connector.keeps_offsets() {
             true => ask(name, job.connector.replace_offsets(self.worker.sink_context(name), offsets)).await,
             false => Ok(()),

@@ -25,6 +25,7 @@ impl Control<'_> {
         let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: source.producer.clone() };
         // This fences the task, so the offset that is read next is its last.
         let mut writer = services.log.writer(&task::writer_name(&source.name), options).await?;
+        self.confirm().await?;
         let mut offset = StoredOffset::load(&*services.log, &key).await?;
         order.apply(&mut offset)?;
         let written = tokio::task::spawn_blocking(move || writer.commit(Some((&key, Some(&offset.to_text()))))).await;

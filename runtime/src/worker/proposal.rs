@@ -219,7 +219,7 @@ impl Worker {
         })?;
         approved.catalog.check_nothing_undone(&configured)?;
         let (state, cut_overs) = previous.map_or((initial_state, Default::default()), |it| (it.state, it.cut_overs));
-        let stored = StoredConnector { config, state, cut_overs };
+        let stored = StoredConnector { config, state, tasks: configured.tasks, cut_overs };
         let entry = ConnectorEntry { stored, configured: Ok(Arc::new(configured)) };
         approved.catalog.connectors.insert(name.clone(), entry);
         approved.connectors.push(name);

@@ -1,16 +1,14 @@
 //! Runs the tasks that are placed on this worker.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::future::join_all;
-use lockgate_connector::{Error, Result};
 use serde_json::{Value as Json, json};
 use tokio_util::sync::CancellationToken;
 
 use super::catalog::configure;
-use super::cluster::LEASE_TIME;
-use super::{Catalog, TargetState, Worker};
+use super::{Catalog, Lease, TargetState, Worker};
 use crate::task::{Assignment, Monitor, Share, Task};
 
 #[derive(Default)]
@@ -26,40 +24,8 @@ struct Runs {
 struct Run {
     connector: String,
     monitor: Arc<Monitor>,
-    stop: CancellationToken,
+    lease: Lease,
     ended: CancellationToken,
-}
-
-/// A task's right to run.
-#[cfg_attr(test, derive(Default))]
-pub struct Lease {
-    worker: Weak<Worker>,
-    stop: CancellationToken,
-}
-
-impl Lease {
-    /// Fails unless the task was still placed here at some time during this call.
-    pub async fn confirm(&self) -> Result<()> {
-        self.renew(|_| false).await
-    }
-
-    /// The same, as of at most [`LEASE_TIME`] ago. It costs nothing while the worker is in touch with Kafka.
-    pub async fn check(&self) -> Result<()> {
-        self.renew(|worker| worker.was_up_to_date_within(LEASE_TIME)).await
-    }
-
-    async fn renew(&self, is_fresh: fn(&Worker) -> bool) -> Result<()> {
-        if lockgate_failpoints::fencing_is_off() {
-            return Ok(());
-        }
-        if let Some(worker) = self.worker.upgrade().filter(|worker| !is_fresh(worker)) {
-            worker.apart(|worker| async move { worker.catch_up().await }).await?;
-        }
-        match self.stop.is_cancelled() {
-            true => Err(Error::Transient("the task was recalled from this worker".to_owned())),
-            false => Ok(()),
-        }
-    }
 }
 
 impl Runner {
@@ -71,7 +37,7 @@ impl Runner {
     pub fn reports(&self, connector: Option<&str>) -> BTreeMap<u64, Json> {
         let runs = self.runs();
         let wanted = runs.all.iter().filter(|(_, run)| connector.is_none_or(|name| name == run.connector));
-        let wanted = wanted.filter(|(_, run)| !run.stop.is_cancelled());
+        let wanted = wanted.filter(|(_, run)| !run.lease.is_recalled());
         wanted.map(|(number, run)| (*number, json!(run.monitor.report()))).collect()
     }
 
@@ -84,7 +50,7 @@ impl Runner {
 
 impl Runs {
     fn ends(&self, wanted: impl Fn(&String) -> bool) -> Vec<CancellationToken> {
-        let stopping = self.all.values().filter(|run| run.stop.is_cancelled() && wanted(&run.connector));
+        let stopping = self.all.values().filter(|run| run.lease.is_recalled() && wanted(&run.connector));
         stopping.map(|run| run.ended.clone()).collect()
     }
 }
@@ -105,30 +71,39 @@ impl Worker {
         let own = catalog.placement.slots().filter(|(_, _, slot)| slot.worker == self.url && !slot.recalled);
         let own = own.filter(|(name, ..)| runs.is_open && is_running(*name));
         let own: BTreeMap<u64, _> = own.map(|(name, index, slot)| (slot.run, (name, index))).collect();
-        runs.all.iter().filter(|(number, _)| !own.contains_key(number)).for_each(|(_, run)| run.stop.cancel());
+        runs.all.iter().filter(|(number, _)| !own.contains_key(number)).for_each(|(_, run)| run.lease.recall(self));
         runs.all.retain(|_, run| !run.ended.is_cancelled());
         for (number, (name, index)) in own {
             if !runs.all.contains_key(&number) {
                 let predecessors = runs.ends(|other| other == name);
-                runs.all.insert(number, self.start(catalog.clone(), name, index, predecessors));
+                runs.all
+                    .insert(number, self.start(catalog.clone(), name, index, Lease::new(self, number), predecessors));
             }
         }
     }
 
-    fn start(&self, catalog: Arc<Catalog>, name: &str, index: usize, predecessors: Vec<CancellationToken>) -> Run {
-        let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
-        let run = Run { connector: name.to_owned(), monitor: Arc::default(), stop: stop.clone(), ended: ended.clone() };
+    fn start(
+        &self,
+        catalog: Arc<Catalog>,
+        name: &str,
+        index: usize,
+        lease: Lease,
+        predecessors: Vec<CancellationToken>,
+    ) -> Run {
+        let ended = CancellationToken::new();
+        let run =
+            Run { connector: name.to_owned(), monitor: Arc::default(), lease: lease.clone(), ended: ended.clone() };
         let (worker, name, monitor) = (self.shared(), name.to_owned(), run.monitor.clone());
         tokio::spawn(async move {
             let _ended = ended.drop_guard();
             join_all(predecessors.iter().map(CancellationToken::cancelled)).await;
             // It is configured anew, so that it gets its secrets as they are now, and as this worker has them.
             let task = match configure(&worker.configurer, &catalog.connectors[&name].stored.config) {
-                Ok(_) if stop.is_cancelled() => None,
+                Ok(_) if lease.is_recalled() => None,
                 Ok(configured) => Some(Task::start(Assignment {
                     services: worker.services.clone(),
                     share: Share { index, count: catalog.placement.slots_of(&name).len() },
-                    lease: Lease { worker: Arc::downgrade(&worker), stop: stop.clone() },
+                    lease: lease.clone(),
                     contracts: catalog.contracts_of(&configured),
                     configured,
                     monitor,
@@ -139,7 +114,7 @@ impl Worker {
                 }
             };
             drop((catalog, worker));
-            stop.cancelled().await;
+            lease.recalled().await;
             join_all(task.map(Task::stop)).await;
         });
         run

@@ -10,7 +10,8 @@ use lockgate_log::WriterOptions;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::catalog::{PLACEMENT_KEY, configure};
-use super::cluster::{Call, LEASE_TIME, Unanswered};
+use super::cluster::{Call, Unanswered};
+use super::lease::LEASE_TIME;
 use super::placement::Placement;
 use super::{Control, Refusal, Worker, store};
 use crate::config::Job;
@@ -29,9 +30,9 @@ impl Worker {
         if placement == *before {
             return Ok(());
         }
-        if let Some(cluster) = &self.cluster {
+        if self.cluster.is_some() {
             failpoint!("placement.write.before");
-            cluster.state.put_as_leader(PLACEMENT_KEY, Some(&store::to_text(&placement))).await?;
+            self.services.log.put_state(PLACEMENT_KEY, Some(&store::to_text(&placement))).await?;
             failpoint!("placement.write.after");
         }
         self.edit(|catalog| catalog.placement = Arc::new(placement));
@@ -147,10 +148,8 @@ impl Control<'_> {
     pub async fn restart_tasks(&mut self, name: &str, tasks: impl Fn(usize) -> bool) -> Result<(), Refusal> {
         let mut entry = self.worker.catalog().connector(name)?.clone();
         // A secret may have changed, and with it whether the config is valid.
-        let count = entry.task_count();
         entry.configured = configure(&self.worker.configurer, &entry.stored.config);
-        let is_resized = entry.task_count() != count;
-        self.hold(&BTreeSet::from([name.to_owned()]), |index| is_resized || tasks(index)).await?;
+        self.hold(&BTreeSet::from([name.to_owned()]), tasks).await?;
         self.worker.edit(|catalog| _ = catalog.connectors.insert(name.to_owned(), entry));
         self.release().await
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use lockgate_connector::{Error, Result};
-use lockgate_failpoints::failpoint;
 use lockgate_log::Log;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -37,10 +36,7 @@ pub fn from_text<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
 }
 
 pub async fn save(log: &dyn Log, key: &str, value: &impl Serialize) -> Result<()> {
-    failpoint!("state.write.before");
-    log.put_state(key, Some(&to_text(value))).await.for_task()?;
-    failpoint!("state.write.after");
-    Ok(())
+    log.put_state(key, Some(&to_text(value))).await.for_task()
 }
 
 /// Every value under `prefix`, by the rest of its key.

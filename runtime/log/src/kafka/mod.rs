@@ -43,7 +43,7 @@ pub use self::overrides::check_overrides;
 use self::polling::KafkaReader;
 use self::reader::Consumer;
 use self::shared::Shared;
-pub use self::state::{Deputy, SharedState};
+pub use self::state::SharedState;
 use self::table::Table;
 use self::writer::KafkaWriter;
 use crate::common::blocking;

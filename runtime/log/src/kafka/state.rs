@@ -5,10 +5,9 @@
 //! decides and writes within one term rests on the whole state, whoever else believes that it leads.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
-use async_trait::async_trait;
 use parking_lot::{FairMutex, Mutex};
 
 use super::admin::End;
@@ -24,11 +23,8 @@ use crate::{Error, Result, Writer};
 const TERM_KEY: &str = "lockgate.term";
 const BUFFER_BYTES: usize = 1 << 20;
 
-/// Takes the writes of a worker that does not lead.
-#[async_trait]
-pub trait Deputy: Send + Sync {
-    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()>;
-}
+/// When the topic's end was last asked for, and the answer.
+type AskedEnd = (Instant, Result<i64>);
 
 pub struct SharedState {
     cluster: Arc<Cluster>,
@@ -38,9 +34,7 @@ pub struct SharedState {
     /// This worker's term, until it ends.
     term: Arc<Mutex<Option<String>>>,
     writer: Detached<FairMutex<Option<KafkaWriter>>>,
-    /// When the topic's end was last asked for, and the answer.
-    end: Arc<tokio::sync::Mutex<Option<(Instant, Result<i64>)>>>,
-    deputy: OnceLock<Box<dyn Deputy>>,
+    end: Arc<tokio::sync::Mutex<Option<AskedEnd>>>,
 }
 
 impl SharedState {
@@ -52,7 +46,6 @@ impl SharedState {
             term: Arc::default(),
             writer: Detached::new(FairMutex::default()),
             end: Arc::default(),
-            deputy: OnceLock::new(),
         })
     }
 
@@ -94,10 +87,6 @@ impl SharedState {
     pub fn leads(&self) -> bool {
         let term = self.term.lock().clone();
         term.is_some() && self.mirror.view.lock().entries.get(TERM_KEY) == term.as_ref()
-    }
-
-    pub fn set_deputy(&self, deputy: Box<dyn Deputy>) {
-        _ = self.deputy.set(deputy);
     }
 
     /// How far this worker has read. It never decreases, and means the same to every worker.
@@ -157,13 +146,6 @@ impl SharedState {
     }
 
     pub(super) async fn put(&self, key: &str, value: Option<&str>) -> Result<()> {
-        match self.deputy.get().filter(|_| !self.leads()) {
-            Some(deputy) => deputy.put_state(key, value).await,
-            None => self.put_as_leader(key, value).await,
-        }
-    }
-
-    pub async fn put_as_leader(&self, key: &str, value: Option<&str>) -> Result<()> {
         let (mirror, term, held) = (self.mirror.clone(), self.term.clone(), self.writer.get().clone());
         let (key, value, asked_in) = (key.to_owned(), value.map(str::to_owned), term.lock().clone());
         blocking(move || {

@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 
 use super::group_of;
 use super::task_state::NOTES;
-use crate::task::LogResult;
+use crate::task::{Assignment, LogResult};
+use crate::worker::{Lease, store};
 
 const ID_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A note's time is renewed this often within the topic's tombstone retention.
@@ -54,6 +55,7 @@ fn own_notes<'n>(notes: &'n mut Notes, share: Share, topic: &'n str) -> impl Ite
 
 pub struct Continuity<'a> {
     log: &'a dyn Log,
+    lease: &'a Lease,
     connector: &'a str,
     share: Share,
     reset_advice: String,
@@ -73,7 +75,7 @@ pub async fn past_sinks(log: &dyn Log) -> Result<Vec<String>> {
 pub async fn forget_topic(log: &dyn Log, connector: &str, topic: &str) -> Result<()> {
     for (task, mut notes) in NOTES.load::<Notes>(log, connector).await? {
         if notes.remove(topic).is_some() {
-            NOTES.save(log, connector, task, &notes).await?;
+            store::save(log, &NOTES.key(connector, task), &notes).await?;
         }
     }
     Ok(())
@@ -97,9 +99,11 @@ fn newest(of_tasks: impl Iterator<Item = Notes>) -> Notes {
 }
 
 impl<'a> Continuity<'a> {
-    pub async fn load(log: &'a dyn Log, connector: &'a str, share: Share, reset_advice: &str) -> Result<Self> {
+    pub async fn load(assignment: &'a Assignment, reset_advice: &str) -> Result<Self> {
+        let (log, connector, share) = (&*assignment.services.log, &assignment.configured.name, assignment.share);
         Ok(Self {
             log,
+            lease: &assignment.lease,
             connector,
             share,
             reset_advice: reset_advice.to_owned(),
@@ -153,7 +157,7 @@ impl<'a> Continuity<'a> {
         }
         self.check_tombstones(delivered).await?;
         if !self.is_saved {
-            NOTES.save(self.log, self.connector, self.share.index, &self.notes).await?;
+            self.lease.save(&NOTES.key(self.connector, self.share.index), &self.notes).await?;
             self.is_saved = true;
         }
         Ok(())

@@ -90,7 +90,6 @@ impl<'a> Input<'a> {
         stored: Option<Offsets>,
         reset_advice: String,
     ) -> Result<Self> {
-        let (log, connector) = (&*assignment.services.log, &assignment.configured.name);
         let (sink, registry) = (&*assignment.configured, &assignment.services.registry);
         let layer =
             |contract: &'a Arc<Contract>| (contract.read_topic(), LayerReader::new(contract, Some(sink), registry));
@@ -98,7 +97,7 @@ impl<'a> Input<'a> {
             assignment,
             job,
             follows_group: stored.is_none(),
-            continuity: Continuity::load(log, connector, assignment.share, &reset_advice).await?,
+            continuity: Continuity::load(assignment, &reset_advice).await?,
             reset_advice,
             positions: stored.unwrap_or_default(),
             topics: BTreeMap::new(),

@@ -88,8 +88,7 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
             assignment.monitor.set_waiting(None);
             let memo = delivery.sink.take_memo();
             if let Some(memo) = &memo {
-                assignment.lease.check().await?;
-                MEMOS.save(&**log, connector, share.index, memo).await?;
+                assignment.lease.save(&MEMOS.key(connector, share.index), memo).await?;
             }
             uncommitted.extend(offsets);
             let is_due = delivery.sink.minds_replay()
@@ -98,6 +97,7 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
                 || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL;
             if !uncommitted.is_empty() && is_due {
                 failpoint!("group.commit.before");
+                assignment.lease.check().await?;
                 log.commit_group_offsets(&group, &uncommitted).await.for_task()?;
                 failpoint!("group.commit.after");
                 (uncommitted, committed_at) = (Offsets::new(), Instant::now());
@@ -106,10 +106,9 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
         }
     };
     let outcome = stop.run_until_cancelled(pump).await.unwrap_or(Ok(()));
-    if uncommitted.is_empty() {
+    // A task that was frozen, or whose sink has blocked, ends here: its offsets may have moved or been reset since.
+    if uncommitted.is_empty() || !assignment.lease.may_wind_up().await {
         return outcome;
     }
-    // A task whose sink has blocked until it was abandoned ends here: its offsets may have been reset since.
-    tokio::task::yield_now().await;
     outcome.and(log.commit_group_offsets(&group, &uncommitted).await.for_task())
 }

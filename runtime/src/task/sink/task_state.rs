@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lockgate_connector::Result;
 use lockgate_log::Log;
-use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::worker::store;
@@ -20,10 +19,6 @@ pub const MEMOS: TaskState = TaskState("memos/");
 impl TaskState {
     pub fn key(self, connector: &str, task: usize) -> String {
         format!("{}{connector}/{task}", self.0)
-    }
-
-    pub async fn save(self, log: &dyn Log, connector: &str, task: usize, value: &impl Serialize) -> Result<()> {
-        store::save(log, &self.key(connector, task), value).await
     }
 
     /// By task. A key with a further slash is of a connector whose name has one.

@@ -44,8 +44,9 @@ pub enum Call {
     },
     /// For the leader, as is the next. They answer with the position that covers their write.
     PutState {
+        run: u64,
         key: String,
-        value: Option<String>,
+        text: String,
     },
     Registry(Errand),
 }
@@ -65,6 +66,8 @@ pub enum Unanswered {
     Transient(String),
     #[error("{0}")]
     Refused(String),
+    #[error("the task was recalled from this worker")]
+    Recalled,
 }
 
 impl From<Error> for Unanswered {
@@ -96,9 +99,13 @@ impl Worker {
                     Json::Null
                 }
                 Call::LeasedIds { .. } => json!(self.services.registry.leased_ids()),
-                Call::PutState { key, value } => {
-                    let state = &self.cluster.as_ref().expect("only a cluster has a deputy").state;
-                    state.put_as_leader(&key, value.as_deref()).await.for_task()?;
+                Call::PutState { run, key, text } => {
+                    let is_placed =
+                        self.catalog().placement.slots().any(|(.., slot)| slot.run == run && !slot.recalled);
+                    if !is_placed || is_governed(&key) {
+                        return Err(Unanswered::Recalled);
+                    }
+                    self.services.log.put_state(&key, Some(&text)).await.for_task()?;
                     json!(self.position())
                 }
                 Call::Registry(errand) => {
@@ -173,7 +180,7 @@ impl Worker {
     }
 
     /// Has the leader write, and takes that in.
-    async fn delegate(&self, call: Call) -> Result<()> {
+    pub(in crate::worker) async fn delegate(&self, call: Call) -> Result<()> {
         let began = Instant::now();
         loop {
             let leader = self.find_leader().await?;
@@ -185,37 +192,21 @@ impl Worker {
             match answer {
                 Ok(position) => return self.reach(position).await,
                 Err(Unanswered::Refused(cause)) => return Err(Error::Fatal(cause)),
-                Err(cause) if began.elapsed() > LEADER_WAIT => return Err(Error::Transient(cause.to_string())),
+                Err(cause) if matches!(cause, Unanswered::Recalled) || began.elapsed() > LEADER_WAIT => {
+                    return Err(Error::Transient(cause.to_string()));
+                }
                 Err(_) => sleep(RETRY_PAUSE).await,
             }
         }
     }
 }
 
-/// How the log and the registry reach the other workers.
+/// How the registry reaches the other workers.
 pub(super) struct Delegation(pub Weak<Worker>);
 
 impl Delegation {
     fn worker(&self) -> Result<Arc<Worker>> {
         self.0.upgrade().ok_or_else(|| Error::Transient("the worker is shutting down".to_owned()))
-    }
-
-    async fn delegate(&self, call: Call) -> Result<()> {
-        self.worker()?.apart(|worker| async move { worker.delegate(call).await }).await
-    }
-}
-
-#[async_trait]
-impl lockgate_log::Deputy for Delegation {
-    async fn put_state(&self, key: &str, value: Option<&str>) -> lockgate_log::Result<()> {
-        if is_governed(key) {
-            return Err(lockgate_log::Error::Transient("the cluster's leader has changed; try again".to_owned()));
-        }
-        let call = Call::PutState { key: key.to_owned(), value: value.map(str::to_owned) };
-        self.delegate(call).await.map_err(|error| match error {
-            Error::Transient(cause) => lockgate_log::Error::Transient(cause),
-            Error::Fatal(cause) | Error::Record(cause) => lockgate_log::Error::Fatal(cause),
-        })
     }
 }
 
@@ -226,7 +217,7 @@ impl lockgate_registry::Peers for Delegation {
     }
 
     async fn send(&self, errand: Errand) -> Result<()> {
-        self.delegate(Call::Registry(errand)).await
+        self.worker()?.apart(|worker| async move { worker.delegate(Call::Registry(errand)).await }).await
     }
 
     async fn leased_ids(&self) -> Result<BTreeSet<u32>> {

@@ -13,8 +13,6 @@ use super::calls::Progress;
 use super::{Call, Cluster};
 use crate::worker::{Catalog, Control, Worker};
 
-/// How old a task's knowledge that it is placed here may be when it begins a write.
-pub const LEASE_TIME: Duration = Duration::from_secs(2);
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(500);
 const CATCH_UP_TIME: Duration = Duration::from_secs(15);
 /// How long a read waits for Kafka before it asks the other workers instead.
@@ -73,9 +71,12 @@ impl Worker {
         timeout(CATCH_UP_TIME, absorb).await.map_err(late)?
     }
 
-    pub(in crate::worker) fn was_up_to_date_within(&self, age: Duration) -> bool {
-        let at = |cluster: &Cluster| *cluster.up_to_date_at.lock().expect("only assigned to");
-        self.cluster.as_ref().is_none_or(|cluster| at(cluster).is_some_and(|at| at.elapsed() < age))
+    /// This worker has all that was written before then.
+    pub(in crate::worker) fn up_to_date_at(&self) -> Option<Instant> {
+        match &self.cluster {
+            Some(cluster) => *cluster.up_to_date_at.lock().expect("only assigned to"),
+            None => Some(Instant::now()),
+        }
     }
 
     /// Like [`Self::catch_up`], but without Kafka it is enough that no other worker knows more.

@@ -27,9 +27,7 @@ const LEAVE_TIME: Duration = Duration::from_secs(2);
 impl Worker {
     /// Returns when `stop` is cancelled and the others can take over, or when it cannot go on.
     pub(in crate::worker) async fn take_part(&self, cluster: &Cluster, stop: &CancellationToken) -> anyhow::Result<()> {
-        let delegation = || Box::new(Delegation(Arc::downgrade(&self.shared())));
-        cluster.state.set_deputy(delegation());
-        self.services.registry.set_peers(delegation());
+        self.services.registry.set_peers(Box::new(Delegation(Arc::downgrade(&self.shared()))));
         let membership = cluster.state.join(&self.url, cluster.session).await?;
         let (mut standing, mut fault) = (membership.standing.clone(), cluster.fault.subscribe());
         let refusal = async {
@@ -53,7 +51,17 @@ impl Worker {
         cluster.in_office.store(false, Ordering::SeqCst);
         self.set_open(false);
         _ = timeout(HAND_OVER_TIME, async { tokio::join!(self.runner.ended(None), self.control()) }).await;
+        cluster.state.resign();
         _ = timeout(LEAVE_TIME, membership.leave()).await;
+        // The leader will ask whether the tasks have ended, and would wait for an address that has gone silent.
+        let relieved = async {
+            while !self.peers().is_empty() && self.catalog().placement.slots().any(|(.., slot)| slot.worker == self.url)
+            {
+                sleep(ROLL_CALL / 5).await;
+                _ = self.catch_up().await;
+            }
+        };
+        _ = timeout(LEAVE_TIME, relieved).await;
         outcome
     }
 

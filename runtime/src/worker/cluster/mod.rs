@@ -17,7 +17,6 @@ use lockgate_log::{Session, SharedState};
 use tokio::sync::watch;
 
 pub use calls::{CALL_PATH, Call, Unanswered};
-pub use following::LEASE_TIME;
 pub use signature::Vouched;
 
 use super::Worker;

@@ -41,6 +41,7 @@ impl Control<'_> {
         notes.push(format!("start the group's consumers on topic {}", to.topic()));
         let report = step.report(ReaderKind::Group, replay, Some(&offsets), notes).await?;
         if !request.dry_run {
+            self.confirm().await?;
             // Kafka refuses this if a member has joined since.
             worker.services.log.commit_group_offsets(reader, &offsets).await?;
             if catalog.histories.get(&version_id(to)).is_some_and(|history| history.departures.contains_key(reader)) {

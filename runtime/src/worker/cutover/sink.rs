@@ -39,6 +39,7 @@ impl Control<'_> {
         self.stop_task(&sink.name).await?;
         let outcome = async {
             let plan = step.plan_sink(sink, job, &moved).await?;
+            self.confirm().await?;
             step.store_offsets(sink, job, &plan).await?;
             self.put_connector(&sink.name, moved).await?;
             Ok(plan.report)

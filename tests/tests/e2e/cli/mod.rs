@@ -42,7 +42,7 @@ async fn apply_status_and_tail_show_a_whole_pipeline() {
 
     let status = worker.cli(&["status"]).await.success();
     let rows: Vec<Vec<&str>> = status.lines().map(|line| line.split_whitespace().collect()).collect();
-    assert!(rows.contains(&vec!["source", "source", "RUNNING", "1", "0"]), "{status}");
+    assert!(rows.contains(&vec!["source", "source", "RUNNING", "1", "0", worker.id()]), "{status}");
     assert!(rows.iter().any(|row| row.starts_with(&["items@1", "items.v1", "active", "source"])), "{status}");
     assert_eq!(worker.cli(&["status", "--json"]).await.json_lines()[0]["contracts"][0]["name"], "items");
 

@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use lockgate_tests::{Database, Kafka, KafkaOptions, Reply, WorkerOptions, eventually, unique};
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{cluster, record, spread_over};
 use crate::rest::shop;
@@ -82,6 +83,14 @@ async fn workers_sign_their_calls_and_pass_the_callers_role_on() {
     send(&follower, "the-token-of-ci", "/apply", json!({"connectors": [{"name": "x"}]})).await.expect(403);
     send(&follower, "a-guess", "/subjects/b/versions", record(json!([]))).await.expect(401);
 
+    // A URL parser would resolve these before they were sent.
+    for path in [r"/subjects/a\..\..\connectors\x/versions", "/subjects/%2e%2E/versions"] {
+        let (mut socket, mut answer) = (tokio::net::TcpStream::connect(follower.id()).await.unwrap(), String::new());
+        let request = format!("POST {path} HTTP/1.0\r\nAuthorization: Bearer the-token-of-ci\r\n\r\n");
+        socket.write_all(request.as_bytes()).await.unwrap();
+        socket.read_to_string(&mut answer).await.unwrap();
+        assert!(answer.contains("A path cannot have"), "{answer}");
+    }
     send(&leader, "the-admins-token", "/cluster/calls/1", json!("Progress")).await.expect(403);
     let forged = leader.request(Method::GET, "/connectors").header("lockgate-claim", r#"["admin",""]"#);
     Reply::of(forged.header("lockgate-signature", "AAAA")).await.expect(401);

@@ -108,7 +108,7 @@ async fn a_bad_config_gets_every_problem_named() {
         "database.hostname: is required",
         "database.port: \"fifty\" is not a whole number",
         "did you mean \"initial\"?",
-        "transforms: not supported",
+        "transforms.unwrap.type: is required",
         "errors.tolerance: \"some\" is not one of none, all",
     ] {
         assert!(message.contains(expected), "{expected} is not in: {message}");

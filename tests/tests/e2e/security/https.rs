@@ -66,14 +66,16 @@ async fn keys_may_be_inline_and_clients_may_need_their_own() {
 #[tokio::test]
 async fn workers_call_one_another_over_https() {
     let folder = certificates().await;
-    let [store, ca, client] = ["server.pem", "ca.crt", "client.pem"].map(|it| format!("{}/{it}", folder.path().display()));
+    let [store, ca, client] =
+        ["server.pem", "ca.crt", "client.pem"].map(|it| format!("{}/{it}", folder.path().display()));
     let properties = [
         ("listeners.https.ssl.keystore.location", &*store),
         ("listeners.https.ssl.truststore.location", &ca),
         ("listeners.https.ssl.client.auth", "required"),
         ("rest.advertised.host.name", "localhost"),
     ];
-    let leader = Worker::start_with(LogKind::Kafka, WorkerOptions { properties: &properties, ..Default::default() }).await;
+    let leader =
+        Worker::start_with(LogKind::Kafka, WorkerOptions { properties: &properties, ..Default::default() }).await;
     let follower = leader.another().await;
     follower.write_file("names-value.avsc", r#""string""#);
     let url = follower.url().replace("127.0.0.1", "localhost");
