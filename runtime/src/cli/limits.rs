@@ -2,7 +2,7 @@
 
 use tokio::runtime::{Builder, Runtime};
 
-/// In an outage each task may hold one in a call to the log, and the API needs some too.
+/// In an outage each waiting call to the log holds one, and the leader takes such calls from every task.
 const BLOCKING_THREADS: usize = 8192;
 
 pub fn runtime() -> std::io::Result<Runtime> {

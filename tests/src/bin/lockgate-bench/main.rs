@@ -1,6 +1,7 @@
 //! Times Lockgate beside the Java connectors on Kafka Connect, and beside the bare limits. The method is in
 //! `docs/benchmarks.md`.
 
+mod cluster;
 mod mongo;
 mod peer;
 mod postgres;
@@ -17,7 +18,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "./dev bench")]
 struct Arguments {
-    /// Both by default
+    /// Postgres and MongoDB by default
     #[command(subcommand)]
     part: Option<Part>,
     /// The median of this many runs is reported
@@ -31,6 +32,8 @@ enum Part {
     Postgres(postgres::Arguments),
     /// Beside Debezium and mongo-kafka
     Mongodb(mongo::Arguments),
+    /// Many connectors on three workers, beside Kafka Connect; one run
+    Cluster(cluster::Arguments),
 }
 
 const BROKER_JVM: &[&str] = &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"];
@@ -42,8 +45,9 @@ async fn main() {
     let both = || vec![Part::Postgres(Parser::parse_from([""])), Part::Mongodb(Parser::parse_from([""]))];
     for part in part.map_or_else(both, |part| vec![part]) {
         let report = match part {
-            Part::Postgres(arguments) => postgres::run(&kafka, arguments, repeats).await,
-            Part::Mongodb(arguments) => mongo::run(&kafka, arguments, repeats).await,
+            Part::Postgres(arguments) => postgres::run(&kafka, arguments, repeats).await.to_string(),
+            Part::Mongodb(arguments) => mongo::run(&kafka, arguments, repeats).await.to_string(),
+            Part::Cluster(arguments) => cluster::run(&kafka, arguments).await,
         };
         print!("{report}");
     }
