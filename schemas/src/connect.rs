@@ -52,8 +52,11 @@ impl<'a> Label<'a> {
             // Without this name the bytes would lose their scale.
             Type::Decimal { precision, scale: Some(scale) } => {
                 label.name = Some(DECIMAL);
-                label.parameters.insert(SCALE.into(), scale.to_string().into());
-                label.parameters.extend(precision.map(|digits| (PRECISION.into(), digits.to_string().into())));
+                // First, as Connect's builder has them.
+                label.parameters.shift_insert(0, SCALE.into(), scale.to_string().into());
+                if let Some(digits) = precision {
+                    label.parameters.shift_insert(1, PRECISION.into(), digits.to_string().into());
+                }
             }
             Type::Enum(symbols) => {
                 label.parameters.entry("allowed").or_insert_with(|| symbols.join(",").into());

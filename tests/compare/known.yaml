@@ -83,6 +83,77 @@ differences:
     difference: 'lockgate: "fails"$'
     row: names a group which the regex lacks
 
+  # Postgres
+  - cases: ''
+    difference: '/source/txId original: 0 lockgate: null$'
+    row: A snapshot's rows have a `source.txId`
+  - cases: ^(options|types|dump)/
+    difference: '/source/snapshot original: "(first|last)\w*" lockgate: "(first|last)\w*"$'
+    row: A snapshot reads its tables one after another
+  - cases: ^options/(originals-defaults|snapshot-parts|avro)$|^types/nanoseconds$
+    difference: '/source/sequence '
+    row: Its publication has all tables
+  - cases: ^options/defaults$|^options/(masks|names-unicode|names-by-database)$
+    difference: '^\S+ 3 /value/payload/source/sequence '
+    row: Its publication has all tables
+  - cases: ^(options|dump)/
+    difference: '^\S*(parts|parts_low|parts_high|payment) .* only from the original: .*"op":"r"'
+    row: A snapshot reads a partitioned table
+  - cases: ^options/
+    difference: '^\S*log null only from the original: null$'
+    row: A delete from a keyless table
+  - cases: ^options/
+    difference: '^\S*orders null only from Lockgate: .*"op":"t"'
+    row: '`skipped.operations` defaults to'
+  - cases: ^options/
+    difference: '^\S*orders 2 1 (/value/payload/after/body original: "__debezium_unavailable_value" lockgate: "large |/headers/lockgate.reread original: absent)'
+    row: A large value that an update left alone
+  - cases: ^options/
+    difference: '^\S*message audit /value/payload/source/ts_[mun]s '
+    row: A message outside a transaction
+  - cases: ^types/defaults$
+    difference: '/(jsonpath|tsquery|int4multirange|pg_lsn|xid8|tid|composite|money|name|varbit|varbit_20|interval|xml|point|age|price|code) original: absent '
+    row: A column of an unknown type
+  - cases: ^types/(connect|microseconds)$
+    difference: '^\S*arrays .*/(money|name|varbit|varbit_20|interval|xml|point) original: absent '
+    row: With `include.unknown.datatypes=true`
+  - cases: ^types/
+    difference: '^\S*computed 1 /value/payload/before/\w+ original: .* lockgate: null$'
+    row: NULL becomes the field's default
+  - cases: ^types/
+    difference: '^\S*required 1 /value/payload/before/(timestamptz|timestamptz_3|uuid|jsonb?|line|lseg|box|path|polygon|circle) '
+    row: In a delete's `before`
+  - cases: ^types/
+    difference: '^\S*arrays .*/(enum|tsvector|isbn|jsonpath|tsquery|int4multirange|pg_lsn|xid8|tid|composite)(/items/optional original: false|/type/1/items| original: null)'
+    row: An array of an enum
+  - cases: ^types/
+    difference: '^\S*arrays .*/(bit_1|bit_12|age|price|code)[/ ]|^\S*arrays .*/after/(line|lseg|box|path|polygon|circle|jsonpath|tsquery|int4multirange|pg_lsn|xid8|tid|composite) original: null|/(before|after)/name original: (null|"") '
+    row: Arrays of `bit`, of geometric types
+  - cases: ^types/source-types$
+    difference: '/numeric/parameters/__debezium.source.column.(length original: "0"|scale original: absent)'
+    row: The propagated length
+  - cases: ^edges/
+    difference: '/coarse[/ ]'
+    row: A `numeric` with a negative scale
+  - cases: ^edges/
+    difference: '/after/grid(/\d)? .* lockgate: null$'
+    row: An array with several dimensions
+  - cases: ^edges/
+    difference: '^\S+ [1267] /value/payload/after/(date|timestamp) '
+    row: An infinite date or timestamp
+  - cases: ^edges/
+    difference: '^\S+ [16] /value/payload/after/time '
+    row: The time `24:00`
+  - cases: ^edges/
+    difference: '/after/defaulted original: 7 lockgate: null$'
+    row: NULL becomes the field's default
+  - cases: ^edges/
+    difference: '/doubled original: absent '
+    row: Generated columns are missing
+  - cases: ^signals/blocking$
+    difference: '^\S*shelves \d /value/payload/source/(snapshot|lsn) '
+    row: A blocking snapshot stops the stream
+
   # MongoDB
   - cases: ^debezium/
     difference: '^\S+\.(dropped|renamed|arrived) null only from Lockgate: .*"op":"t"'
@@ -117,6 +188,9 @@ differences:
 
 # Differences inside JSON text, the rest of which must match.
 spellings:
+  - original: '^io\.debezium\.connector\.postgresql\.LogicalDecodingMessageMonitor\$LogicalDecodingMessageId@\w+$'
+    lockgate: LOGICAL_DECODING_MESSAGE
+    row: A transaction counts each logical message
   - original: '": (-?Infinity|NaN)\b'
     lockgate: '": {"$$numberDouble": "$1"}'
     row: NaN and the infinities in `before` and `after`

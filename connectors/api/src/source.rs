@@ -79,6 +79,17 @@ pub trait SourceConnector: Send + Sync {
         Err(Error::Fatal(format!("this source has no raw form for {}", table.topic)))
     }
 
+    /// A topic of the worker's log whose records steer re-reads. The runtime looks at it between two
+    /// polls, so an idle source returns `SourceBatch::default()` every second or so.
+    fn signal_topic(&self) -> Option<&str> {
+        None
+    }
+
+    /// What a record of that topic asks, given what [`Self::describe`] now says.
+    fn read_signal(&self, _key: &[u8], _value: &[u8], _tables: &[Arc<Table>]) -> Option<Signal> {
+        None
+    }
+
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>>;
 }
 

@@ -1,34 +1,26 @@
 //! The options that every Debezium source has.
 
 use lockgate_connector::{Kind, OptionSpec, Options};
-use lockgate_schemas::{Op, avro};
 
-use crate::{names, signals};
+use crate::names::{Adjustment, Topics};
+use crate::{Common, signals, snapshots};
 
-const SKIPPED: &str = "skipped.operations";
 const TOMBSTONES: &str = "tombstones.on.delete";
 const SCHEMA_NAMES: &str = "schema.name.adjustment.mode";
 
-const REFUSED: &[&str] = &[
-    "converters",
-    "notification.enabled.channels",
-    "post.processors",
-    "signal.kafka.topic",
-    "snapshot.mode.configuration.based.*",
-    "snapshot.mode.custom.name",
-    "snapshot.query.mode.custom.name",
-    "transaction.metadata.factory",
-];
-
-const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
-    ("event.converting.failure.handling.mode", "fail"),
-    ("event.processing.failure.handling.mode", "fail"),
-    ("extended.headers.enabled", "false"),
-    ("provide.transaction.metadata", "false"),
-    ("sanitize.field.names", "false"),
-    ("signal.enabled.channels", "source"),
-    ("skip.messages.without.change", "false"),
-    ("snapshot.query.mode", "select_all"),
+const REFUSED: &[OptionSpec] = &[
+    OptionSpec::refused("converters").instead("convert the column with a transform or a contract"),
+    OptionSpec::refused("post.processors").instead("remove it: a large unchanged value is read again without one"),
+    OptionSpec::refused("snapshot.mode.custom.name").instead("choose another snapshot.mode"),
+    OptionSpec::refused("snapshot.query.mode").default("select_all").instead("override the snapshot's query"),
+    OptionSpec::refused("snapshot.query.mode.custom.name").instead("override the snapshot's query"),
+    OptionSpec::refused("transaction.metadata.factory")
+        .default("io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"),
+    OptionSpec::refused("event.processing.failure.handling.mode")
+        .default("fail")
+        .instead("set errors.tolerance=all, which keeps a dead letter of each record that it passes over"),
+    OptionSpec::refused("notification.enabled.channels").instead("`lockgate reread` and the status show the progress"),
+    OptionSpec::refused("sanitize.field.names").default("false").instead("set field.name.adjustment.mode=avro"),
 ];
 
 const TUNING: &[&str] = &[
@@ -38,18 +30,19 @@ const TUNING: &[&str] = &[
     "errors.max.retries",
     "executor.shutdown.timeout.ms",
     "guardrail.collections.*",
-    "heartbeat.interval.ms",
     "heartbeat.topics.prefix",
     "incremental.snapshot.allow.schema.changes",
     "incremental.snapshot.watermarking.strategy",
     "internal.advanced.metrics.enable",
     "internal.custom.retriable.exception",
+    "internal.legacy.snapshot.max.threads",
     "internal.log.position.check.enable",
     "internal.offset.activity.monitor.interval.ms",
     "legacy.snapshot.max.threads",
     "max.batch.size",
     "max.queue.size",
     "max.queue.size.in.bytes",
+    "memory.management.*",
     "notification.sink.topic.name",
     "openlineage.integration.*",
     "poll.dispatch.interval.ms",
@@ -58,7 +51,11 @@ const TUNING: &[&str] = &[
     "queue.provider.type",
     "retriable.restart.connector.wait.ms",
     "signal.emit.failure.*",
+    "signal.kafka.groupId",
+    "signal.kafka.poll.timeout.ms",
     "signal.poll.interval.ms",
+    "signal.processor.semaphore.wait.ms",
+    "signal.synchronous.batch.size",
     "snapshot.delay.ms",
     "snapshot.fetch.size",
     "snapshot.locking.mode",
@@ -67,23 +64,15 @@ const TUNING: &[&str] = &[
     "statistics.metrics.enabled",
     "streaming.delay.ms",
     "topic.cache.size",
-    "topic.heartbeat.name",
-    "topic.heartbeat.prefix",
-    "topic.transaction",
 ];
 
 /// All but `topic.prefix`, whose help and aliases are each connector's own, and [`EnvelopeOptions::SPECS`].
-pub fn specs() -> Vec<OptionSpec> {
-    let skipped = "Operations to leave out of raw topics: c, u, d, t, or none.";
-    let mut specs = vec![
-        OptionSpec::new(SKIPPED, Kind::List, skipped).default("none"),
-        OptionSpec::new(
-            signals::OPTION,
-            Kind::Text,
-            "The table or collection whose rows ask for incremental snapshots.",
-        ),
-    ];
-    specs.extend(unhonoured(REFUSED, ONLY_THE_DEFAULT, TUNING));
+/// The first of the topic naming `strategies` is the default.
+pub fn specs(strategies: &'static [&'static str]) -> Vec<OptionSpec> {
+    let mut specs =
+        [&Common::SPECS[..], &Topics::specs(strategies), &snapshots::SPECS, &signals::SPECS, REFUSED].concat();
+    specs.extend(unhonoured(&[], &[], TUNING));
+    specs.push(OptionSpec { kind: Kind::Secret, ..OptionSpec::tuning("signal.consumer.*") });
     specs
 }
 
@@ -98,50 +87,27 @@ pub fn unhonoured(
     refused.chain(only_the_default).chain(tuning.iter().map(|name| OptionSpec::tuning(name)))
 }
 
-/// An option that goes into each topic's name, such as `topic.prefix`.
-pub fn topic_part(options: &Options, option: &str) -> String {
-    let part = options.text(option);
-    if !part.chars().all(names::is_topic_character) {
-        options.reject(option, "may hold only letters, digits, '.', '_' and '-'");
-    }
-    part.to_owned()
-}
-
-pub fn skipped_operations(options: &Options) -> Vec<Op> {
-    let read = |code: &str| {
-        let all = [Op::Create, Op::Update, Op::Delete, Op::Truncate];
-        let op = all.into_iter().find(|op| op.code().eq_ignore_ascii_case(code));
-        if op.is_none() && !code.eq_ignore_ascii_case("none") {
-            options.reject(SKIPPED, format!("\"{code}\" is not one of c, u, d, t, none"));
-        }
-        op
-    };
-    options.list(SKIPPED).into_iter().filter_map(read).collect()
-}
-
 #[derive(Debug, Clone, Copy)]
 pub struct EnvelopeOptions {
     pub tombstones: bool,
-    adjusts_schema_names: bool,
+    schema_names: Adjustment,
 }
 
 impl EnvelopeOptions {
     pub const SPECS: [OptionSpec; 2] = [
         OptionSpec::new(TOMBSTONES, Kind::Bool, "Whether a tombstone follows each delete.").default("true"),
-        OptionSpec::new(
+        Adjustment::spec(
             SCHEMA_NAMES,
-            Kind::Choice(&["none", "avro"]),
-            "Whether `_` replaces what Avro forbids in schema names.",
-        )
-        .default("none"),
+            "Whether `_`, or an escape such as `_u00f6`, replaces what Avro forbids in schema names.",
+        ),
     ];
 
     pub fn read(options: &Options) -> Self {
-        Self { tombstones: options.flag(TOMBSTONES), adjusts_schema_names: options.text(SCHEMA_NAMES) == "avro" }
+        Self { tombstones: options.flag(TOMBSTONES), schema_names: Adjustment::read(options, SCHEMA_NAMES) }
     }
 
     /// What the names of a topic's schemas start with.
     pub fn schema_prefix(&self, topic: &str) -> String {
-        if self.adjusts_schema_names { avro::adjust_full_name(&names::ascii(topic)) } else { topic.to_owned() }
+        self.schema_names.schema_name(topic)
     }
 }

@@ -34,7 +34,8 @@ impl Patterns {
         Self::compile(options, option, options.list(option).into_iter().map(regex::escape).collect())
     }
 
-    fn compile(options: &Options, option: &str, patterns: Vec<String>) -> Self {
+    /// From a part of `option`'s value.
+    pub fn compile(options: &Options, option: &str, patterns: Vec<String>) -> Self {
         let compile = |pattern: String| {
             let whole = whole_name(&pattern, Case::Any).map_err(|fault| options.reject(option, fault)).ok()?;
             Some((pattern, whole))
@@ -48,6 +49,11 @@ impl Patterns {
 
     pub fn matches(&self, name: &str) -> bool {
         self.0.iter().any(|(_, whole)| whole.is_match(name))
+    }
+
+    /// Those that match none of `names`.
+    pub fn unmatched<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(|(_, whole)| !names.iter().any(|name| whole.is_match(name))).map(|(text, _)| text.as_str())
     }
 
     /// Each as a regular expression, without anchors or flags.

@@ -1,15 +1,44 @@
-//! Debezium's signals: the rows of `signal.data.collection`, which steer incremental snapshots.
+//! Debezium's signals: rows of `signal.data.collection` and records of a topic, which steer re-reads.
 
-use lockgate_connector::{Needs, Options, Selection, Signal};
+use lockgate_connector::{Kind, Needs, OptionSpec, Options, Selection, Signal};
 use regex::Regex;
 use serde_json::Value as Json;
 
 use crate::patterns::{Case, whole_name};
 
 pub const OPTION: &str = "signal.data.collection";
+const CHANNELS: &str = "signal.enabled.channels";
+const TOPIC: &str = "signal.kafka.topic";
 const MAX_DATA_BYTES: usize = 256 << 10;
 /// Each is compiled, while the stream waits.
 const MAX_PATTERNS: usize = 1000;
+
+pub(crate) const SPECS: [OptionSpec; 4] = [
+    OptionSpec::new(OPTION, Kind::Text, "The table or collection whose rows ask for snapshots."),
+    OptionSpec::new(CHANNELS, Kind::List, "Where signals come from: source (that table), kafka, or both.")
+        .default("source"),
+    OptionSpec::new(TOPIC, Kind::Text, "The topic of the kafka channel. Unset, it is <topic.prefix>-signal."),
+    OptionSpec {
+        help: "Accepted, with no effect: the topic of signals is in the worker's own cluster.",
+        ..OptionSpec::tuning("signal.kafka.bootstrap.servers")
+    },
+];
+
+fn listens_to(options: &Options, channel: &str) -> bool {
+    options.list(CHANNELS).iter().any(|given| given.eq_ignore_ascii_case(channel))
+}
+
+/// That of the `kafka` channel, if it is on.
+pub(crate) fn topic(options: &Options, topic_prefix: &str) -> Option<String> {
+    for channel in options.list(CHANNELS) {
+        if !channel.eq_ignore_ascii_case("source") && !channel.eq_ignore_ascii_case("kafka") {
+            options
+                .reject(CHANNELS, format!("\"{channel}\" is neither source nor kafka; `lockgate reread` does its job"));
+        }
+    }
+    let topic = options.get(TOPIC).map_or_else(|| format!("{topic_prefix}-signal"), str::to_owned);
+    listens_to(options, "kafka").then_some(topic)
+}
 
 /// The table or collection that holds signals. It is captured whatever the lists say.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,7 +50,7 @@ pub struct SignalTable {
 impl SignalTable {
     /// `form` says how the option is written, as in "schema.table".
     pub fn read(options: &Options, form: &str) -> Option<Self> {
-        let text = options.get(OPTION)?.replace('"', "");
+        let text = options.get(OPTION).filter(|_| listens_to(options, "source"))?.replace('"', "");
         let parts = text.split_once('.').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
         let Some((namespace, name)) = parts.filter(|_| !text.contains(',')) else {
             options.reject(OPTION, format!("must be one name, written as {form}"));
@@ -74,6 +103,20 @@ pub fn interpret(kind: &str, data: &str, tables: &[(String, String)]) -> Option<
     )
 }
 
+/// The same for a record's value, which is `{"type": …, "data": {…}}`.
+pub(crate) fn interpret_record(value: &[u8], tables: &[(String, String)]) -> Option<Signal> {
+    let record = match parse(&String::from_utf8_lossy(value)) {
+        Ok(record) => record,
+        Err(cause) => return Some(Signal::Refused(format!("a record of the signal topic was ignored: {cause:.500}"))),
+    };
+    let data = match &record["data"] {
+        Json::Null => String::new(),
+        Json::String(text) => text.clone(),
+        data => data.to_string(),
+    };
+    interpret(record["type"].as_str().unwrap_or_default(), &data, tables)
+}
+
 fn parse(data: &str) -> Result<Json, String> {
     if data.len() > MAX_DATA_BYTES {
         return Err(format!("its data has more than {MAX_DATA_BYTES} bytes"));
@@ -118,8 +161,9 @@ fn filter(condition: &Json) -> Result<Option<String>, String> {
 }
 
 fn execute(data: &Json, tables: &[(String, String)]) -> Result<Signal, String> {
-    if !data["type"].is_null() && !data["type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("incremental")) {
-        return Err("only \"type\": \"incremental\" is supported".to_owned());
+    let is_known = |kind: &str| kind.eq_ignore_ascii_case("incremental") || kind.eq_ignore_ascii_case("blocking");
+    if !data["type"].is_null() && !data["type"].as_str().is_some_and(is_known) {
+        return Err("its \"type\" is neither \"incremental\" nor \"blocking\"".to_owned());
     }
     let condition = |item: &Json| Ok::<_, String>((pattern(&item["data-collection"])?, filter(&item["filter"])?));
     let conditions = list(data, "additional-conditions")?.iter().map(condition).collect::<Result<Vec<_>, _>>()?;

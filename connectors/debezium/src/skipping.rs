@@ -6,7 +6,7 @@ use lockgate_connector::{RawOutput, RawView, Result};
 use lockgate_schemas::{Change, Op, Schema, SnapshotMark};
 
 /// `view` without the streamed changes of these kinds.
-pub fn skipping(view: Box<dyn RawView>, skipped: &[Op]) -> Box<dyn RawView> {
+pub(crate) fn skipping(view: Box<dyn RawView>, skipped: &[Op]) -> Box<dyn RawView> {
     if skipped.is_empty() { view } else { Box::new(Skipping { view, skipped: skipped.to_vec() }) }
 }
 

@@ -66,6 +66,7 @@ async fn every_postgres_type_arrives() {
     for (n, (ty, text, raw)) in every_type::samples().into_iter().enumerate() {
         let expected = match ty {
             "numeric" | "bit(1)" | "bit(12)" | "varbit" | "date" | "point" | "timetz" | "interval" => json!(text),
+            "line" | "circle" | "lseg" | "path" | "polygon" | "box" | "area" => json!(text),
             "time" => json!("23:59:59.999999"),
             "time(3)" => json!("00:00:01.500"),
             "timestamp" | "timestamp(3)" => json!(text.replace(' ', "T")),

@@ -4,6 +4,7 @@ mod capture;
 mod chains;
 mod cli;
 mod cluster;
+mod compare;
 mod contracts;
 mod crashes;
 mod demo;

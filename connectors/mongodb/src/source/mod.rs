@@ -29,7 +29,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
-use lockgate_connector::{Adopted, Connector, Needs, Place, RawView, Result, Source, SourceConnector, SourceContext};
+use lockgate_connector::{
+    Adopted, Connector, Needs, Place, RawView, Result, Signal, Source, SourceConnector, SourceContext,
+};
 use lockgate_schemas::{Change, Table};
 use serde_json::Value as Json;
 
@@ -124,6 +126,14 @@ impl SourceConnector for MongoSource {
 
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
         self.settings.dialect.raw_view(table)
+    }
+
+    fn signal_topic(&self) -> Option<&str> {
+        self.settings.dialect.debezium()?.signal_topic.as_deref()
+    }
+
+    fn read_signal(&self, key: &[u8], value: &[u8], tables: &[Arc<Table>]) -> Option<Signal> {
+        self.settings.dialect.debezium()?.read_signal(key, value, tables)
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_connector::{RawView, Result};
+use lockgate_debezium::Common;
 use lockgate_debezium::signals::SignalTable;
 use lockgate_schemas::Table;
 use mongodb::bson::{Document, Timestamp};
@@ -126,6 +127,11 @@ pub trait Dialect: Send + Sync {
     /// Refuses to read a collection into its raw topic on request, which passes no stages.
     fn admits_rereads(&self, _database: &str, _collection: &str) -> Result<()> {
         Ok(())
+    }
+
+    /// For heartbeats and the topic of signals.
+    fn debezium(&self) -> Option<&Common> {
+        None
     }
 
     fn signals(&self) -> Option<&SignalTable> {

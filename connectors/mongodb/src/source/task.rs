@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use lockgate_connector::{Event, Reread, Source, SourceBatch};
+use lockgate_debezium::Pulse;
 use lockgate_schemas::{Change, Position, SnapshotMark};
 use serde_json::Value as Json;
 
@@ -37,6 +38,7 @@ pub(super) struct Task {
     copy: Option<Copy>,
     stream: Option<Stream>,
     rereads: Rereads,
+    pulse: Pulse,
     stream_turns: usize,
     survey_at: Instant,
     /// The position in the last offset that was handed out, and when that was.
@@ -65,7 +67,10 @@ impl Task {
             let names = capture.offset.ledger.entries().keys().map(|namespace| Name::parse(namespace)).collect();
             copy = Some(Copy::start(&mut capture, names).await?);
         }
+        let scope = &capture.server.scope;
+        let pulse = scope.settings.dialect.debezium().map(|common| Pulse::new(common, scope.needs.raw));
         Ok(Self {
+            pulse: pulse.unwrap_or_default(),
             stored: (capture.offset.position, Instant::now()),
             capture,
             copy,
@@ -164,6 +169,10 @@ impl Task {
                 tokio::time::sleep_until(due.into()).await;
                 continue;
             };
+            if let Some(events) = self.pulse.take(self.capture.offset.position) {
+                let more = stream.expects_more();
+                return Ok(Some(if events.is_empty() { SourceBatch::default() } else { self.batch(events, more) }));
+            }
             let mut events = match stream.take(&mut self.capture).await {
                 Err(fault) if is_history_lost(&fault) => {
                     self.recover().await?;

@@ -7,8 +7,8 @@ use lockgate_schemas::{Bytes, Decimal, Schema, TimeUnit, Type, Value};
 
 use super::options::{BinaryMode, DecimalMode, TimeMode, ViewOptions};
 use super::temporal::{self, Strings};
-use super::textual;
-use crate::types::{PgType, Syntax};
+use super::{plane, textual};
+use crate::types::{Figure, PgType, Syntax};
 
 pub(super) const UUID: &str = "io.debezium.data.Uuid";
 
@@ -29,6 +29,8 @@ pub(super) enum Form {
     DecimalAsDouble,
     DecimalAsText,
     Encoded(BinaryMode),
+    /// The bytes of a type's text.
+    TextAsBytes(BinaryMode),
     Days,
     Time(TimeUnit),
     Timestamp(TimeUnit),
@@ -52,6 +54,7 @@ pub(super) enum Parser {
     HstoreAsJson,
     HstoreAsMap,
     Point,
+    Figure(Figure),
     Geometry,
     Geography,
     Vector,
@@ -59,11 +62,11 @@ pub(super) enum Parser {
     SparseVector,
 }
 
-fn documented(schema: Schema, doc: &str) -> Schema {
+pub(super) fn documented(schema: Schema, doc: &str) -> Schema {
     Schema { doc: Some(doc.to_owned()), ..schema }
 }
 
-fn map(key: Type, value: Schema) -> Schema {
+pub(super) fn map(key: Type, value: Schema) -> Schema {
     Schema::new(Type::Map { key: Box::new(Schema::new(key)), value: Box::new(value) })
 }
 
@@ -77,7 +80,9 @@ impl Form {
             PgType::Numeric(declared) => {
                 Self::of_decimal(declared.map(|(precision, scale)| (Some(precision), scale)), options.decimals)
             }
-            PgType::Money { scale } => Self::of_decimal(Some((None, *scale)), options.decimals),
+            PgType::Money { scale } => {
+                Self::of_decimal(Some((None, options.money_digits.unwrap_or(*scale))), options.decimals)
+            }
             PgType::Bytea if options.binaries == BinaryMode::Bytes => (Self::Same, ty.schema()),
             PgType::Bytea => (Self::Encoded(options.binaries), Schema::new(Type::String)),
             PgType::Date => match options.times {
@@ -97,6 +102,10 @@ impl Form {
                 let (form, schema) = Self::of(element, options);
                 let form = if form == Self::Same { form } else { Self::Array(Box::new(form)) };
                 (form, Schema::new(Type::Array(Box::new(schema.optional()))))
+            }
+            PgType::Masked(masked) => Self::of(&masked.inner, options),
+            PgType::Text(Syntax::Other) if options.unknown_types == Some(true) => {
+                (Self::TextAsBytes(options.binaries), Self::of(&PgType::Bytea, options).1)
             }
             PgType::Text(syntax) => Self::of_text(*syntax, options),
         }
@@ -148,7 +157,6 @@ impl Form {
 
     fn of_text(syntax: Syntax, options: &ViewOptions) -> (Self, Schema) {
         let plain = Schema::new;
-        let srid = || ("srid", plain(Type::Int32).optional());
         let (parser, schema) = match syntax {
             Syntax::Characters | Syntax::Notation | Syntax::Other => return (Self::Same, plain(Type::String)),
             Syntax::Xml => return (Self::Same, semantic(Type::String, "data.Xml")),
@@ -167,19 +175,11 @@ impl Form {
                 (Parser::HstoreAsMap, map(Type::String, plain(Type::String).optional()))
             }
             Syntax::Hstore => (Parser::HstoreAsJson, semantic(Type::String, "data.Json")),
-            Syntax::Point => {
-                let wkb = ("wkb", plain(Type::Bytes).optional());
-                let fields = structure([("x", plain(Type::Float64)), ("y", plain(Type::Float64)), wkb, srid()]);
-                (Parser::Point, documented(semantic(fields, "data.geometry.Point"), "Geometry (POINT)"))
-            }
-            Syntax::Geometry => {
-                let extensions = ("extensions", map(Type::String, plain(Type::String)).optional());
-                let fields = structure([("wkb", plain(Type::Bytes)), srid(), extensions]);
-                let schema = semantic(fields, "data.geometry.Geometry").with_version(2).optional();
-                (Parser::Geometry, documented(schema, "Geometry"))
-            }
+            Syntax::Point => (Parser::Point, plane::point_schema()),
+            Syntax::Figure(figure) => (Parser::Figure(figure), plane::schema(figure)),
+            Syntax::Geometry => (Parser::Geometry, plane::geometry_schema()),
             Syntax::Geography => {
-                let fields = structure([("wkb", plain(Type::Bytes)), srid()]);
+                let fields = structure([("wkb", plain(Type::Bytes)), ("srid", plain(Type::Int32).optional())]);
                 (Parser::Geography, documented(semantic(fields, "data.geometry.Geography"), "Geography"))
             }
             Syntax::Vector => {
@@ -218,7 +218,7 @@ impl Form {
                 return items.iter_mut().try_for_each(|item| form.convert(item, strings));
             }
             (Self::Decimal { scale }, Value::Decimal(number)) => {
-                Value::Decimal(number.rescale(*scale).ok_or(UNREADABLE)?)
+                Value::Decimal(number.rescale(*scale).ok_or("has more decimals than money.fraction.digits allows")?)
             }
             (Self::VariableScaleDecimal, Value::Decimal(number)) => variable_scale(number).ok_or(UNREADABLE)?,
             (Self::Decimal { .. } | Self::VariableScaleDecimal, Value::Double(_)) => {
@@ -233,6 +233,12 @@ impl Form {
                 f64::NEG_INFINITY => "NEGATIVE_INFINITY",
                 _ => "NAN",
             }),
+            (Self::TextAsBytes(mode), Value::Text(text)) => {
+                let mut bytes = Value::Bytes(text.as_bytes().clone());
+                Self::Encoded(*mode).convert_uncommon(&mut bytes, strings)?;
+                bytes
+            }
+            (Self::Encoded(BinaryMode::Bytes), Value::Bytes(_)) => return Ok(()),
             (Self::Encoded(BinaryMode::Base64), Value::Bytes(bytes)) => Value::text(STANDARD.encode(bytes)),
             (Self::Encoded(BinaryMode::Base64UrlSafe), Value::Bytes(bytes)) => Value::text(URL_SAFE.encode(bytes)),
             (Self::Encoded(_), Value::Bytes(bytes)) => Value::text(hex::encode(bytes)),
@@ -264,7 +270,8 @@ impl Parser {
             Self::IntervalAsText => temporal::Interval::parse(text).map(|interval| strings.display(&interval)),
             Self::HstoreAsJson => textual::hstore_as_json(text),
             Self::HstoreAsMap => textual::hstore_as_map(text),
-            Self::Point => textual::point(text),
+            Self::Point => plane::point(text),
+            Self::Figure(figure) => plane::parse(figure, text),
             Self::Geometry => textual::spatial(text).map(|(wkb, srid)| Value::Record(vec![wkb, srid, Value::Null])),
             Self::Geography => textual::spatial(text).map(|(wkb, srid)| Value::Record(vec![wkb, srid])),
             Self::Vector => textual::vector(text, Value::Double),

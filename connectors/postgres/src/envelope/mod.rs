@@ -1,11 +1,16 @@
 //! Debezium's key and envelope, as a view of a table's changes.
 
+mod columns;
+mod declared;
 mod form;
 mod frame;
 mod missing;
 mod names;
 mod options;
 mod placeholder;
+mod plane;
+mod remarks;
+mod side;
 mod temporal;
 mod textual;
 
@@ -13,152 +18,61 @@ use std::sync::Arc;
 
 use lockgate_connector::{Error, Header, RawOutput, RawView, Result};
 use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER, REREAD_HEADER};
-use lockgate_schemas::{Change, Field, Op, Row, Schema, Table, Type, Value, json};
+use lockgate_schemas::{Change, Op, Row, Schema, Table, Type, Value, json};
 
-use form::{Form, Refusal};
+use columns::{Fields, Rows};
 use frame::Frame;
 pub(crate) use missing::missing_value;
-use options::UNKNOWN_TYPES;
 pub(crate) use options::ViewOptions;
 pub(crate) use placeholder::placeholder;
-use temporal::Strings;
+pub(crate) use plane::figure_text;
+pub(crate) use remarks::Remarks;
+pub(crate) use side::{Messages, boundary, transactions_topic};
 pub(crate) use temporal::{TIMESTAMP_INFINITY, TIMESTAMP_NEGATIVE_INFINITY};
 
-use crate::types::{NativeTable, PgType};
+use crate::types::NativeTable;
 
 pub(crate) fn view(options: &ViewOptions, topic_prefix: &str, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
     let native = table.native.downcast_ref::<NativeTable>();
     let native = native.ok_or_else(|| Error::Fatal(format!("{} is not a Postgres table", table.topic)))?;
-    if options.refuses_unknown_types
-        && let Some(index) = native.columns.iter().position(PgType::is_unknown)
-    {
-        return Err(Error::Fatal(format!(
-            "the type of column \"{}\" of {}.{} has no form of its own and travels as text, which is not what \
-             {UNKNOWN_TYPES} asks for; remove that option, or leave the column out",
-            table.columns[index].name, table.namespace, table.name
-        )));
-    }
-    let mut strings = Strings::default();
-    let (columns, mut fields): (Vec<_>, Vec<_>) =
-        table.columns.iter().zip(&native.columns).map(|(own, ty)| Column::new(own, ty, options, &mut strings)).unzip();
-    if options.adjusts_field_names {
-        names::adjust_fields(&mut fields, table)?;
-    }
+    let (rows, Fields { key, row, row_parameters }) = Rows::new(table, native, options)?;
     let prefix = options.envelope.schema_prefix(&table.topic);
     let named = |fields, suffix| Schema::new(Type::Struct(fields)).named(format!("{prefix}.{suffix}"));
-    let key_fields: Vec<_> = table.key.iter().map(|index| fields[*index].clone()).collect();
-    let declare = |(index, value): &(usize, Value)| {
-        let mut value = value.clone();
-        columns[*index].form.convert(&mut value, &mut strings).ok()?;
-        missing::declare(&mut fields[*index], value)
-    };
-    let parameters = native.missing_values.iter().filter_map(declare).collect();
-    let row = Schema { parameters, ..named(fields, "Value").optional() };
+    let row = Schema { parameters: row_parameters, ..named(row, "Value").optional() };
     Ok(Box::new(View {
-        key_schema: (!key_fields.is_empty()).then(|| Arc::new(named(key_fields, "Key"))),
+        key_schema: (!key.is_empty()).then(|| Arc::new(named(key, "Key"))),
         value_schema: Arc::new(frame::schema(&prefix, row)),
         tombstones: options.envelope.tombstones,
+        skips_idle_updates: options.skips_idle_updates,
         frame: Frame::new(topic_prefix, table),
-        rows: Rows { table: table.clone(), columns, strings },
+        rows,
         old_key: Value::Record(Vec::new()),
         new_key: Value::Record(Vec::new()),
     }))
 }
 
-struct Column {
-    form: Form,
-    /// Stands for [`Value::Absent`].
-    blank: Value,
-    /// Stands for [`Value::Unchanged`].
-    placeholder: Value,
-    /// Why a value is [`Value::Unfit`].
-    unfit: Refusal,
+/// How many records the view makes of `change`, apart from tombstones.
+pub(crate) fn count_records(options: &ViewOptions, change: &Change) -> u64 {
+    let (Some(before), Some(after)) = (&change.before, &change.after) else { return 1 };
+    if options.skips_idle_updates && is_idle(change) {
+        return 0;
+    }
+    let key = change.table.native.downcast_ref::<NativeTable>().map_or(&[][..], |native| native.key_of(&change.table));
+    let has_old_key = key.iter().all(|index| before[*index] != Value::Absent);
+    1 + u64::from(has_old_key && key.iter().any(|index| !is_same(&before[*index], &after[*index])))
 }
 
-impl Column {
-    fn new(own: &Field, ty: &PgType, options: &ViewOptions, strings: &mut Strings) -> (Self, Field) {
-        let (form, mut schema) = Form::of(ty, options);
-        let mut converted = |mut value| form.convert(&mut value, strings).is_ok().then_some(value);
-        schema.optional |= own.schema.optional;
-        // Connect's converters mishandle a struct as a default, so Debezium leaves it out.
-        if schema.fields().is_empty() {
-            schema.default = own.schema.default.clone().and_then(&mut converted);
-        }
-        let zero = ty.zero().filter(|_| !schema.optional && schema.default.is_none()).and_then(converted);
-        let blank = zero.unwrap_or_else(|| placeholder::blank(&schema));
-        let placeholder = placeholder(&schema, &options.placeholder).unwrap_or_else(|| blank.clone());
-        let unfit = match ty {
-            PgType::Array { .. } => {
-                "is an array that has several dimensions, does not start at 1 or has an element out of range, \
-                 which no mode can hold; leave the column out, or keep such values as text"
-            }
-            _ => "is out of the range that any mode can hold; leave the column out, or keep such values as text",
-        };
-        (Self { form, blank, placeholder, unfit }, Field::new(&own.name, schema))
-    }
-}
-
-/// Turns the database's rows into the envelope's.
-struct Rows {
-    table: Arc<Table>,
-    columns: Vec<Column>,
-    strings: Strings,
-}
-
-impl Rows {
-    /// Converts `row` in place and copies its key into `key`. Tells whether the key is all there.
-    fn convert(&mut self, row: &mut Row, key: &mut Value) -> Result<bool> {
-        let Value::Record(key) = key else { unreachable!("a key is a record") };
-        key.clear();
-        key.extend(self.table.key.iter().map(|index| row[*index].clone()));
-        for (index, (value, column)) in row.iter_mut().zip(&self.columns).enumerate() {
-            let outcome = match value {
-                Value::Absent | Value::Unchanged => {
-                    *value = if *value == Value::Absent { &column.blank } else { &column.placeholder }.clone();
-                    continue;
-                }
-                Value::Unfit(_) => Err(column.unfit),
-                _ => column.form.convert(value, &mut self.strings),
-            };
-            if let Err(refusal) = outcome {
-                return Err(self.refuse(index, key, refusal));
-            }
-        }
-        let is_whole = !key.iter().any(|part| matches!(part, Value::Absent | Value::Unchanged));
-        for (part, index) in key.iter_mut().zip(&self.table.key) {
-            if !matches!(self.columns[*index].form, Form::Same) {
-                part.clone_from(&row[*index]);
-            }
-        }
-        Ok(is_whole)
-    }
-
-    #[cold]
-    fn refuse(&self, column: usize, key: &[Value], refusal: Refusal) -> Error {
-        let Table { namespace, name, columns, .. } = &*self.table;
-        let row = match key {
-            [] => "a row".to_owned(),
-            _ => {
-                format!("the row {}", json::describe_key(self.table.key.iter().map(|index| &columns[*index]).zip(key)))
-            }
-        };
-        Error::Record(format!("in {row} of {namespace}.{name}, column \"{}\" {refusal}", columns[column].name))
-    }
-
-    #[cold]
-    fn keyless_change(&self) -> Error {
-        let Table { namespace, name, full_old_rows_statement, .. } = &*self.table;
-        Error::Record(format!(
-            "a change to {namespace}.{name} came without its primary key, which the table's replica identity leaves \
-             out; for later changes, run: {full_old_rows_statement}"
-        ))
-    }
+/// Whether it is an update that is known to have changed nothing.
+fn is_idle(change: &Change) -> bool {
+    let (Some(before), Some(after)) = (&change.before, &change.after) else { return false };
+    before.iter().zip(after).all(|(old, new)| is_same(old, new))
 }
 
 struct View {
     key_schema: Option<Arc<Schema>>,
     value_schema: Arc<Schema>,
     tombstones: bool,
+    skips_idle_updates: bool,
     frame: Frame,
     rows: Rows,
     old_key: Value,
@@ -189,6 +103,9 @@ impl RawView for View {
 impl View {
     /// Converts everything before it writes anything, so that a refused change leaves no part behind.
     fn write_records(&mut self, change: &mut Change, output: &mut dyn RawOutput) -> Result<()> {
+        if self.skips_idle_updates && is_idle(change) {
+            return Ok(());
+        }
         let (mut before, mut after) = (change.before.take(), change.after.take());
         if let (Some(before), Some(after)) = (&before, &mut after) {
             fill_unchanged(after, before);
@@ -203,6 +120,7 @@ impl View {
             Op::Update if has_old_key && has_new_key && !is_same(&self.old_key, &self.new_key) => {
                 let (old_key, new_key) = (self.key_header(&self.old_key)?, self.key_header(&self.new_key)?);
                 self.delete(before, &[(NEW_KEY_HEADER, &new_key)], output)?;
+                self.frame.count_on();
                 self.put(Op::Create, None, after, &[&[(OLD_KEY_HEADER, &old_key[..])], reread].concat(), output)
             }
             op if has_new_key => self.put(op, before, after, reread, output),

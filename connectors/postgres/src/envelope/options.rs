@@ -1,7 +1,9 @@
 //! The options that shape the envelope.
 
 use lockgate_connector::{Kind, OptionSpec, Options};
+use lockgate_debezium::names::Adjustment;
 use lockgate_debezium::options::EnvelopeOptions;
+use lockgate_debezium::patterns::Patterns;
 use lockgate_debezium::placeholder::{DEFAULT_PLACEHOLDER, PLACEHOLDER, read_placeholder};
 use lockgate_schemas::Bytes;
 
@@ -11,7 +13,20 @@ const BINARIES: &str = "binary.handling.mode";
 const INTERVALS: &str = "interval.handling.mode";
 const HSTORES: &str = "hstore.handling.mode";
 const FIELD_NAMES: &str = "field.name.adjustment.mode";
-pub(super) const UNKNOWN_TYPES: &str = "include.unknown.datatypes";
+const UNKNOWN_TYPES: &str = "include.unknown.datatypes";
+const MONEY_DIGITS: &str = "money.fraction.digits";
+const LAPSES: &str = "event.converting.failure.handling.mode";
+const TYPED_COLUMNS: &str = "column.propagate.source.type";
+const TYPED_TYPES: &str = "datatype.propagate.source.type";
+const IDLE_UPDATES: &str = "skip.messages.without.change";
+
+/// What becomes of a value that its form cannot hold. All but the first send null.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lapse {
+    Fail,
+    Warn,
+    Skip,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum DecimalMode {
@@ -38,7 +53,6 @@ pub(super) enum BinaryMode {
     Hex,
 }
 
-#[derive(Debug, Clone)]
 pub(crate) struct ViewOptions {
     pub(super) decimals: DecimalMode,
     pub(super) times: TimeMode,
@@ -47,8 +61,14 @@ pub(crate) struct ViewOptions {
     pub(super) hstores_as_maps: bool,
     pub(super) placeholder: Bytes,
     pub(super) envelope: EnvelopeOptions,
-    pub(super) adjusts_field_names: bool,
-    pub(super) refuses_unknown_types: bool,
+    pub(super) field_names: Adjustment,
+    /// Whether they travel as bytes or not at all; `None` is as text.
+    pub(super) unknown_types: Option<bool>,
+    pub(super) money_digits: Option<i32>,
+    pub(super) lapse: Lapse,
+    pub(super) typed_columns: Patterns,
+    pub(super) typed_types: Patterns,
+    pub(super) skips_idle_updates: bool,
 }
 
 impl ViewOptions {
@@ -74,17 +94,31 @@ impl ViewOptions {
             )
             .default(DEFAULT_PLACEHOLDER)
             .aliases(&["toasted.value.placeholder"]),
-            choice(FIELD_NAMES, &["none", "avro"], "Whether `_` replaces what Avro forbids in field names."),
+            Adjustment::spec(FIELD_NAMES, "Whether `_`, or an escape such as `_u00f6`, replaces what Avro forbids in field names."),
             OptionSpec::new(
                 UNKNOWN_TYPES,
                 Kind::Bool,
-                "Leave it unset: a type without a form of its own travels as text. Set either way, it refuses a table \
-                 with such a column, which Debezium would leave out or send as bytes.",
+                "Whether a type that Debezium has no form for travels as bytes, or is left out. Unset, it travels as text.",
             ),
-            OptionSpec::refused("money.fraction.digits").default("2"),
+            OptionSpec::new(MONEY_DIGITS, Kind::Int { min: 0, max: 18 }, "The scale of money. Unset, it is the database's own."),
+            choice(
+                LAPSES,
+                &["fail", "warn", "skip"],
+                "A value that its form cannot hold is an error, or becomes null in a nullable column: with a warning, or without.",
+            ),
+            OptionSpec::new(
+                TYPED_COLUMNS,
+                Kind::List,
+                "Patterns for the schema.table.column names whose schemas tell their type in the database.",
+            ),
+            OptionSpec::new(TYPED_TYPES, Kind::List, "The same, by schema.table.type."),
+            OptionSpec::new(
+                IDLE_UPDATES,
+                Kind::Bool,
+                "Whether raw topics lack the updates that change no captured column. It takes REPLICA IDENTITY FULL to tell.",
+            )
+            .default("false"),
             OptionSpec::refused("include.schema.comments").default("false"),
-            OptionSpec::refused("column.propagate.source.type"),
-            OptionSpec::refused("datatype.propagate.source.type"),
             OptionSpec::refused("sourceinfo.struct.maker")
                 .default("io.debezium.connector.postgresql.PostgresSourceInfoStructMaker"),
         ];
@@ -117,8 +151,17 @@ impl ViewOptions {
             hstores_as_maps: options.text(HSTORES) == "map",
             placeholder,
             envelope: EnvelopeOptions::read(options),
-            adjusts_field_names: options.text(FIELD_NAMES) == "avro",
-            refuses_unknown_types: options.is_set(UNKNOWN_TYPES),
+            field_names: Adjustment::read(options, FIELD_NAMES),
+            unknown_types: options.get(UNKNOWN_TYPES).map(|_| options.flag(UNKNOWN_TYPES)),
+            money_digits: options.get(MONEY_DIGITS).map(|_| options.int(MONEY_DIGITS) as i32),
+            lapse: match options.text(LAPSES) {
+                "warn" => Lapse::Warn,
+                "skip" => Lapse::Skip,
+                _ => Lapse::Fail,
+            },
+            typed_columns: Patterns::read(options, TYPED_COLUMNS),
+            typed_types: Patterns::read(options, TYPED_TYPES),
+            skips_idle_updates: options.flag(IDLE_UPDATES),
         }
     }
 }

@@ -1,9 +1,11 @@
 use lockgate_connector::{Config, Options};
 use lockgate_debezium::placeholder::DEFAULT_PLACEHOLDER;
-use lockgate_schemas::{Bytes, Position, SnapshotMark};
+use lockgate_schemas::{Bytes, Field, Position, SnapshotMark};
 
+use super::form::{Form, Refusal};
+use super::temporal::Strings;
 use super::*;
-use crate::types::Syntax;
+use crate::types::{Figure, PgType, Syntax};
 
 fn options(pairs: &[(&str, &str)]) -> ViewOptions {
     let config: Config = pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
@@ -50,6 +52,23 @@ fn each_part_of_an_interval_keeps_its_sign() {
     assert_eq!(shown(DEFAULTS, &ty, "-2562047788:00:54.775808").unwrap(), i64::MIN.to_string());
     for endless in ["178000000 years", "infinity"] {
         assert!(shown(DEFAULTS, &ty, endless).unwrap_err().contains("interval.handling.mode=string"));
+    }
+}
+
+#[test]
+fn a_figure_comes_back_from_its_structure() {
+    for (figure, text) in [
+        (Figure::Line, "{1,-1,0.5}"),
+        (Figure::Segment, "[(0,0),(1,1)]"),
+        (Figure::Box, "(1.5,1),(0,0)"),
+        (Figure::Path, "[(0,0),(1,1),(2,0)]"),
+        (Figure::Path, "((0,0),(1,1),(2,0))"),
+        (Figure::Polygon, "((0,0),(1,1),(2,0))"),
+        (Figure::Polygon, "((3,4))"),
+        (Figure::Circle, "<(0,1),2.5>"),
+    ] {
+        let Some(Value::Record(parts)) = plane::parse(figure, text) else { panic!("{text} is not read") };
+        assert_eq!(figure_text(&parts).as_deref(), Some(text));
     }
 }
 
@@ -118,7 +137,12 @@ fn write(key: &[usize], op: Op, before: Option<Row>, after: Option<Row>) -> Resu
         full_old_rows: false,
         full_old_rows_statement: "ALTER TABLE docs REPLICA IDENTITY FULL".to_owned(),
         documents: false,
-        native: Arc::new(NativeTable { columns: types, missing_values: Vec::new() }),
+        native: Arc::new(NativeTable {
+            columns: types,
+            declared: vec![Default::default(); 2],
+            message_key: None,
+            missing_values: Vec::new(),
+        }),
     });
     let mut view = view(&options(&[]), "shop", &table)?;
     let mut records = Records(view.key_schema(), view.value_schema().unwrap(), Vec::new());

@@ -45,14 +45,6 @@ pub(super) fn hstore_as_map(text: &str) -> Option<Value> {
     Some(Value::Map(entries.collect()))
 }
 
-pub(super) fn point(text: &str) -> Option<Value> {
-    const LITTLE_ENDIAN_POINT: [u8; 5] = [1, 1, 0, 0, 0];
-    let (x, y) = text.strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
-    let (x, y): (f64, f64) = (x.parse().ok()?, y.parse().ok()?);
-    let wkb = [&LITTLE_ENDIAN_POINT[..], &x.to_le_bytes(), &y.to_le_bytes()].concat();
-    Some(Value::Record(vec![Value::Double(x), Value::Double(y), Value::Bytes(wkb.into()), Value::Null]))
-}
-
 /// PostGIS writes extended well-known binary in hexadecimal. Gives those bytes and their SRID.
 pub(super) fn spatial(text: &str) -> Option<(Value, Value)> {
     const HAS_SRID: i32 = 0x2000_0000;

@@ -39,6 +39,8 @@ pub enum Form {
     },
     Duration(TimeUnit),
     Point,
+    /// A line or a circle.
+    Figure,
     /// A struct with well-known binary at this index and the SRID after it.
     Spatial {
         wkb: usize,
@@ -131,6 +133,9 @@ impl Form {
             (_, Type::Struct(_), Kind::Other) if let Some(wkb) = spatial_field(schema) => {
                 return Ok(Self::Spatial { wkb });
             }
+            (_, Type::Struct(_), Kind::Other) if debezium_name(schema).starts_with("data.geometry.") => {
+                return Ok(Self::Figure);
+            }
             (_, Type::Struct(_), Kind::Other) if debezium_name(schema) == "data.SparseDoubleVector" => {
                 return Ok(Self::SparseVector);
             }
@@ -198,7 +203,12 @@ impl Form {
             Self::Duration(_) => "interval",
             Self::Point => "point",
             Self::Array(element) => return element.column_type() + "[]",
-            Self::JsonPairs | Self::Spatial { .. } | Self::Vector | Self::SparseVector | Self::Nested(_) => "jsonb",
+            Self::JsonPairs
+            | Self::Figure
+            | Self::Spatial { .. }
+            | Self::Vector
+            | Self::SparseVector
+            | Self::Nested(_) => "jsonb",
         };
         name.to_owned()
     }

@@ -10,6 +10,7 @@ use lockgate_schemas::{Decimal, Value, json};
 use super::column_kind::Kind;
 use super::form::Form;
 use super::{lossless, time_text};
+use crate::envelope::figure_text;
 
 pub type Objection = Cow<'static, str>;
 
@@ -55,6 +56,9 @@ pub fn write(form: &Form, kind: &Kind, value: &Value, out: &mut Vec<u8>) -> Resu
         (Form::Point, Value::Record(parts)) => floats(b"()", parts.get(..2).ok_or(MISMATCH)?, out)?,
         (Form::Vector, Value::Array(items)) => floats(b"[]", items, out)?,
         (Form::SparseVector, Value::Record(parts)) => sparse_vector(parts, out)?,
+        (Form::Figure | Form::Spatial { .. }, Value::Record(parts)) if let Some(text) = figure_text(parts) => {
+            out.extend_from_slice(text.as_bytes());
+        }
         (Form::Spatial { wkb }, Value::Record(parts)) => spatial(parts.get(*wkb..).unwrap_or_default(), out)?,
         (Form::Array(element), Value::Array(items)) => return array(element, kind, items, out),
         _ => return Err(MISMATCH),

@@ -5,6 +5,7 @@ use std::iter::successors;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Result};
+use lockgate_debezium::masks::Mask;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio_postgres::types::ToSql;
@@ -85,6 +86,9 @@ pub(super) struct ColumnInfo {
     /// It passes the column lists.
     #[serde(skip)]
     pub shown: bool,
+    /// A mask keeps its values secret.
+    #[serde(skip)]
+    pub hidden: bool,
     /// An output or a key needs its values.
     #[serde(skip)]
     pub used: bool,
@@ -92,6 +96,7 @@ pub(super) struct ColumnInfo {
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub(super) struct Index {
+    pub name: String,
     pub primary: bool,
     /// Old rows hold just these columns.
     pub identity: bool,
@@ -120,6 +125,11 @@ impl ColumnInfo {
 impl TableInfo {
     pub fn sql_name(&self) -> String {
         sql_name(&self.namespace, &self.name)
+    }
+
+    /// What the options' patterns are matched against.
+    pub fn name_of(&self, column: &ColumnInfo) -> String {
+        format!("{}.{}.{}", self.namespace, self.name, column.name)
     }
 
     /// For `FROM`: its own rows, without those of tables that inherit from it.
@@ -164,7 +174,8 @@ impl TableInfo {
 
     /// The key that rows are looked up and paged by. The stream must tell of each change to it.
     pub fn row_key(&self) -> Option<&Index> {
-        let plain = |index: &&Index| self.columns_of(index).all(|column| column.shown && !column.generated);
+        let plain =
+            |index: &&Index| self.columns_of(index).all(|column| column.shown && !column.hidden && !column.generated);
         self.identity_index().or(self.primary_key()).or_else(|| self.indexes.iter().find(plain))
     }
 
@@ -180,6 +191,8 @@ impl TableInfo {
         self.indexes = indexes;
         for column in &mut self.columns {
             column.shown = scope.shows(&self.namespace, &self.name, &column.name);
+            column.hidden =
+                column.shown && scope.mask(&self.namespace, &self.name, &[&column.name]).is_some_and(Mask::hides);
         }
         if self.columns.iter().all(|column| column.labels.is_empty()) {
             self.enum_renames = 0;

@@ -4,12 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lockgate_connector::{Kind, OptionSpec, Options};
-use lockgate_debezium::options::{self as common, skipped_operations, topic_part};
+use lockgate_debezium::Common;
+use lockgate_debezium::masks::Masks;
+use lockgate_debezium::options as common;
 use lockgate_debezium::patterns::Filter;
 use lockgate_debezium::signals::SignalTable;
-use lockgate_schemas::Op;
+pub(super) use lockgate_debezium::snapshots::SnapshotMode;
 
-use super::setup::parse_hosts;
+use super::columns::Columns;
+use super::partial::Portions;
+use super::setup::{Identities, parse_hosts};
 use crate::connection::{APPLICATION_NAME, Settings, SslMode, TlsSettings};
 use crate::envelope::ViewOptions;
 
@@ -79,13 +83,17 @@ const HONOURED: &[OptionSpec] = &[
     list("table.exclude.list", "Patterns for the schema.table names to leave out.").aliases(&["table.blacklist"]),
     list("column.include.list", "Patterns for the schema.table.column names to keep.").aliases(&["column.whitelist"]),
     list("column.exclude.list", "Patterns for the schema.table.column names to drop.").aliases(&["column.blacklist"]),
+    list("message.prefix.include.list", "Patterns for the prefixes of the logical messages to capture."),
+    list("message.prefix.exclude.list", "Patterns for the prefixes of the logical messages to leave out."),
     OptionSpec::new(
-        "snapshot.mode",
-        Kind::Choice(&["initial", "no_data", "never", "when_needed", "initial_only"]),
-        "When existing rows are read: on the first start, not at all (no_data, never), also when the position is \
-         lost, or on the first start with no stream after it.",
+        "provide.transaction.metadata",
+        Kind::Bool,
+        "Whether each transaction's begin and end go to a topic, and each raw record tells its place between them.",
     )
-    .default("initial"),
+    .default("false"),
+    text("heartbeat.action.query", "SQL to run every heartbeat.interval.ms."),
+    Columns::KEYS_SPEC,
+    Identities::SPEC,
     int("snapshot.max.threads", 1, 64, "Connections that read the snapshot.").default("4"),
     int("snapshot.range.bytes", 8192, 1 << 40, "Larger tables are read in ranges of about this size.")
         .default("33554432"),
@@ -100,33 +108,26 @@ const HONOURED: &[OptionSpec] = &[
     int("stream.read.pause.ms", 0, 1000, "The longest rest between reads of a busy stream.").default("20"),
 ];
 
-const REFUSED: &[&str] = &[
-    "column.mask.*",
-    "column.truncate.to.*",
-    "database.initial.statements",
-    "database.sslfactory",
-    "message.key.columns",
-    "message.prefix.include.list",
-    "replica.identity.autoset.values",
-    "slot.stream.params",
-    "snapshot.include.collection.list",
-    "snapshot.select.statement.overrides*",
+const REFUSED: &[&str] = &["database.initial.statements", "database.sslfactory", "slot.stream.params"];
+
+const TOPIC_NAMING: &[&str] = &[
+    "io.debezium.schema.SchemaTopicNamingStrategy",
+    "io.debezium.schema.SchemaUnicodeTopicNamingStrategy",
+    "io.debezium.schema.DefaultTopicNamingStrategy",
+    "io.debezium.schema.DefaultUnicodeTopicNamingStrategy",
 ];
 
 const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
     ("slot.drop.on.stop", "false"),
-    ("topic.delimiter", "."),
-    ("topic.naming.strategy", "io.debezium.schema.SchemaTopicNamingStrategy"),
     ("xmin.fetch.interval.ms", "0"),
 ];
 
 const TUNING: &[&str] = &[
     "database.query.timeout.ms",
     "database.tcpKeepAlive",
-    "heartbeat.action.query",
     "include.schema.changes",
+    "internal.create.slot.command.timeout",
     "lsn.flush.timeout.*",
-    "message.prefix.exclude.list",
     "plugin.name",
     "read.only",
     "schema.history.internal*",
@@ -141,20 +142,12 @@ const TUNING: &[&str] = &[
 ];
 
 pub(super) fn specs() -> Vec<OptionSpec> {
-    let mut specs = HONOURED.to_vec();
+    let mut specs = [HONOURED, &Masks::SPECS, &Portions::SPECS].concat();
     specs.extend(ViewOptions::specs());
     specs.push(OptionSpec { kind: Kind::Secret, ..OptionSpec::refused("database.sslpassword") });
     specs.extend(common::unhonoured(REFUSED, ONLY_THE_DEFAULT, TUNING));
-    specs.extend(common::specs());
+    specs.extend(common::specs(TOPIC_NAMING));
     specs
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum SnapshotMode {
-    Initial,
-    NoData,
-    WhenNeeded,
-    InitialOnly,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -167,7 +160,7 @@ pub(super) enum Autocreate {
 }
 
 pub(super) struct Config {
-    pub topic_prefix: String,
+    pub common: Common,
     /// To the first host. A [`super::scope::Scope`] has the one to the primary.
     pub connection: Settings,
     pub hosts: Vec<(String, u16)>,
@@ -181,7 +174,13 @@ pub(super) struct Config {
     pub schemas: Filter,
     pub tables: Filter,
     pub columns: Filter,
-    pub skipped: Vec<Op>,
+    pub special_columns: Columns,
+    pub portions: Portions,
+    pub identities: Identities,
+    /// Over the prefixes of logical messages.
+    pub messages: Filter,
+    pub counts_transactions: bool,
+    pub heartbeat_query: Option<String>,
     pub signals: Option<SignalTable>,
     pub snapshot_mode: SnapshotMode,
     pub snapshot_threads: usize,
@@ -202,7 +201,7 @@ impl Config {
         }
         let (host, port) = hosts.first().cloned().unwrap_or_default();
         let config = Self {
-            topic_prefix: topic_part(options, "topic.prefix"),
+            common: Common::read(options, "postgresql"),
             connection: Settings {
                 host,
                 port,
@@ -235,14 +234,14 @@ impl Config {
             schemas: Filter::read(options, "schema.include.list", "schema.exclude.list"),
             tables: Filter::read(options, "table.include.list", "table.exclude.list"),
             columns: Filter::read(options, "column.include.list", "column.exclude.list"),
-            skipped: skipped_operations(options),
+            special_columns: Columns::read(options),
+            portions: Portions::read(options),
+            identities: Identities::read(options),
+            messages: Filter::read(options, "message.prefix.include.list", "message.prefix.exclude.list"),
+            counts_transactions: options.flag("provide.transaction.metadata"),
+            heartbeat_query: options.get("heartbeat.action.query").map(str::to_owned),
             signals: SignalTable::read(options, "schema.table"),
-            snapshot_mode: match options.text("snapshot.mode") {
-                "no_data" | "never" => SnapshotMode::NoData,
-                "when_needed" => SnapshotMode::WhenNeeded,
-                "initial_only" => SnapshotMode::InitialOnly,
-                _ => SnapshotMode::Initial,
-            },
+            snapshot_mode: SnapshotMode::read(options),
             snapshot_threads: options.int("snapshot.max.threads") as usize,
             range_bytes: options.int("snapshot.range.bytes") as u64,
             chunk_rows: options.int("incremental.snapshot.chunk.size") as usize,
@@ -269,6 +268,7 @@ impl Config {
 #[cfg(test)]
 pub(super) mod tests {
     use lockgate_connector::Problem;
+    use lockgate_schemas::Op;
 
     use super::*;
 
@@ -299,16 +299,23 @@ pub(super) mod tests {
             ("slot.drop.on.stop", "false"),
         ]);
         assert_eq!(problems, []);
-        assert_eq!((config.snapshot_mode, config.skipped), (SnapshotMode::NoData, vec![Op::Truncate, Op::Delete]));
+        assert_eq!(
+            (config.snapshot_mode, config.common.skipped),
+            (SnapshotMode::NoData, vec![Op::Truncate, Op::Delete])
+        );
     }
 
     #[test]
-    fn what_would_change_the_data_is_refused_by_name() {
+    fn what_cannot_be_followed_is_refused_by_name() {
         for (option, value) in [
-            ("column.mask.hash.SHA-256.with.salt.x", "public.a.b"),
+            ("column.mask.hash.CRC32.with.salt.x", "public.a.b"),
+            ("column.mask.with.5.char", "public.a.b"),
+            ("column.truncate.to.many.chars", "public.a.b"),
+            ("replica.identity.autoset.values", "public.a:ALL"),
+            ("signal.enabled.channels", "source,jmx"),
             ("snapshot.select.statement.overrides.public.a", "SELECT 1"),
-            ("message.key.columns", "public.a:b"),
-            ("snapshot.mode", "always"),
+            ("message.key.columns", "public.a.b"),
+            ("snapshot.mode", "configuration_based"),
             ("skipped.operations", "x"),
             ("slot.name", "Shop"),
             ("topic.prefix", "a b"),

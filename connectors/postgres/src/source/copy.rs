@@ -121,7 +121,7 @@ impl Rows {
         {
             return value;
         }
-        self.text_at((place, is_escaped)).map_or(Value::Null, |text| ty.decode(text))
+        self.text_at((place, is_escaped)).map_or_else(|| ty.null(), |text| ty.decode(text))
     }
 
     /// The next cells, of columns that are never null.

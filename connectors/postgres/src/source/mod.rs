@@ -4,11 +4,14 @@
 //! each yield rows, `task` takes turns among them, and `offset` is all that survives a restart.
 
 mod catalog;
+mod columns;
 mod config;
 mod copy;
 mod debezium_offset;
+mod heartbeat;
 mod keyset;
 mod offset;
+mod partial;
 mod reread;
 mod rewrites;
 mod sample;
@@ -26,9 +29,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use lockgate_connector::{
-    Adopted, Connector, Needs, Place, Plugin, RawView, Result, Role, Source, SourceConnector, SourceContext,
+    Adopted, Connector, Needs, Place, Plugin, RawView, Result, Role, Signal, Source, SourceConnector, SourceContext,
 };
-use lockgate_debezium::skipping;
 use lockgate_schemas::{Change, Table};
 use serde_json::{Value as Json, json};
 
@@ -62,7 +64,7 @@ impl PostgresSource {
 #[async_trait]
 impl SourceConnector for PostgresSource {
     fn partition(&self) -> Json {
-        json!({ "server": self.0.topic_prefix })
+        json!({ "server": self.0.common.topics.prefix })
     }
 
     fn shown_offset(&self, stored: &Json) -> Result<Json> {
@@ -116,7 +118,16 @@ impl SourceConnector for PostgresSource {
     }
 
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {
-        Ok(skipping(envelope::view(&self.0.view, &self.0.topic_prefix, table)?, &self.0.skipped))
+        let Config { common, view, .. } = &*self.0;
+        common.view(table, || envelope::view(view, &common.topics.prefix, table))
+    }
+
+    fn signal_topic(&self) -> Option<&str> {
+        self.0.common.signal_topic.as_deref()
+    }
+
+    fn read_signal(&self, key: &[u8], value: &[u8], tables: &[Arc<Table>]) -> Option<Signal> {
+        self.0.common.read_signal(key, value, tables)
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {

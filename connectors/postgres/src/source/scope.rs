@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_connector::Needs;
-use lockgate_debezium::names;
+use lockgate_debezium::masks::Mask;
 
 use super::config::Config;
 use crate::connection::Settings;
@@ -20,7 +20,7 @@ pub(super) struct Scope {
 
 impl Scope {
     pub fn topic(&self, namespace: &str, table: &str) -> String {
-        names::topic(&format!("{}.{namespace}.{table}", self.config.topic_prefix))
+        self.config.common.topics.of(namespace, table)
     }
 
     pub fn captures(&self, namespace: &str, table: &str) -> bool {
@@ -35,6 +35,13 @@ impl Scope {
 
     pub fn uses(&self, namespace: &str, table: &str) -> bool {
         self.captures(namespace, table) && self.needs.uses_table(&self.topic(namespace, table))
+    }
+
+    /// That of a column which goes by any of these `names`.
+    pub fn mask(&self, namespace: &str, table: &str, names: &[&str]) -> Option<&Mask> {
+        let masks = Some(&self.config.special_columns.masks).filter(|masks| !masks.is_empty())?;
+        let names: Vec<_> = names.iter().map(|name| format!("{namespace}.{table}.{name}")).collect();
+        masks.of(&names).filter(|_| !self.holds_signals(namespace, table))
     }
 
     pub fn shows(&self, namespace: &str, table: &str, column: &str) -> bool {

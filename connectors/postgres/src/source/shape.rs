@@ -13,7 +13,7 @@ use lockgate_schemas::{Change, Field, Op, Position, Row, SnapshotMark, Table, Va
 use super::catalog::{Catalog, ColumnInfo, Identity, Index, TableInfo, sql_name};
 use super::copy::Rows;
 use super::stream::{Relation, RelationColumn};
-use crate::types::{NativeTable, PgType, TypeCatalog};
+use crate::types::{Declared, NativeTable, PgType, TypeCatalog};
 
 #[derive(Clone)]
 pub(super) struct Column {
@@ -151,8 +151,18 @@ impl Shapes {
         let topic = scope.topic(namespace, name);
 
         let (mut columns, mut fields, mut missing_values) = (Vec::new(), Vec::new(), Vec::new());
+        let whole_names: Vec<_> = pairs.iter().map(|pair| format!("{namespace}.{name}.{}", pair.name)).collect();
+        let mut declared = Vec::new();
         for (index, Pair { name, type_id, cell, old, info }) in pairs.into_iter().enumerate() {
-            let ty = self.types.resolve(type_id.0, type_id.1).unwrap_or_else(PgType::unknown);
+            let is_serial = info.and_then(|info| info.default.as_ref()).is_some_and(|it| it.starts_with("nextval("));
+            declared.push(Declared { is_serial, ..self.types.declared(type_id.0, type_id.1) });
+            let mut ty = self.types.resolve(type_id.0, type_id.1).unwrap_or_else(PgType::unknown);
+            // A change may be older than the column's present name. A key that is cut short would merge rows.
+            let mask = scope.mask(namespace, &relation.name, &[name, info.map_or(name, |info| &info.name)]);
+            let is_key = keys.row.contains(&index) || keys.primary.contains(&index);
+            if let Some(mask) = mask.filter(|mask| mask.hides() || !is_key) {
+                ty = ty.masked(mask, &declared[index]);
+            }
             let mut schema = ty.schema();
             let not_null = info.is_some_and(|info| info.not_null) || (old && relation.identity != Identity::Full);
             schema.optional = !not_null;
@@ -166,7 +176,9 @@ impl Shapes {
             columns.push(Column { ty, type_id, cell, number: info.map(|info| info.number), used, old });
             fields.push(Field::new(name, schema));
         }
-        let holds = |key: &Vec<usize>| key.iter().all(|index| !fields[*index].schema.optional);
+        let tells_apart =
+            |index: &usize| !fields[*index].schema.optional && !matches!(columns[*index].ty, PgType::Masked(_));
+        let holds = |key: &Vec<usize>| key.iter().all(tells_apart);
         let row_key = Some(keys.row).filter(holds).unwrap_or_default();
         let spelling = row_key.iter().map(|index| (&fields[*index].name, columns[*index].type_id));
         let row_key_name = format!("{:?}", spelling.collect::<Vec<_>>());
@@ -185,6 +197,8 @@ impl Shapes {
             documents: false,
             native: Arc::new(NativeTable {
                 columns: columns.iter().map(|column| column.ty.clone()).collect(),
+                declared,
+                message_key: scope.config.special_columns.message_key(&whole_names),
                 missing_values,
             }),
             columns: fields,

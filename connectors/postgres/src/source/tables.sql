@@ -59,6 +59,7 @@ SELECT json_build_object(
         ORDER BY a.attnum),
     'indexes', ARRAY(
         SELECT json_build_object(
+            'name', (SELECT relname FROM pg_class WHERE oid = i.indexrelid),
             'primary', i.indisprimary,
             'identity', i.indimmediate
                 AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident ELSE false END,

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use lockgate_connector::{Error, Event, Receipt, Reread, Result, Source, SourceBatch, SourceContext};
+use lockgate_debezium::Pulse;
 use lockgate_schemas::{Change, Position, SnapshotMark};
 use serde_json::Value as Json;
 use tokio::sync::mpsc;
@@ -17,13 +18,14 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::catalog::Catalog;
-use super::offset::Offset;
+use super::config::SnapshotMode;
+use super::offset::{Offset, Unread};
 use super::reread::Rereads;
 use super::setup::{self, Notices, Origin, Reconciler, Start, Survey};
 use super::shape::Shapes;
-use super::signals;
 use super::snapshot::Snapshot;
 use super::stream::Stream;
+use super::{heartbeat, signals};
 
 /// How often a position that moved without any change of ours is stored.
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
@@ -60,7 +62,8 @@ pub(super) struct Task {
     late_keyless: Vec<String>,
     reconciler: Reconciler,
     surveys: mpsc::Receiver<Result<Survey>>,
-    _discovery: JoinSet<()>,
+    pulse: Pulse,
+    _background: JoinSet<()>,
     /// The position in the last offset that was handed out; `None` if a new one is due at once.
     stored: Option<Position>,
     stored_at: Instant,
@@ -76,8 +79,13 @@ impl Task {
             setup::start(&catalog, stored.map(Offset::parse).transpose()?, recover, &*tenure).await?;
         let (sender, surveys) = mpsc::channel(1);
         let mut background = JoinSet::new();
-        if catalog.config().streams() {
+        let (config, mut pulse) = (catalog.scope.config.clone(), Pulse::default());
+        if config.streams() {
             background.spawn(discovery.run(sender));
+            pulse = Pulse::new(&config.common, catalog.scope.needs.raw);
+            if let Some((query, interval)) = config.heartbeat_query.clone().zip(config.common.heartbeat_interval) {
+                background.spawn(heartbeat::act(catalog.scope.clone(), query, interval));
+            }
         }
         let mut task = Self {
             capture: Capture {
@@ -93,7 +101,8 @@ impl Task {
             late_keyless: Vec::new(),
             reconciler: Reconciler::default(),
             surveys,
-            _discovery: background,
+            pulse,
+            _background: background,
             stored: None,
             stored_at: Instant::now(),
             nudge_at: Instant::now(),
@@ -101,6 +110,16 @@ impl Task {
         };
         let (exported, fresh) = match origin {
             Origin::Fresh(exported) => (exported, true),
+            // The stream goes on from where it was, so that the deletes in between are not lost.
+            Origin::Resumed(survey)
+                if config.snapshot_mode == SnapshotMode::Always && !task.capture.offset.in_snapshot =>
+            {
+                task.capture.offset.in_snapshot = true;
+                task.apply(&survey)?;
+                let entries = task.capture.offset.ledger.edit().values_mut().filter(|entry| entry.oid != 0);
+                entries.for_each(|entry| entry.unread = Some(Unread { begun: true, cursor: None }));
+                (None, true)
+            }
             Origin::Resumed(survey) => {
                 task.apply(&survey)?;
                 (None, false)
@@ -207,6 +226,9 @@ impl Task {
         if !self.capture.notices.is_empty() {
             return Ok(Some(self.batch(Vec::new())));
         }
+        if let Some(events) = self.pulse.take(self.capture.offset.position) {
+            return Ok(Some(if events.is_empty() { SourceBatch::default() } else { self.batch(events) }));
+        }
         self.rereads.advance(&mut self.capture).await?;
         let released = self.rereads.release(&mut self.capture).await?;
         // The next read overlaps the handling of this one.
@@ -230,7 +252,8 @@ impl Task {
         let passed = self.capture.offset.position.commit;
         let nudge =
             self.rereads.awaited_point().map(|point| if point <= passed { Instant::now() } else { self.nudge_at });
-        let alarm = self.store_at().into_iter().chain(nudge).chain(self.rereads.wake_at()).min();
+        let beat = self.pulse.due().map(Instant::from_std);
+        let alarm = self.store_at().into_iter().chain(nudge).chain(self.rereads.wake_at()).chain(beat).min();
         let Some(stream) = &mut self.stream else {
             match alarm {
                 Some(alarm) => sleep_until(alarm).await,

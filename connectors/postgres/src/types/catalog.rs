@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lockgate_connector::{Error, Result};
 use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::{PgType, Syntax};
+use super::{Figure, PgType, Syntax};
 use crate::connection::classify;
 
 /// Arrays of domains over arrays that nest deeper than this stay text from there on.
@@ -28,7 +28,7 @@ const MONEY_SCALE: &str = "\
 
 #[derive(Debug, Clone)]
 enum Entry {
-    Base(Box<str>),
+    Base,
     Domain { base: u32, typmod: i32 },
     Array { element: u32, delimiter: u8 },
     Enum(Arc<[String]>),
@@ -36,9 +36,29 @@ enum Entry {
     Other,
 }
 
+/// A column's type by name.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub(crate) struct Declared {
+    pub name: String,
+    /// What is left without domains and arrays.
+    pub base: String,
+    /// That of the base.
+    pub typmod: i32,
+    pub has_domain_elements: bool,
+    /// Its default comes from a sequence.
+    pub is_serial: bool,
+}
+
+impl Declared {
+    pub fn max_chars(&self) -> Option<usize> {
+        usize::try_from(self.typmod - MODIFIER_OFFSET).ok().filter(|_| matches!(&*self.base, "varchar" | "bpchar"))
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct TypeCatalog {
-    entries: HashMap<u32, Entry>,
+    /// Each with its name.
+    entries: HashMap<u32, (Box<str>, Entry)>,
     money_scale: i32,
 }
 
@@ -50,11 +70,11 @@ impl TypeCatalog {
                 (b'd', _) => Entry::Domain { base: row.get(3), typmod: row.get(4) },
                 (b'e', _) => Entry::Enum(row.get::<_, Vec<String>>(7).into()),
                 (_, Some(element)) => Entry::Array { element, delimiter: row.get::<_, i8>(6) as u8 },
-                (b'b', None) => Entry::Base(row.get::<_, &str>(2).into()),
+                (b'b', None) => Entry::Base,
                 (b'r', None) if row.get::<_, u32>(0) < FIRST_USER_OID => Entry::Range,
                 _ => Entry::Other,
             };
-            entries.insert(row.get(0), entry);
+            entries.insert(row.get(0), (row.get::<_, &str>(2).into(), entry));
         }
         let money_scale = client.simple_query(MONEY_SCALE).await.map_err(classify)?.iter().find_map(|message| {
             let SimpleQueryMessage::Row(row) = message else { return None };
@@ -69,15 +89,34 @@ impl TypeCatalog {
         self.resolve_nested(oid, typmod, 0)
     }
 
+    pub fn declared(&self, mut oid: u32, typmod: i32) -> Declared {
+        let name = self.entries.get(&oid).map(|(name, _)| name.to_string()).unwrap_or_default();
+        let (mut declared, mut is_array) = (Declared { name, typmod, ..Declared::default() }, false);
+        while let Some((name, entry)) = self.entries.get(&oid) {
+            match entry {
+                Entry::Domain { base, typmod } => {
+                    (oid, declared.typmod, declared.has_domain_elements) = (*base, *typmod, is_array);
+                }
+                Entry::Array { element, .. } => (oid, is_array) = (*element, true),
+                _ => {
+                    declared.base = name.to_string();
+                    break;
+                }
+            }
+        }
+        declared
+    }
+
     fn resolve_nested(&self, mut oid: u32, mut typmod: i32, depth: usize) -> Option<PgType> {
         loop {
-            return Some(match self.entries.get(&oid)? {
+            let (name, entry) = self.entries.get(&oid)?;
+            return Some(match entry {
                 // Only the innermost domain can have a modifier.
                 Entry::Domain { base, typmod: own } => {
                     (oid, typmod) = (*base, *own);
                     continue;
                 }
-                Entry::Base(name) => self.base_type(name, typmod),
+                Entry::Base => self.base_type(name, typmod),
                 Entry::Enum(labels) => PgType::Enum(labels.clone()),
                 Entry::Array { element, delimiter } if depth < MAX_NESTING => PgType::Array {
                     element: Arc::new(self.resolve_nested(*element, typmod, depth + 1)?),
@@ -118,6 +157,12 @@ impl TypeCatalog {
                 "xml" => Syntax::Xml,
                 "tsvector" => Syntax::TsVector,
                 "point" => Syntax::Point,
+                "line" => Syntax::Figure(Figure::Line),
+                "lseg" => Syntax::Figure(Figure::Segment),
+                "box" => Syntax::Figure(Figure::Box),
+                "path" => Syntax::Figure(Figure::Path),
+                "polygon" => Syntax::Figure(Figure::Polygon),
+                "circle" => Syntax::Figure(Figure::Circle),
                 "hstore" => Syntax::Hstore,
                 "ltree" => Syntax::Ltree,
                 "geometry" => Syntax::Geometry,

@@ -53,6 +53,9 @@ impl PgType {
             Self::Text(Syntax::Characters | Syntax::Xml | Syntax::TsVector | Syntax::Hstore | Syntax::Ltree) => {
                 Value::text("")
             }
+            Self::Text(Syntax::Point) => Value::text("(0,0)"),
+            Self::Masked(masked) if masked.mask.hides() => self.decode("".into()),
+            Self::Masked(masked) => return masked.inner.zero(),
             Self::Enum(_) | Self::Text(_) => return None,
         })
     }

@@ -5,22 +5,34 @@
 mod array;
 mod catalog;
 mod defaults;
+mod masked;
 mod temporal;
 
 use std::sync::Arc;
 
-use lockgate_schemas::{ByteString, Decimal, Schema, TimeUnit, Type, Value};
+use lockgate_schemas::{ByteString, Decimal, Schema, Table, TimeUnit, Type, Value};
 
 pub(crate) use array::unquote;
-pub(crate) use catalog::TypeCatalog;
+pub(crate) use catalog::{Declared, TypeCatalog};
+use masked::Masked;
 pub(crate) use temporal::{MICROS_PER_DAY, clock, utc_offset};
 
 /// What [`lockgate_schemas::Table::native`] holds.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct NativeTable {
     pub columns: Vec<PgType>,
+    pub declared: Vec<Declared>,
+    /// The columns that `message.key.columns` names.
+    pub message_key: Option<Vec<usize>>,
     /// By column: what the rows that are older than it hold, where the catalog still knows.
     pub missing_values: Vec<(usize, Value)>,
+}
+
+impl NativeTable {
+    /// The columns of the raw topic's key.
+    pub fn key_of<'a>(&'a self, table: &'a Table) -> &'a [usize] {
+        self.message_key.as_deref().unwrap_or(&table.key)
+    }
 }
 
 /// A column's type with its modifier. A domain is its base type.
@@ -55,6 +67,7 @@ pub(crate) enum PgType {
         delimiter: u8,
     },
     Text(Syntax),
+    Masked(Arc<Masked>),
 }
 
 /// What the text of a type that stays text means, for the views that give it a form of its own.
@@ -73,6 +86,7 @@ pub(crate) enum Syntax {
     Xml,
     TsVector,
     Point,
+    Figure(Figure),
     Hstore,
     Ltree,
     Geometry,
@@ -80,6 +94,16 @@ pub(crate) enum Syntax {
     Vector,
     HalfVector,
     SparseVector,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Figure {
+    Line,
+    Segment,
+    Box,
+    Path,
+    Polygon,
+    Circle,
 }
 
 impl PgType {
@@ -117,7 +141,8 @@ impl PgType {
             Self::Json => Type::Json,
             Self::Enum(labels) => Type::Enum(labels.to_vec()),
             Self::Array { element, .. } => Type::Array(Box::new(element.schema().optional())),
-            Self::Text(_) => Type::String,
+            Self::Masked(masked) if masked.inner == Self::Bytea => Type::Bytes,
+            Self::Text(_) | Self::Masked(_) => Type::String,
         })
     }
 
@@ -130,6 +155,7 @@ impl PgType {
             Self::Array { element, delimiter } => {
                 array::parse(&text, element, *delimiter).map_or(Value::Unfit(text), Value::Array)
             }
+            Self::Masked(masked) => masked.decode(text),
             _ => self.parse(&text).unwrap_or(Value::Unfit(text)),
         }
     }
@@ -137,7 +163,7 @@ impl PgType {
     /// Whether its values hold on to their text. The others can skip the cost of sharing a buffer.
     #[inline]
     pub fn keeps_text(&self) -> bool {
-        matches!(self, Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) | Self::Array { .. })
+        matches!(self, Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) | Self::Array { .. } | Self::Masked(_))
     }
 
     /// `None` if it [`Self::keeps_text`], or the value is unfit: [`Self::decode`] is for those.
@@ -161,7 +187,7 @@ impl PgType {
             Self::Date => temporal::date(bytes).map(Value::Int),
             Self::Time { .. } => temporal::time(bytes).map(Value::Int),
             Self::Timestamp { utc, .. } => temporal::timestamp(bytes, *utc).map(Value::Int),
-            Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) | Self::Array { .. } => None,
+            Self::Text(_) | Self::Uuid | Self::Json | Self::Enum(_) | Self::Array { .. } | Self::Masked(_) => None,
         }
     }
 }

@@ -94,3 +94,15 @@ proptest! {
         prop_assert_eq!(INSTANT.decode(text.as_str().into()), Value::Unfit(text.into()));
     }
 }
+
+#[test]
+fn truncation_counts_as_java_does_and_splits_no_character() {
+    let cut = |ty: PgType, text: &str| {
+        ty.masked(&lockgate_debezium::masks::Mask::Truncate(3), &Declared::default()).decode(text.into())
+    };
+    for (text, kept) in [("größe", "grö"), ("äö", "äö"), ("a😀b", "a😀"), ("ab😀", "ab")] {
+        assert_eq!(cut(PgType::Text(Syntax::Characters), text), Value::text(kept));
+    }
+    assert_eq!(cut(PgType::Bytea, "\\x01020304"), Value::Bytes(vec![1, 2, 3].into()));
+    assert_eq!(cut(PgType::Int32, "12345"), Value::Int(12345));
+}

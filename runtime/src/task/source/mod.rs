@@ -9,6 +9,7 @@ mod output;
 mod publisher;
 mod raw_reads;
 mod routed;
+mod signal_topic;
 mod transforming;
 mod versions;
 
@@ -32,6 +33,7 @@ use super::stalls::Call;
 use crate::config::SourceJob;
 use publisher::Publisher;
 use raw_reads::RawReads;
+use signal_topic::SignalTopic;
 use versions::Versions;
 
 pub fn needs_of(job: &SourceJob, contracts: &[Arc<Contract>]) -> Needs {
@@ -66,6 +68,7 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
             recover: rereads.recover,
             tenure: committer.tenure(&assignment.configured.name),
         };
+        let mut signals = SignalTopic::open(assignment, job).await?;
         let source =
             source.insert(Contained::from(assignment.monitor.during(Call::Open, job.connector.open(context)).await?));
         assignment.monitor.set_waiting(None);
@@ -76,7 +79,10 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
         // That a deleted topic is to be filled must be stored before even an aborted record is in it.
         committer.flush().await?;
         while let Some(batch) = source.poll().await? {
-            publisher.publish(batch, &mut **source).await?;
+            match &mut signals {
+                Some(signals) => signals.publish_after(batch, &mut publisher, &committer, &mut **source).await?,
+                None => publisher.publish(batch, &mut **source).await?,
+            }
         }
         committer.flush().await
     };

@@ -5,7 +5,6 @@ originals-defaults:
   event.converting.failure.handling.mode: warn
   include.unknown.datatypes: false
   publication.autocreate.mode: all_tables
-  provide.transaction.metadata: true
   heartbeat.interval.ms: 200
 lists:
   schema.exclude.list: odd.*
@@ -33,12 +32,13 @@ keys:
 snapshot-parts:
   snapshot.include.collection.list: public.people,public.orders
   snapshot.select.statement.overrides: public.people
-  snapshot.select.statement.overrides.public.people: SELECT id, name, region FROM people WHERE region = 'eu' ORDER BY id DESC
+  snapshot.select.statement.overrides.public.people: SELECT * FROM people WHERE region = 'eu' ORDER BY id DESC
   skipped.operations: u,t
 names-avro:
   snapshot.mode: no_data
   schema.name.adjustment.mode: avro
   field.name.adjustment.mode: avro
+  skipped.operations: none
   topic.delimiter: _
   topic.transaction: commits
   topic.heartbeat.prefix: beats
@@ -55,9 +55,9 @@ names-by-database:
   snapshot.mode: when_needed
   topic.naming.strategy: io.debezium.schema.DefaultTopicNamingStrategy
 avro:
+  schema.exclude.list: odd.*
   schema.name.adjustment.mode: avro
   field.name.adjustment.mode: avro
-  provide.transaction.metadata: true
   heartbeat.interval.ms: 200
   key.converter: io.confluent.connect.avro.AvroConverter
   key.converter.schema.registry.url: '{registry}'

@@ -20,7 +20,7 @@ COPY log FROM stdin;
 \.
 UPDATE log SET line = 'uno' WHERE at = 1;
 DELETE FROM log WHERE at = 2;
-TRUNCATE log;
+TRUNCATE orders;
 INSERT INTO "odd-schema"."1st größe" VALUES (3, 'c', 2, 3, 4);
 UPDATE parts SET id = 13 WHERE id = 1;
 ALTER TABLE orders ADD COLUMN paid bool;

@@ -15,6 +15,8 @@ connect:
 nanoseconds:
   include.unknown.datatypes: false
   time.precision.mode: nanoseconds
+  # The original stops at a delete from a table with a NOT NULL timestamp.
+  table.exclude.list: public.required
   binary.handling.mode: base64-url-safe
 microseconds:
   include.unknown.datatypes: true
@@ -25,6 +27,8 @@ source-types:
   time.precision.mode: adaptive_time_microseconds
   column.propagate.source.type: .*
 avro:
+  # The original gives these a schema that is no array, which ours cannot follow.
+  column.exclude.list: public.arrays.bit_.*
   include.unknown.datatypes: false
   key.converter: io.confluent.connect.avro.AvroConverter
   key.converter.schema.registry.url: '{registry}'

@@ -317,3 +317,21 @@ async fn a_login_may_stand_beside_the_connection_string() {
     );
     assert!(!worker.get("/connectors/source/config").await.body.to_string().contains("p@ss"));
 }
+
+#[tokio::test]
+async fn heartbeats_go_out_and_signals_come_in_while_nothing_changes() {
+    let (worker, shop) = (Worker::start(LogKind::Kafka).await, Mongo::shared().await.database().await);
+    shop.documents("items").insert_many([doc! {"_id": 1}, doc! {"_id": 2}]).await.unwrap();
+    let name = lockgate_tests::unique("idle");
+    let options =
+        json!({"snapshot.mode": "no_data", "heartbeat.interval.ms": "200", "signal.enabled.channels": "kafka"});
+    let topic = capture(&worker, &shop, &name, options).await;
+    let beats = worker.wait_for_records(&format!("__debezium-heartbeat.{name}"), 2).await;
+    assert_eq!(beats[1]["key"], json!({"serverName": name}));
+
+    let data = json!({"data-collections": [format!("{}.items", shop.name())], "type": "blocking"});
+    let signal = json!({"type": "execute-snapshot", "data": data}).to_string();
+    let kafka = lockgate_tests::Kafka::shared().await;
+    kafka.produce(&format!("{name}-signal"), [(Some(&name), Some(&signal))]).await;
+    assert_eq!(worker.wait_for_records(&topic, 2).await[1]["value"]["op"], "r");
+}

@@ -100,14 +100,3 @@ async fn names_are_adjusted_on_request_unless_they_collide() {
     let trace = worker.wait_for_failure("source").await;
     assert!(trace.contains(r#"both "2fa" and "_2fa""#), "{trace}");
 }
-
-#[tokio::test]
-async fn the_option_for_unknown_types_passes_until_it_would_matter() {
-    let shop = Database::new().await;
-    shop.execute("create table t (id int primary key, ip inet, r int4range); insert into t values (1)").await;
-    let worker = capture(&shop, json!({"include.unknown.datatypes": "false"})).await;
-    worker.wait_for_records(&shop.topic("t"), 1).await;
-    shop.execute("alter table t add words tsquery[]; insert into t values (2)").await;
-    let trace = worker.wait_for_failure("source").await;
-    assert!(trace.contains("\"words\"") && trace.contains("include.unknown.datatypes"), "{trace}");
-}

@@ -47,12 +47,6 @@ pub fn samples() -> Vec<(&'static str, &'static str, Value)> {
         ("macaddr8", "08:00:2b:01:02:03:04:05"),
         ("tsvector", "'a':1 'b''c':2"),
         ("tsquery", "'a' & !'b'"),
-        ("line", "{1,-1,0}"),
-        ("lseg", "[(0,0),(1,1)]"),
-        ("box", "(1.5,1),(0,0)"),
-        ("path", "[(0,0),(1,1),(2,0)]"),
-        ("polygon", "((0,0),(1,1),(2,0))"),
-        ("circle", "<(0,0),0.30000000000000004>"),
         ("int4range", "[1,5)"),
         ("int8range", "empty"),
         ("numrange", "(1.50,)"),
@@ -92,9 +86,22 @@ pub fn samples() -> Vec<(&'static str, &'static str, Value)> {
         ("mood", "so, so"),
         ("pair", "(1,\"a b\")"),
         ("floatrange", "[1.5,2.5)"),
-        ("area", "(2,2),(1,1)"),
     ];
+    let (segment, triangle) = (
+        "AQIAAAACAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAPA/AAAAAAAA8D8=",
+        "AQMAAAABAAAABAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAADwPwAAAAAAAPA/AAAAAAAAAEAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=",
+    );
+    let rectangle = "AQMAAAABAAAABQAAAAAAAAAAAPg/AAAAAAAA8D8AAAAAAAD4PwAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA8D8AAAAAAAD4PwAAAAAAAPA/";
+    let geometry = |wkb: &str, extensions: Value| json!({"wkb": wkb, "srid": null, "extensions": extensions});
+    let centre = json!({"x": 0.0, "y": 0.0, "wkb": "AQEAAAAAAAAAAAAAAAAAAAAAAAAA", "srid": null});
     let converted = [
+        ("line", "{1,-1,0}", json!({"a": 1.0, "b": -1.0, "c": 0.0})),
+        ("circle", "<(0,0),0.30000000000000004>", json!({"center": centre, "radius": 0.30000000000000004})),
+        ("lseg", "[(0,0),(1,1)]", geometry(segment, json!({"type": "lseg"}))),
+        ("path", "[(0,0),(1,1)]", geometry(segment, json!({"type": "path", "closed": "false"}))),
+        ("polygon", "((0,0),(1,1),(2,0))", geometry(triangle, json!({"type": "polygon"}))),
+        ("box", "(1.5,1),(0,0)", geometry(rectangle, json!({"type": "box"}))),
+        ("area", "(1.5,1),(0,0)", geometry(rectangle, json!({"type": "box"}))),
         ("bool", "t", json!(true)),
         ("int2", "-32768", json!(-32768)),
         ("int4", "2147483647", json!(2147483647)),

@@ -12,10 +12,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Plugin, RawView, Result, Role};
+use lockgate_debezium::Common;
 use lockgate_debezium::patterns::Patterns;
 use lockgate_debezium::signals::SignalTable;
-use lockgate_debezium::{names, skipping};
-use lockgate_schemas::{Op, Table};
+use lockgate_schemas::Table;
 use mongodb::bson::{Document, doc};
 use serde_json::{Value as Json, json};
 
@@ -23,9 +23,6 @@ use super::settings::{Dialect, OffsetShape, Wording};
 use field_lists::FieldLists;
 use namespaces::Namespaces;
 use view::{Form, View};
-
-/// Kafka's limit, at which Debezium cuts a name short.
-const MAX_TOPIC_LENGTH: usize = 249;
 
 pub fn plugin() -> Plugin {
     Plugin {
@@ -37,8 +34,7 @@ pub fn plugin() -> Plugin {
 }
 
 struct Debezium {
-    topic_prefix: String,
-    topic_delimiter: String,
+    common: Common,
     namespaces: Namespaces,
     has_pipeline: bool,
     /// The lists come before the user's pipeline, so the server may apply them there.
@@ -48,14 +44,13 @@ struct Debezium {
     /// By `database.collection`.
     copy_filters: BTreeMap<String, Document>,
     fields: FieldLists,
-    skipped: Vec<Op>,
     signals: Option<SignalTable>,
     form: Form,
 }
 
 impl Dialect for Debezium {
     fn partition(&self) -> Json {
-        json!({ "server_id": self.topic_prefix })
+        json!({ "server_id": self.common.topics.prefix })
     }
 
     fn offset_shape(&self) -> OffsetShape {
@@ -87,15 +82,16 @@ impl Dialect for Debezium {
         Some(doc! { "$or": [listed, { "ns.db": namespace, "ns.coll": name }] })
     }
 
+    fn debezium(&self) -> Option<&Common> {
+        Some(&self.common)
+    }
+
     fn signals(&self) -> Option<&SignalTable> {
         self.signals.as_ref()
     }
 
     fn topic(&self, database: &str, collection: &str) -> String {
-        let name = [&self.topic_prefix, database, collection].join(&self.topic_delimiter);
-        let mut topic = names::topic(&names::ascii(&name));
-        topic.truncate(MAX_TOPIC_LENGTH);
-        topic
+        self.common.topics.of(database, collection)
     }
 
     fn copy_pipeline(&self, database: &str, collection: &str) -> Option<Vec<Document>> {
@@ -120,8 +116,10 @@ impl Dialect for Debezium {
                 options::PIPELINE
             )));
         }
-        let edits = self.fields.edits(&table.database, &table.name);
-        Ok(skipping(Box::new(View::new(&self.topic_prefix, table, self.form, edits)), &self.skipped))
+        self.common.view(table, || {
+            let edits = self.fields.edits(&table.database, &table.name);
+            Ok(Box::new(View::new(&self.common.topics.prefix, table, self.form, edits)))
+        })
     }
 }
 

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use lockgate_connector::{Kind, OptionSpec, Options};
-use lockgate_debezium::options::{self as common, EnvelopeOptions, skipped_operations, topic_part};
+use lockgate_debezium::Common;
+use lockgate_debezium::options::{self as common, EnvelopeOptions};
 use lockgate_debezium::patterns::Patterns;
 use lockgate_debezium::signals::{self, SignalTable};
+use lockgate_debezium::snapshots::{self, SnapshotMode};
 use lockgate_schemas::bson::{JsonMode, JsonStyle};
 use mongodb::bson::{Bson, Document, Timestamp, doc};
 
@@ -45,7 +47,6 @@ const HONOURED: &[OptionSpec] = &[
     text("topic.prefix", "Starts each topic's name: <prefix>.<database>.<collection>.")
         .aliases(&["mongodb.name"])
         .required(),
-    text("topic.delimiter", "Joins the parts of a topic's name.").default("."),
     OptionSpec::new(URI, Kind::Secret, "A replica set or a sharded cluster.").required(),
     text("mongodb.user", "Takes the place of the user in the connection string."),
     OptionSpec::new("mongodb.password", Kind::Secret, "That user's password."),
@@ -92,13 +93,6 @@ const HONOURED: &[OptionSpec] = &[
         "Whether the database and collection lists apply before that pipeline, or only after it.",
     ),
     choice(OVERSIZE, &["fail", "split", "skip"], "An event over 16 MiB always arrives whole; skip is refused."),
-    choice(
-        "snapshot.mode",
-        &["initial", "no_data", "never", "when_needed", "initial_only", "always"],
-        "When existing documents are read: on the first start, not at all (no_data, never), also when the position is \
-         lost, on the first start with no stream after it, or on every start.",
-    ),
-    list("snapshot.include.collection.list", "Patterns for the database.collection names that a snapshot reads."),
     list(OVERRIDES, "The database.collection names of which a snapshot reads only a part."),
     text("snapshot.collection.filter.overrides.*", "The query for one of those collections, in JSON."),
     OptionSpec::new(THREADS, Kind::Int { min: 1, max: 64 }, "How many ranges a snapshot reads at once."),
@@ -127,14 +121,19 @@ const REFUSED: &[OptionSpec] = &[
 const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
     ("mongodb.connection.mode", "sharded"),
     ("sourceinfo.struct.maker", "io.debezium.connector.mongodb.MongoDbSourceInfoStructMaker"),
-    ("topic.naming.strategy", "io.debezium.schema.DefaultTopicNamingStrategy"),
+    ("provide.transaction.metadata", "false"),
+    ("skip.messages.without.change", "false"),
 ];
+
+const TOPIC_NAMING: &[&str] =
+    &["io.debezium.schema.DefaultTopicNamingStrategy", "io.debezium.schema.DefaultUnicodeTopicNamingStrategy"];
 
 /// Some of these mean nothing in the original either: for documents, or without an option that is refused.
 const TUNING: &[&str] = &[
     "binary.handling.mode",
     "cursor.max.await.time.ms",
     "cursor.oversize.skip.threshold",
+    "event.converting.failure.handling.mode",
     "field.name.adjustment.mode",
     "incremental.snapshot.chunk.size",
     "internal.mongodb.allow.offset.invalidation",
@@ -154,7 +153,7 @@ pub(super) fn specs() -> Vec<OptionSpec> {
     specs.push(secret("mongodb.ssl.keystore.password", KEY_STORE));
     specs.push(secret("mongodb.ssl.truststore.password", TRUST_STORE));
     specs.extend(common::unhonoured(&[], ONLY_THE_DEFAULT, TUNING));
-    specs.extend(common::specs());
+    specs.extend(common::specs(TOPIC_NAMING));
     specs
 }
 
@@ -166,12 +165,12 @@ pub(super) fn read(options: &Options) -> Settings {
         (true, _) => FullDocument::Lookup,
     };
     let pre_images = if mode.ends_with("with_pre_image") { PreImages::WhenAvailable } else { PreImages::Off };
-    let copy = match options.text("snapshot.mode") {
-        "no_data" | "never" => CopyMode::Never,
-        "when_needed" => CopyMode::WhenNeeded,
-        "initial_only" => CopyMode::Only,
-        "always" => CopyMode::Always,
-        _ => CopyMode::Initial,
+    let copy = match SnapshotMode::read(options) {
+        SnapshotMode::NoData => CopyMode::Never,
+        SnapshotMode::WhenNeeded => CopyMode::WhenNeeded,
+        SnapshotMode::InitialOnly => CopyMode::Only,
+        SnapshotMode::Always => CopyMode::Always,
+        SnapshotMode::Initial => CopyMode::Initial,
     };
     if options.text(OVERSIZE) == "skip" {
         options.reject(OVERSIZE, "skip would lose changes; remove it, since an event over 16 MiB arrives whole");
@@ -183,15 +182,13 @@ pub(super) fn read(options: &Options) -> Settings {
     }
     let watch = watch(options);
     let dialect = Debezium {
-        topic_prefix: topic_part(options, "topic.prefix"),
-        topic_delimiter: topic_part(options, "topic.delimiter"),
+        common: Common::read(options, "mongodb"),
         namespaces: Namespaces::read(options),
         has_pipeline,
         filters_first: !has_pipeline || options.text(PIPELINE_ORDER) == "internal_first",
-        copied: Patterns::read(options, "snapshot.include.collection.list"),
+        copied: Patterns::read(options, snapshots::INCLUDED),
         copy_filters: copy_filters(options),
         fields: FieldLists::read(options),
-        skipped: skipped_operations(options),
         signals: signal_collection(options, &watch),
         form: form(options, full_document, pre_images),
     };
@@ -276,21 +273,8 @@ fn start_at(options: &Options, copy: CopyMode) -> Option<Timestamp> {
 }
 
 fn copy_filters(options: &Options) -> BTreeMap<String, Document> {
-    let listed = options.list(OVERRIDES);
-    let option_of = |namespace: &str| format!("{OVERRIDES}.{namespace}");
-    for namespace in options.with_prefix(&option_of("")).keys().filter(|given| !listed.contains(&given.as_str())) {
-        options.reject(&option_of(namespace), format!("has no effect until {namespace} is listed in {OVERRIDES}"));
-    }
-    let read = |namespace: &str| {
-        let option = option_of(namespace);
-        if split_namespace(namespace).is_none() {
-            options.reject(OVERRIDES, format!("\"{namespace}\" is not database.collection"));
-        } else if !options.is_set(&option) {
-            options.reject(OVERRIDES, format!("lists {namespace}, whose query is missing; set {option}"));
-        }
-        Some((namespace.to_owned(), option_values::query(options, &option)?))
-    };
-    listed.into_iter().filter_map(read).collect()
+    let read = |(name, option): (&str, String)| Some((name.to_owned(), option_values::query(options, &option)?));
+    snapshots::overrides(options, OVERRIDES, "database.collection").into_iter().filter_map(read).collect()
 }
 
 fn may_set_namespace(stage: &Document) -> bool {

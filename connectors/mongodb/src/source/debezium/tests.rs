@@ -1,6 +1,6 @@
 use lockgate_connector::{Header, Options, Problem, RawOutput};
 use lockgate_schemas::bson::read_option_json;
-use lockgate_schemas::{Change, Position, Schema, SnapshotMark, Value, json};
+use lockgate_schemas::{Change, Op, Position, Schema, SnapshotMark, Value, json};
 use mongodb::bson::Timestamp;
 
 use super::*;
@@ -140,7 +140,7 @@ fn literal_lists_hold_names_and_topics_fit_kafka() {
         [true, true, false, false, false]
     );
     assert_eq!(dialect.topic("d", "a+ é😀"), "p.d.a_____");
-    assert_eq!(dialect.topic("d", &"c".repeat(250)).len(), MAX_TOPIC_LENGTH);
+    assert_eq!(dialect.topic("d", &"c".repeat(250)).len(), 249);
 }
 
 #[test]

@@ -9,7 +9,8 @@ use super::window::joined;
 use crate::connection::{classify, quote_identifier};
 use crate::source::catalog::{Catalog, TableInfo};
 use crate::source::copy::{Rows, Stride};
-use crate::source::keyset::{Cursor, Keyset, select_list};
+use crate::source::keyset::{Cursor, Keyset, join, operand, select_list};
+use crate::source::partial::{self, Portion};
 use crate::source::scope::Scope;
 use crate::source::task::now_us;
 use crate::source::visibility::Seen;
@@ -22,12 +23,6 @@ pub(super) struct Wanted {
     pub cursor: Option<Cursor>,
     pub max_rows: usize,
     pub selection: Option<Selection>,
-}
-
-impl Wanted {
-    fn filter(&self) -> Option<&str> {
-        self.selection.as_ref()?.filter.as_deref()
-    }
 }
 
 pub(super) struct Chunk {
@@ -69,11 +64,12 @@ impl Reader {
             }
             if catalog.table(oid).await?.as_ref() == Some(&table) {
                 locked?;
-                let chunk = self.read(table, wanted, stride).await;
+                let filter = self.filter(&table, wanted);
+                let chunk = self.read(table, filter, wanted, stride).await;
                 // This also undoes any setting that a filter has changed.
                 catalog.execute("ROLLBACK").await?;
                 // The connection holds and the table was locked, so it is the filter that is at fault.
-                let blame = |error: Error| match wanted.filter() {
+                let blame = |error: Error| match filter {
                     Some(_) => Error::Fatal(error.to_string()),
                     None => error,
                 };
@@ -83,13 +79,29 @@ impl Reader {
         }
     }
 
-    async fn read(&self, table: TableInfo, wanted: &Wanted, stride: &mut Stride) -> Result<Chunk> {
+    /// A table that was captured late gets what the snapshot would have read of it.
+    fn filter<'a>(&'a self, table: &TableInfo, wanted: &'a Wanted) -> Option<&'a str> {
+        match (&wanted.selection, self.catalog.config().portions.of(table)) {
+            (Some(selection), _) => selection.filter.as_deref(),
+            (None, Portion::All) => None,
+            (None, Portion::Nothing) => Some("false"),
+            (None, Portion::Chosen(query)) => Some(query),
+        }
+    }
+
+    async fn read(
+        &self,
+        table: TableInfo,
+        filter: Option<&str>,
+        wanted: &Wanted,
+        stride: &mut Stride,
+    ) -> Result<Chunk> {
         let keyless = || Error::Fatal(format!("{table} has no key to page by; add a primary key"));
         let key = Keyset::of(&table).ok_or_else(keyless)?;
         if wanted.selection.is_some() && table.is_keyless(&self.catalog.scope) {
             return Err(Error::Fatal(format!("{table} has no primary key, so its rows would count twice; add one")));
         }
-        let condition = self.prepare(&table, &key, wanted.filter()).await?;
+        let condition = self.prepare(&table, &key, filter).await?;
         let (limit, key_width) = (stride.rows.min(wanted.max_rows), key.columns.len());
         let order: Vec<String> = (1..=key_width).map(|place| place.to_string()).collect();
         let select = format!(
@@ -100,7 +112,14 @@ impl Reader {
             key.range(wanted.cursor.as_ref().filter(|cursor| key.fits(cursor)), None),
             order.join(", "),
         );
-        let (rows, all) = stride.read(&self.catalog.session, &select, limit).await?;
+        // A filter can make the server quote any value, as by a cast that fails.
+        let hush = |error: Error| match filter.and(self.catalog.config().special_columns.masks.secrets().next()) {
+            Some(_) => Error::Fatal(
+                "the filter failed on a row; the server's log has the cause, which may quote a masked value".to_owned(),
+            ),
+            None => error,
+        };
+        let (rows, all) = stride.read(&self.catalog.session, &select, limit).await.map_err(hush)?;
         let (mut walk, mut last) = (rows.clone(), Vec::new());
         let mut keys = Vec::with_capacity(rows.count);
         for _ in 0..rows.count {
@@ -121,6 +140,14 @@ impl Reader {
             return Ok(String::new());
         };
         self.catalog.execute(&format!("{search_path}, {}, public", quote_identifier(&table.namespace))).await?;
+        let first_word =
+            filter.trim_start().split(|character: char| !character.is_alphanumeric() && character != '_').next();
+        if first_word.is_some_and(|word| word.eq_ignore_ascii_case("select") || word.eq_ignore_ascii_case("with")) {
+            // Only the keys are taken from it, so that it cannot put a masked value in another column.
+            let keys = join(key.columns.iter().map(|column| format!("chosen.{}", operand(column))));
+            let chosen = partial::as_table(&self.catalog, filter).await?;
+            return Ok(format!(" AND ({}) IN (SELECT {keys} FROM {chosen})", key.list()));
+        }
         // The server prepares only single statements. Text that parses without brackets round it
         // cannot close them, and so cannot reach the COPY outside, whose target could be a file.
         let bare = self.catalog.session.prepare(&format!("SELECT FROM {} WHERE {filter}\n", table.rows())).await;

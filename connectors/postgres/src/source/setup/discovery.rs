@@ -151,7 +151,7 @@ impl Reconciler {
         offset: &mut Offset,
         notices: &mut Notices,
     ) -> Result<Vec<String>> {
-        let (mut faults, mut warnings) = (survey.faults.clone(), survey.mistakes.clone());
+        let (mut faults, mut warnings) = (survey.faults.clone(), [&survey.mistakes[..], &survey.doubts].concat());
         let (ledger, mut entries) = (&offset.ledger, BTreeMap::new());
         for found in &survey.tables {
             let (topic, oid) = (&found.table.topic, found.table.oid);

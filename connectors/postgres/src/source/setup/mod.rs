@@ -8,6 +8,7 @@ mod adoption;
 mod discovery;
 mod failover;
 mod handover;
+mod identity;
 mod primary;
 mod publication;
 mod server;
@@ -30,6 +31,7 @@ pub(super) use adoption::adopt;
 pub(super) use discovery::{Discovery, Notices, Reconciler};
 use discovery::{SETTLING_INTERVAL, writers_of};
 pub(super) use handover::task_name;
+pub(super) use identity::Identities;
 pub(super) use primary::{find_primary, parse_hosts};
 use server::{PROMOTION_ADVICE, Server, drop_slot_statement, gap_error, lost_slot};
 pub(super) use survey::{Survey, examine};
@@ -126,7 +128,7 @@ pub(super) async fn start(
             failover::enable(connection, &config.slot).await?;
         }
     }
-    let when_needed = config.snapshot_mode == SnapshotMode::WhenNeeded;
+    let when_needed = matches!(config.snapshot_mode, SnapshotMode::WhenNeeded | SnapshotMode::Always);
     let mut loss = None;
     if let Some(offset) = &stored {
         let trusted = server.slot.as_ref().and_then(|slot| slot.confirmed).filter(|_| config.trusts_slot);

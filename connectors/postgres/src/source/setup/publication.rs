@@ -93,7 +93,7 @@ impl Publication {
         let operations =
             [(Op::Create, "insert"), (Op::Update, "update"), (Op::Delete, "delete"), (Op::Truncate, "truncate")];
         let has_contracts = !catalog.scope.needs.tables.is_empty();
-        let is_needed = |op| has_contracts || !config.skipped.contains(op);
+        let is_needed = |op| has_contracts || !config.common.skipped.contains(op);
         let lacking = operations.iter().zip(self.operations).filter(|((op, _), has)| !has && is_needed(op));
         let (words, codes): (Vec<_>, Vec<_>) = lacking.map(|((op, word), _)| (*word, op.code())).unzip();
         if !words.is_empty() {

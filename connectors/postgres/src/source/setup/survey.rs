@@ -44,7 +44,9 @@ pub(in crate::source) struct Survey {
     pub faults: Vec<String>,
     /// Things that were asked for and yield nothing.
     pub mistakes: Vec<String>,
-    /// Statements that bring the publication up to date.
+    /// Those that do not stand in the way of a start.
+    pub doubts: Vec<String>,
+    /// Statements that bring the replica identities and the publication up to date.
     pub repairs: Vec<String>,
 }
 
@@ -83,6 +85,14 @@ impl Survey {
             });
             survey.mistakes.extend(signals.fault(&catalog.scope.needs).or(missing));
         }
+        if catalog.scope.needs.raw {
+            survey.doubts =
+                [config.special_columns.warnings(&used.tables), config.portions.warnings(&used.tables)].concat();
+        } else if config.counts_transactions {
+            survey.mistakes.push(
+                "provide.transaction.metadata is for raw topics, and this source writes none; set contracts.raw=true, or remove it".to_owned(),
+            );
+        }
         if used.tables.len() > MAX_TABLES {
             survey.faults.push(format!(
                 "{} tables are captured, and the limit is {MAX_TABLES}; narrow table.include.list",
@@ -93,8 +103,15 @@ impl Survey {
         for table in &used.tables {
             topics.entry(table.topic.clone()).or_default().push(table.to_string());
         }
-        for table in used.tables {
+        let mut identities = Vec::new();
+        for mut table in used.tables {
+            let planned = if config.streams() { config.identities.plan(&mut table) } else { Ok(Vec::new()) };
             let mut found = examine(catalog, publication.as_ref(), table);
+            match planned {
+                // An identity under which the application's writes would fail is not set.
+                Ok(statements) => identities.extend(statements.into_iter().filter(|_| found.publishable)),
+                Err(fault) => found.stream_faults.push(fault),
+            }
             if let Some(rivals) = topics.get(&found.table.topic).filter(|rivals| rivals.len() > 1) {
                 let (rivals, topic) = (rivals.join(" and "), &found.table.topic);
                 found.stream_faults.push(format!("{rivals} would share topic {topic}; exclude or rename one"));
@@ -113,6 +130,10 @@ impl Survey {
                 drop_slot_statement(config),
             )),
             None => publication::plan_creation(catalog, &mut survey).await?,
+        }
+        if !identities.is_empty() {
+            // As one transaction, so that no table is published without its identity.
+            survey.repairs = vec![[identities, survey.repairs].concat().join("; ")];
         }
         Ok(survey)
     }
@@ -174,6 +195,10 @@ pub(in crate::source) fn examine(catalog: &Catalog, publication: Option<&Publica
              publish_generated_columns = stored",
             column.name
         ));
+    }
+    stream_faults.extend(catalog.config().special_columns.faults(&table));
+    if catalog.scope.needs.tables.contains_key(&table.topic) {
+        stream_faults.extend(catalog.config().portions.contract_fault(&table));
     }
     let read_faults = read_faults(catalog, &table);
     Finding { table, listing: (!streams).then_some(0), publishable, stream_faults, read_faults, settled: false }

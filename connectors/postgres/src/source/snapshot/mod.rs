@@ -24,6 +24,7 @@ use tokio::task::JoinSet;
 use super::catalog::{Catalog, TableInfo};
 use super::keyset::Cursor;
 use super::offset::{Ledger, Unread};
+use super::partial::Portion;
 use super::shape::Shape;
 use super::task::{Capture, now_us};
 use super::visibility::Seen;
@@ -81,7 +82,9 @@ impl Snapshot {
         for (index, table) in tables.iter().enumerate() {
             let unread = offset.ledger.get(&table.topic, table.oid).and_then(|entry| entry.unread.clone());
             let Unread { begun, cursor } = unread.unwrap_or_default();
-            let (shape, keyless) = (shapes.of_table(catalog, table).await?, table.is_keyless(&catalog.scope));
+            let shape = shapes.of_table(catalog, table).await?;
+            // Rows that are not read cannot count twice.
+            let keyless = table.is_keyless(&catalog.scope) && catalog.config().portions.of(table) != Portion::Nothing;
             if keyless && begun {
                 let truncate = shape.change(Op::Truncate, offset.position, timestamp_us, SnapshotMark::Within);
                 opening.push_back(Event::Change(truncate));

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use lockgate_connector::{Error, Result};
 use serde::Deserialize;
 
+use crate::connection::{classify, quote_identifier};
 use crate::source::catalog::{Catalog, TableInfo};
 use crate::source::copy::Copy;
 use crate::source::keyset::{Cursor, Keyset, join, select_list};
+use crate::source::partial::{self, Portion};
 
 const MAX_PARTS: u64 = 1024;
 /// When rows lie in no key order, each range visits most of the table's pages.
@@ -61,6 +63,16 @@ pub(super) async fn split(
 ) -> Result<Vec<Part>> {
     let wanted = size.bytes.div_ceil(leader.config().range_bytes).clamp(1, MAX_PARTS);
     let select = |condition: &str| format!("SELECT {} FROM {} WHERE {condition}", select_list(table), table.rows());
+    match leader.config().portions.of(table) {
+        Portion::All => {}
+        Portion::Nothing => {
+            return Ok(vec![Part { preamble: table.lock_statement(), select: select("false"), end: None }]);
+        }
+        Portion::Chosen(query) => {
+            let context = |error: Error| error.context(format_args!("the snapshot's query for {table} is of no use"));
+            return Ok(vec![chosen_part(leader, table, query).await.map_err(context)?]);
+        }
+    }
     let Some(key) = Keyset::of(table).filter(|_| !table.is_keyless(&leader.scope)) else {
         // Reading a row's address takes the right to read the whole table.
         let count = if table.readable { wanted } else { 1 };
@@ -86,6 +98,19 @@ pub(super) async fn split(
         Part { preamble: preamble.clone(), select, end }
     };
     Ok(ends.into_iter().map(Some).chain([None]).map(part).collect())
+}
+
+async fn chosen_part(leader: &Catalog, table: &TableInfo, query: &str) -> Result<Part> {
+    let search_path = format!("SET LOCAL search_path = pg_catalog, {}, public", quote_identifier(&table.namespace));
+    leader.execute(&search_path).await?;
+    let select = format!("SELECT {} FROM {}", select_list(table), partial::as_table(leader, query).await?);
+    leader
+        .session
+        .prepare(&select)
+        .await
+        .map_err(|error| classify(error).context("it must yield each captured column"))?;
+    leader.execute("SET LOCAL search_path = pg_catalog").await?;
+    Ok(Part { preamble: format!("{}; {search_path}", table.lock_statement()), select, end: None })
 }
 
 /// By the planner's statistics; without them, whole numbers are taken for counters.

@@ -10,6 +10,8 @@
 mod pgoutput;
 mod refill;
 mod relations;
+mod side;
+mod tally;
 
 use bytes::Bytes;
 use lockgate_connector::{Error, Event, Result};
@@ -24,11 +26,13 @@ use super::shape::{Column, Shape};
 use super::task::Capture;
 use super::visibility::Visibility;
 use crate::connection::quote_identifier;
+use crate::envelope::Messages;
 use crate::replication::{Connection, Feedback, Frame, Gulp, Pacing, WalStream};
 use pgoutput::{Begin, Cell, Message, Tuples, malformed};
 pub(super) use pgoutput::{Relation, RelationColumn};
 use refill::{Hole, Refill};
 use relations::Relations;
+use tally::Tally;
 
 /// Small enough for a batch to stay in the processor's cache until it is encoded.
 pub(super) const MAX_BATCH_ROWS: usize = 1024;
@@ -54,16 +58,20 @@ pub(super) struct Stream {
     /// How many truncates end `events`.
     truncates: usize,
     refill: Refill,
+    /// That of the transaction, with its position there.
+    origin: Option<(String, u64)>,
+    tally: Option<Tally>,
+    messages: Option<Messages>,
 }
 
 impl Stream {
     pub async fn start(capture: &Capture) -> Result<Self> {
         let Capture { catalog, offset, buffer_bytes, .. } = capture;
-        let config = catalog.config();
+        let (config, raw) = (catalog.config(), catalog.scope.needs.raw);
         // The replication grammar knows no backslash escapes.
         let publication = quote_identifier(&config.publication).replace('\'', "''");
         let command = format!(
-            "START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names '{publication}')",
+            "START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names '{publication}', messages '{raw}')",
             quote_identifier(&config.slot),
             lsn_text(offset.position.commit),
         );
@@ -90,6 +98,9 @@ impl Stream {
             events: Vec::new(),
             truncates: 0,
             refill: Refill::new(capture.read_bytes()),
+            origin: None,
+            tally: (raw && config.counts_transactions).then(|| Tally::new(&config.common.topics.transactions)),
+            messages: raw.then(|| Messages::new(&config.view, &config.common.topics.prefix, &config.connection.dbname)),
         })
     }
 
@@ -136,7 +147,9 @@ impl Stream {
         let events = std::mem::replace(&mut self.events, rest);
         let Offset { position, previous_commit, .. } = &mut capture.offset;
         (*position, *previous_commit) = match events.last() {
-            Some(Event::Change(last)) if self.holds_events() => (last.position, last.previous_commit),
+            Some(Event::Change(last) | Event::RawRow(last)) if self.holds_events() => {
+                (last.position, last.previous_commit)
+            }
             _ => (self.position, self.previous_commit),
         };
         Ok(events)
@@ -163,10 +176,9 @@ impl Stream {
             };
             match pgoutput::parse(&payload)? {
                 Message::Row { op, oid } => {
-                    if let Some(begin) = self.count(lsn)?
-                        && self.admits(capture, &begin, op, oid).await?
-                    {
-                        self.push_row(capture, &begin, op, oid, &payload, window.as_deref_mut())?;
+                    let (begin, is_new) = self.count(lsn)?;
+                    if (is_new || self.tally.is_some()) && self.admits(capture, &begin, op, oid).await? {
+                        self.push_row(capture, (&begin, is_new), op, oid, &payload, window.as_deref_mut())?;
                     }
                 }
                 Message::Begin(begin) => {
@@ -174,22 +186,26 @@ impl Stream {
                     self.counted = Position { commit: begin.commit, change: 0, index: 0, ..self.position };
                     let published = capture.offset.take_inherited(begin.transaction, self.counted);
                     self.position = self.position.max(published.unwrap_or_default());
+                    self.open_transaction(&begin, lsn);
                     if !self.is_visible(&capture.catalog, &begin).await? {
                         // What came before it need not wait.
                         break;
                     }
                 }
                 Message::Commit { end } => {
-                    self.previous_commit = self.transaction.take().ok_or_else(malformed)?.commit;
+                    let begin = self.transaction.take().ok_or_else(malformed)?;
+                    self.previous_commit = end;
                     self.pass(end);
+                    self.close_transaction(&begin, end);
                 }
+                Message::Logical(message) => self.push_message(capture.catalog.config(), message, &payload)?,
+                Message::Origin(name, lsn) => self.origin = Some((name, lsn)),
                 Message::Relation(relation) => self.relations.describe(&capture.catalog, relation),
                 Message::Truncate(oids) => {
                     for oid in oids {
-                        if let Some(begin) = self.count(lsn)?
-                            && self.admits(capture, &begin, Op::Truncate, oid).await?
-                        {
-                            self.push_truncate(&begin, oid, window.as_deref_mut())?;
+                        let (begin, is_new) = self.count(lsn)?;
+                        if (is_new || self.tally.is_some()) && self.admits(capture, &begin, Op::Truncate, oid).await? {
+                            self.push_truncate(capture, (&begin, is_new), oid, window.as_deref_mut())?;
                         }
                     }
                 }
@@ -209,8 +225,8 @@ impl Stream {
         self.position = self.position.max(Position { commit: lsn, change: 0, index: 0, ..self.position });
     }
 
-    /// Numbers a change, and gives its transaction unless it was handed out before the restart.
-    fn count(&mut self, lsn: u64) -> Result<Option<Begin>> {
+    /// Numbers a change, and gives its transaction, and whether it was not handed out before the restart.
+    fn count(&mut self, lsn: u64) -> Result<(Begin, bool)> {
         let begin = self.transaction.ok_or_else(malformed)?;
         if lsn > self.counted.change {
             (self.counted.change, self.counted.index) = (lsn, 0);
@@ -219,7 +235,7 @@ impl Stream {
         }
         let is_new = self.counted > self.position;
         self.position = self.position.max(self.counted);
-        Ok(is_new.then_some(begin))
+        Ok((begin, is_new))
     }
 
     async fn admits(&mut self, capture: &mut Capture, begin: &Begin, op: Op, oid: u32) -> Result<bool> {
@@ -227,7 +243,7 @@ impl Stream {
         if !described.name_checked {
             described.check_name(capture, begin);
         }
-        if !described.used || (!described.needs_every_change && capture.catalog.config().skipped.contains(&op)) {
+        if !described.used || (!described.needs_every_change && capture.catalog.config().common.skipped.contains(&op)) {
             return Ok(false);
         }
         if described.stale {
@@ -236,12 +252,25 @@ impl Stream {
         Ok(described.passes(begin))
     }
 
-    fn push_truncate(&mut self, begin: &Begin, oid: u32, window: Option<&mut Window>) -> Result<()> {
+    fn push_truncate(
+        &mut self,
+        capture: &Capture,
+        (begin, is_new): (&Begin, bool),
+        oid: u32,
+        window: Option<&mut Window>,
+    ) -> Result<()> {
         let shape = self.relations.get(oid)?.shape.as_ref().ok_or_else(malformed)?;
+        let mut change = streamed(shape, Op::Truncate, begin, self.position, self.previous_commit);
+        if self.has_remarks() {
+            self.remark_on(capture.catalog.config(), oid, &mut change);
+        }
+        if !is_new {
+            return Ok(());
+        }
         if let Some(window) = window.filter(|window| window.oid == oid) {
             window.spoil();
         }
-        self.events.push(Event::Change(streamed(shape, Op::Truncate, begin, self.position, self.previous_commit)));
+        self.events.push(Event::Change(change));
         self.truncates += 1;
         Ok(())
     }
@@ -249,7 +278,7 @@ impl Stream {
     fn push_row(
         &mut self,
         capture: &mut Capture,
-        begin: &Begin,
+        (begin, is_new): (&Begin, bool),
         op: Op,
         oid: u32,
         payload: &Bytes,
@@ -268,18 +297,25 @@ impl Stream {
             change.after = Some(decode_row(shape, payload, &tuples.new, |_| true, &mut missing)?);
         }
         capture.shapes.admit_nulls(shape, &mut change);
+        if !is_new {
+            self.remark_on(capture.catalog.config(), oid, &mut change);
+            return Ok(());
+        }
         if !missing.is_empty() {
             change.reread = true;
             let key = row_key(shape, payload, &tuples.new).ok_or_else(|| cannot_refill(shape, missing[0]))?;
             self.refill.holes.push_back(Hole { event: self.events.len(), shape: shape.clone(), key, columns: missing });
         }
-        let is_skipped = |window: &Window| window.raw && capture.catalog.config().skipped.contains(&op);
+        let is_skipped = |window: &Window| window.raw && capture.catalog.config().common.skipped.contains(&op);
         if let Some(window) = window.filter(|window| window.oid == oid && !is_skipped(window)) {
             for (_, cells) in
                 [(tuples.has_old, &tuples.old), (tuples.has_new, &tuples.new)].iter().filter(|tuple| tuple.0)
             {
                 window.evict(shape, row_key(shape, payload, cells));
             }
+        }
+        if self.has_remarks() {
+            self.remark_on(capture.catalog.config(), oid, &mut change);
         }
         if self.events.is_empty() && self.more {
             self.events.reserve(MAX_BATCH_ROWS);
@@ -313,7 +349,7 @@ fn decode_row(
                     None => column.ty.decode(utf8::shared(payload.slice(range.clone())).map_err(|_| not_utf8())?),
                 }
             }
-            Some(Cell::Null) => Value::Null,
+            Some(Cell::Null) => column.ty.null(),
             Some(Cell::Unchanged) | None => {
                 missing.push(row.len());
                 Value::Unchanged

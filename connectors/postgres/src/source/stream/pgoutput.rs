@@ -36,6 +36,17 @@ pub(super) struct Begin {
     pub transaction: u32,
 }
 
+/// From `pg_logical_emit_message`.
+#[derive(Debug, PartialEq)]
+pub(super) struct Logical {
+    pub transactional: bool,
+    /// Where its record ends.
+    pub end: u64,
+    pub prefix: String,
+    /// A range of the message.
+    pub content: Range<usize>,
+}
+
 #[derive(Debug, PartialEq)]
 pub(super) enum Message {
     Begin(Begin),
@@ -49,7 +60,10 @@ pub(super) enum Message {
         oid: u32,
     },
     Truncate(Vec<u32>),
-    /// An origin or a type name.
+    Logical(Logical),
+    /// With its commit's position there.
+    Origin(String, u64),
+    /// A type's name.
     Other,
 }
 
@@ -123,7 +137,17 @@ impl Reader<'_> {
                 let (count, _options) = (self.u32()?, self.u8()?);
                 Message::Truncate((0..count).map(|_| self.u32()).collect::<Option<_>>()?)
             }
-            b'O' | b'Y' => Message::Other,
+            b'M' => {
+                let (transactional, end, prefix, length) =
+                    (self.u8()? & 1 != 0, self.u64()?, self.name()?, self.u32()?);
+                let content = Some(self.at..self.message.len()).filter(|content| content.len() == length as usize)?;
+                Message::Logical(Logical { transactional, end, prefix, content })
+            }
+            b'O' => {
+                let lsn = self.u64()?;
+                Message::Origin(self.name()?, lsn)
+            }
+            b'Y' => Message::Other,
             _ => return None,
         })
     }

@@ -28,6 +28,16 @@ fn debezium() -> Vec<(&'static str, Value)> {
             "no-lookup",
             json!({"capture.mode": "change_streams", "snapshot.mode": "no_data", "tombstones.on.delete": "false"}),
         ),
+        (
+            "originals-defaults",
+            json!({
+                "extended.headers.enabled": "true",
+                "skipped.operations": "t",
+                "schema.name.adjustment.mode": "avro_unicode",
+                "snapshot.mode": "configuration_based",
+                "snapshot.mode.configuration.based.start.stream": "true",
+            }),
+        ),
         ("pre-images", json!({"capture.mode": "change_streams_with_pre_image", "snapshot.mode": "no_data"})),
         (
             "post-images",

@@ -66,13 +66,14 @@ impl<'a> Run<'a> {
 
 fn copies(config: &Value) -> bool {
     match config.get("mongodb.connection.string") {
-        Some(_) => config["snapshot.mode"] != "no_data",
+        Some(_) => config["snapshot.mode"] != "no_data" && config["snapshot.mode"] != "configuration_based",
         None => config["startup.mode"] == "copy_existing",
     }
 }
 
 fn blank_debezium(record: &mut Record, streamed: bool) {
     record.blank("value", "/payload/source/version");
+    record.blank("headers", "/__debezium.context.runId");
     for time in ["ts_ms", "ts_us", "ts_ns"] {
         record.blank("value", &format!("/payload/{time}"));
         if !streamed {

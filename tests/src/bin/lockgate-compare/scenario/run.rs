@@ -97,6 +97,10 @@ fn blank(record: &mut Record) {
     names.iter().for_each(|name| record.blank("value", &format!("{start}/{name}")));
     record.blank("headers", "/__debezium.context.runId");
     record.ordered = !is_read;
+    // The original lists them in the order of their hashes.
+    if let Some(Value::Array(tables)) = record.parts["value"].pointer_mut(&format!("{start}/data_collections")) {
+        tables.sort_by_key(Value::to_string);
+    }
 }
 
 pub async fn run(stage: &Stage, database: &Database, cases: &[Case], sides: &[Side], changes: &Path) -> Vec<Outcome> {

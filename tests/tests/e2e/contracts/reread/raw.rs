@@ -74,7 +74,7 @@ async fn signals_steer_incremental_snapshots(log: LogKind) {
     };
     signal("execute-snapshot", json!({"data-collections": ["items"]})).await;
     wait_for_warning(&worker, "matches nothing").await;
-    signal("execute-snapshot", json!({"data-collections": ["public.items"], "type": "blocking"})).await;
+    signal("execute-snapshot", json!({"data-collections": ["public.items"], "type": "partial"})).await;
     wait_for_warning(&worker, "incremental").await;
 
     // These are followed once, although they come while the worker is down.
