@@ -47,6 +47,7 @@ enum Command {
 /// Runs the command line, with these plugins in its worker.
 pub fn main(plugins: Vec<AnyPlugin>) -> ExitCode {
     let command = Command::parse();
+    keep_openssl_at_exit();
     let outcome = limits::runtime().context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(async {
             match command {
@@ -83,4 +84,15 @@ fn read_text(path: &Path) -> anyhow::Result<String> {
         )
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The Kafka client's threads may outlive `main`, and would crash in an OpenSSL that has been taken down. Only the
+/// first call into OpenSSL can prevent that.
+fn keep_openssl_at_exit() {
+    const OPENSSL_INIT_NO_ATEXIT: u64 = 0x0008_0000;
+    unsafe extern "C" {
+        fn OPENSSL_init_crypto(options: u64, settings: *const std::ffi::c_void) -> std::ffi::c_int;
+    }
+    // SAFETY: it may be given no settings.
+    unsafe { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, std::ptr::null()) };
 }

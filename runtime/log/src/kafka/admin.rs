@@ -20,6 +20,9 @@ pub(super) const REQUEST_WAIT: Duration = Duration::from_secs(20);
 /// A request waits for its leader, coordinator or controller even when that broker is dead and
 /// replaced, so it is given up and sent anew.
 const ROUTED_WAIT: Duration = Duration::from_secs(5);
+/// The most that librdkafka takes. If its timer ends a request for a group before the coordinator is found, 2.16
+/// uses freed memory once it is (`rd_kafka_admin_coord_request`). So we give up first, and with that the client.
+const NO_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Which end of a partition to ask for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -263,19 +266,23 @@ impl Admin {
         send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t) -> Outcome,
     ) -> Outcome<Event> {
         let client = self.client.get();
-        let wait = match operation {
-            RD_KAFKA_ADMIN_OP_CREATETOPICS | RD_KAFKA_ADMIN_OP_DELETETOPICS => REQUEST_WAIT,
-            _ => ROUTED_WAIT,
+        let (timeout, wait) = match operation {
+            RD_KAFKA_ADMIN_OP_CREATETOPICS | RD_KAFKA_ADMIN_OP_DELETETOPICS => (REQUEST_WAIT, 2 * REQUEST_WAIT),
+            RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS
+            | RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS
+            | RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS
+            | RD_KAFKA_ADMIN_OP_DELETEGROUPS => (NO_TIMEOUT, ROUTED_WAIT),
+            _ => (ROUTED_WAIT, 2 * ROUTED_WAIT),
         };
         // SAFETY: the client outlives the options and the queue, which are ours.
         let (options, queue) = unsafe {
             let options =
                 Owned::new(sys::rd_kafka_AdminOptions_new(client, operation), sys::rd_kafka_AdminOptions_destroy)?;
-            check(sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(wait), ptr::null_mut(), 0))?;
+            check(sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(timeout), ptr::null_mut(), 0))?;
             (options, Owned::new(sys::rd_kafka_queue_new(client), sys::rd_kafka_queue_destroy)?)
         };
         send(client, options.get(), queue.get())?;
-        let answer = queue.next(2 * wait).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"))?;
+        let answer = queue.next(wait).ok_or_else(|| Failure::new(Code::OperationTimedOut, "no answer"))?;
         answer.outcome().map(|()| answer)
     }
 }

@@ -175,5 +175,15 @@ async fn wait_for_count(world: &World, site: &Site, target: &str, wanted: usize,
         found if found == wanted => Ok(()),
         found => Err(format!("it has {found} of {wanted}; the tasks: {}", site.statuses.borrow())),
     };
-    world.journal.insist(&format!("new transfers in {target} of the {}", site.name), has_all).await;
+    let what = format!("new transfers in {target} of the {}", site.name);
+    let note_delay = async {
+        loop {
+            tokio::time::sleep(Duration::from_secs(10)).await;
+            world.journal.note(&format!("still no {what}; the tasks: {}", site.statuses.borrow()));
+        }
+    };
+    tokio::select! {
+        () = world.journal.insist(&what, has_all) => {}
+        () = note_delay => {}
+    }
 }

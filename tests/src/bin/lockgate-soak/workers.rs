@@ -191,6 +191,8 @@ impl Member {
             // A worker does not start while Kafka is out of reach.
             let gave_up = status.code() == Some(1) && self.log().matches("listening on").count() == starts;
             if !(status.success() || gave_up || matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM))) {
+                // There is one if `ulimit -c` allows it.
+                let _ = fs::copy(self.folder.path().join("core"), journal.folder.join("core"));
                 journal.fail(format!("{} ended by itself, with {status}", self.name));
             }
             sleep(RESTART_DELAY).await;

@@ -250,6 +250,20 @@ async fn tls_and_passwords_are_checked_and_an_outage_is_transient() {
     let read_so_far = [((topic.clone(), 0), 1)].into();
     log.commit_group_offsets("readers", &read_so_far).await.unwrap();
 
+    // The first requests are given up while they look for their coordinators. The later one keeps their client
+    // alive until those are found.
+    kafka.process().signal(libc::SIGSTOP);
+    let ask = async |number: u64, after: u64| {
+        tokio::time::sleep(Duration::from_secs(after)).await;
+        let offsets = async || log.group_offsets(&format!("new-{number}"), &[topic.to_string()]).await;
+        assert!(eventually("a new group's offsets", offsets).await.is_empty());
+    };
+    let thaw = async {
+        tokio::time::sleep(Duration::from_millis(6500)).await;
+        kafka.process().signal(libc::SIGCONT);
+    };
+    tokio::join!(futures_util::future::join_all((1..9).map(|number| ask(number, 0))), ask(9, 4), thaw);
+
     kafka.stop().await;
     let lost = records(&topic, "lost=1");
     let (written, polled, put, opened) = tokio::join!(
