@@ -1,4 +1,6 @@
 //! The Lockgate worker and its command line.
+//!
+//! A worker with plugins of your own is a binary that calls [`main`]. This crate re-exports what they need.
 
 mod cli;
 mod config;
@@ -9,7 +11,15 @@ mod task;
 mod worker;
 
 pub use cli::main;
+pub use lockgate_connector as connector;
 use lockgate_connector::AnyPlugin;
+pub use lockgate_transforms::values;
+pub use logging::add_loggers;
+pub use {serde_json, tokio, tracing};
+
+/// It is here so that every worker binary has it. It serves librdkafka too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -21,6 +31,8 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
         lockgate_mongodb::source::debezium::plugin(),
         lockgate_mongodb::source::mongo_kafka::plugin(),
         lockgate_mongodb::sink::plugin(),
+        lockgate_file::source::plugin(),
+        lockgate_file::sink::plugin(),
     ];
     let transforms = [lockgate_transforms::plugins(), lockgate_debezium_transforms::plugins()].concat();
     connectors.into_iter().map(AnyPlugin::from).chain(transforms).collect()

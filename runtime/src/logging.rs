@@ -36,6 +36,8 @@ const MODULES: [(&str, &str); 8] = [
 type Filter = FilterFn<Box<dyn Fn(&Metadata<'_>) -> bool + Send + Sync>>;
 type Loggers = BTreeMap<String, Logger>;
 
+/// The crates of outside plugins, each its own logger.
+static OUTSIDE: Mutex<Vec<&str>> = Mutex::new(Vec::new());
 static FILTER: OnceLock<reload::Handle<Filter, Registry>> = OnceLock::new();
 static LOGGERS: LazyLock<Mutex<Loggers>> = LazyLock::new(|| {
     Mutex::new(MODULES.map(|(name, _)| (name.to_owned(), Logger { level: Level::Info, last_modified: None })).into())
@@ -77,6 +79,13 @@ pub struct Logger {
     level: Level,
     /// In milliseconds since 1970, if the API has changed it.
     last_modified: Option<u64>,
+}
+
+/// Makes each of these crates a logger of that name, at `INFO`. Call it before [`crate::main`]. Of any other crate,
+/// only warnings and errors are logged.
+pub fn add_loggers(crates: &[&'static str]) {
+    lock().extend(crates.iter().map(|name| (name.to_string(), Logger { level: Level::Info, last_modified: None })));
+    OUTSIDE.lock().unwrap_or_else(PoisonError::into_inner).extend(crates);
 }
 
 /// `LOCKGATE_LOG` is a level, or a list such as `warn,io.debezium=debug`.
@@ -141,7 +150,9 @@ fn canonical(name: &str) -> &str {
 }
 
 fn filter(loggers: &Loggers) -> Filter {
-    let levels = MODULES.map(|(name, module)| (module, loggers[name].level.filter()));
+    let outside = OUTSIDE.lock().unwrap_or_else(PoisonError::into_inner);
+    let modules = MODULES.into_iter().chain(outside.iter().map(|name| (*name, *name)));
+    let levels: Vec<_> = modules.map(|(name, module)| (module, loggers[name].level.filter())).collect();
     let finest = levels.iter().map(|(_, level)| *level).fold(LevelFilter::INFO, Ord::max);
     let targets = Targets::new().with_targets(levels).with_default(loggers[ROOT].level.filter().min(LIBRARY_LEVEL));
     let is_enabled = move |it: &Metadata<'_>| {

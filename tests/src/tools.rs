@@ -49,7 +49,11 @@ pub fn lockgate_binary() -> PathBuf {
 
 /// The `lockgate` command, with none of the caller's settings for it. Pass it to [`run`].
 pub fn lockgate() -> Command {
-    let mut command = Command::new(lockgate_binary());
+    worker_command(&lockgate_binary())
+}
+
+pub(crate) fn worker_command(binary: &Path) -> Command {
+    let mut command = Command::new(binary);
     for setting in ["URL", "TOKEN", "USER_INFO", "CA_CERT", "CLIENT_CERT", "ALLOW"] {
         command.env_remove(format!("LOCKGATE_{setting}"));
     }

@@ -7,7 +7,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::process::read_text;
-use crate::{Kafka, Output, Process, Rest, eventually, free_port, lockgate, run, scratch_folder, unique};
+use crate::tools::worker_command;
+use crate::{Kafka, Output, Process, Rest, eventually, free_port, lockgate_binary, run, scratch_folder, unique};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LogKind {
@@ -32,6 +33,7 @@ pub struct Worker {
 }
 
 struct Launch {
+    binary: PathBuf,
     arguments: Vec<String>,
     env: Vec<(String, String)>,
     folder: TempDir,
@@ -41,7 +43,7 @@ impl Launch {
     async fn start(&self) -> Process {
         let (stdout, log) = (self.folder.path().join("stdout"), self.folder.path().join("log"));
         fs::write(&stdout, "").expect("an empty file");
-        let mut command = lockgate();
+        let mut command = worker_command(&self.binary);
         command.current_dir(self.folder.path()).args(&self.arguments).envs(self.env.clone());
         let process = Process::spawn_with_stdout("the worker", command, &stdout, &log, libc::SIGKILL);
         eventually("the worker to listen", async || {
@@ -59,6 +61,11 @@ impl Worker {
     }
 
     pub async fn start_with(log: LogKind, options: WorkerOptions<'_>) -> Worker {
+        Worker::start_binary(&lockgate_binary(), log, options).await
+    }
+
+    /// For a worker that was built with other plugins.
+    pub async fn start_binary(binary: &Path, log: LogKind, options: WorkerOptions<'_>) -> Worker {
         let folder = scratch_folder();
         let line = |(name, value): &(&str, &str)| format!("{name}={}\n", value.replace('\\', r"\\"));
         let properties: String = options.properties.iter().map(line).collect();
@@ -79,7 +86,7 @@ impl Worker {
             }
         }
         let env = options.env.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let launch = Launch { arguments, env, folder };
+        let launch = Launch { binary: binary.to_owned(), arguments, env, folder };
         Worker { process: launch.start().await, rest: Rest::new(url), launch }
     }
 
@@ -89,7 +96,7 @@ impl Worker {
         fs::copy(self.folder().join("worker.properties"), folder.path().join("worker.properties")).expect("a copy");
         let own = |text: &str| text.replace(self.id(), &address);
         let arguments = self.launch.arguments.iter().map(|argument| own(argument)).collect();
-        let launch = Launch { arguments, env: self.launch.env.clone(), folder };
+        let launch = Launch { binary: self.launch.binary.clone(), arguments, env: self.launch.env.clone(), folder };
         Worker { process: launch.start().await, rest: Rest::new(own(self.url())), launch }
     }
 
@@ -139,7 +146,7 @@ impl Worker {
 
     /// Runs a client command such as `["status", "--json"]` against this worker.
     pub async fn cli(&self, arguments: &[&str]) -> Output {
-        let mut command = lockgate();
+        let mut command = worker_command(&self.launch.binary);
         command.current_dir(self.folder()).env("LOCKGATE_URL", self.url()).args(arguments);
         run(command).await
     }

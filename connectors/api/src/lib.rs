@@ -5,6 +5,7 @@
 
 pub mod advice;
 mod error;
+mod files;
 mod ledger;
 mod options;
 mod plugin;
@@ -17,6 +18,7 @@ pub mod transform;
 
 pub use async_trait::async_trait;
 pub use error::{Error, Result};
+pub use files::{AllowedPaths, Files};
 pub use ledger::Ledger;
 pub use lockgate_schemas as schemas;
 pub use lockgate_schemas::nearest;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use lockgate_schemas::nearest;
 
+use crate::Files;
+
 const NOT_SUPPORTED: &str = "Not supported.";
 
 /// A connector's config as the user wrote it.
@@ -125,6 +127,7 @@ pub struct Problem {
 pub struct Options<'a> {
     specs: &'a [OptionSpec],
     config: &'a Config,
+    files: Option<&'a Files>,
     problems: RefCell<Vec<Problem>>,
 }
 
@@ -132,7 +135,7 @@ impl<'a> Options<'a> {
     /// Checks every key and value of `config` against `specs`. An unknown key is a problem only
     /// if it looks like a typo, since tools add keys of their own to configs.
     pub fn new(specs: &'a [OptionSpec], config: &'a Config) -> Self {
-        let options = Self { specs, config, problems: RefCell::default() };
+        let options = Self { specs, config, files: None, problems: RefCell::default() };
         for (key, value) in config {
             if let Some(spec) = options.spec_of(key) {
                 let fault = Some(value.trim()).filter(|value| !value.is_empty()).and_then(|value| spec.fault(value));
@@ -153,6 +156,15 @@ impl<'a> Options<'a> {
             options.reject(spec.name, "is required");
         }
         options
+    }
+
+    pub fn with_files(self, files: &'a Files) -> Self {
+        Self { files: Some(files), ..self }
+    }
+
+    /// Where a connector may use a path that its config names. Nowhere for a transform, or without a worker.
+    pub fn files(&self) -> Files {
+        self.files.cloned().unwrap_or_default()
     }
 
     /// The declaration that covers `key`; an exact name wins over a prefix.

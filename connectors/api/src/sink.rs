@@ -114,6 +114,14 @@ pub struct SinkBatch {
     pub offsets: SinkOffsets,
 }
 
+impl SinkBatch {
+    /// What the [`Completion`] of a sink that keeps order yields, once it has delivered all before `index`.
+    pub fn refuse(&self, index: usize, cause: String) -> Vec<(usize, Outcome)> {
+        let rest = (index + 1..self.records.len()).map(|later| (later, Outcome::Retry));
+        [(index, Outcome::Refused(cause))].into_iter().chain(rest).collect()
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct SinkRecord {
     pub topic: Arc<SinkTopic>,

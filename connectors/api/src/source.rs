@@ -7,6 +7,7 @@ use futures_util::stream::BoxStream;
 use lockgate_schemas::{Change, Position, Schema, Table, Value};
 use serde_json::Value as Json;
 
+use crate::transform::Record;
 use crate::{Error, Outcome, Reread, RereadChunk, Result, Rewrite, Signal};
 
 /// A configured source. Only `open` is needed by a queue; the rest serves databases.
@@ -215,6 +216,12 @@ pub enum Event {
     /// An existing row that is read for its raw topic alone.
     RawRow(Change),
     Message(Message),
+    /// A record with its own topic and schemas, for the transforms and the converters. Keep each
+    /// schema's `Arc`: what is prepared for it is found by its address.
+    Record(Box<Record>),
+    /// What the source could not make a record of, and why. It stops the task, or is the key and the
+    /// value of a dead letter. A task that stops keeps none of the batch, so let it come first.
+    Unreadable(Box<Message>, String),
     Reread(RereadChunk),
     /// A raw re-read has ended early, and its id is free again.
     RereadFailed {

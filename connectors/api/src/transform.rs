@@ -59,7 +59,7 @@ pub struct Record {
     pub topic: Arc<str>,
     /// In a source, `None` leaves the choice to the key. In a sink, a change reaches later transforms alone.
     pub partition: Option<i32>,
-    /// `None` in a source.
+    /// A source may give the record's place in its own system, which errors then name. Its transforms see `None`.
     pub offset: Option<i64>,
     /// In a source, `None` is the time of writing.
     pub timestamp_ms: Option<i64>,

@@ -13,7 +13,7 @@ mod run;
 mod status;
 mod tail;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -42,6 +42,8 @@ enum Command {
     /// Work with contracts
     #[command(subcommand)]
     Contract(contract::Command),
+    /// Print every setting, and every option of this binary's plugins, as Markdown
+    Reference,
 }
 
 /// Runs the command line, with these plugins in its worker.
@@ -59,6 +61,10 @@ pub fn main(plugins: Vec<AnyPlugin>) -> ExitCode {
                 Command::Tail(arguments) => tail::run(arguments).await,
                 Command::Reread(arguments) => reread::run(arguments).await,
                 Command::Contract(command) => contract::run(command, plugins).await,
+                Command::Reference => {
+                    std::io::stdout().write_all(crate::config::reference(plugins).as_bytes())?;
+                    Ok(ExitCode::SUCCESS)
+                }
             }
         });
         // A call to a broker that is down must not hold up the exit.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use lockgate_connector::{AnyPlugin, Config, Connector, Options, Problem, SinkConnector, SourceConnector};
+use lockgate_connector::{AnyPlugin, Config, Connector, Files, Options, Problem, SinkConnector, SourceConnector};
 use lockgate_log::TopicSpec;
 use lockgate_registry::{Converter, HeaderConverter, Registry, Side};
 use lockgate_transforms::Contract;
@@ -24,6 +24,7 @@ pub const ALWAYS_AVRO: &str = "contract topics are always Avro, in the worker's 
 pub struct Configurer {
     pub plugins: Plugins,
     providers: Providers,
+    files: Files,
     worker: Config,
     registry: Arc<Registry>,
 }
@@ -127,7 +128,8 @@ impl Configured {
 impl Configurer {
     pub fn new(plugins: Vec<AnyPlugin>, worker: Config, registry: Arc<Registry>) -> Self {
         let providers = Providers::read(&worker).expect("the settings were checked");
-        Self { plugins: Plugins::new(plugins), providers, worker, registry }
+        let files = super::files::read(&Options::new(&super::Settings::options(), &worker));
+        Self { plugins: Plugins::new(plugins), providers, files, worker, registry }
     }
 
     /// Resolves the placeholders anew, so a task that starts from the result has the secrets of this moment.
@@ -139,6 +141,7 @@ impl Configurer {
 
     fn configure_resolved(&self, config: &Config, secrets: Secrets) -> Result<Configured, Vec<Problem>> {
         let (plugin, options) = self.plugins.read(config)?;
+        let options = options.with_files(&self.files);
         let name = options.text("name").to_owned();
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             options.reject("name", format!("must have 1 to {MAX_NAME_BYTES} bytes, and no control characters"));

@@ -3,10 +3,10 @@
 //! What must hold: a connector reads only what the worker's own file allows, and no error tells what lies beyond that.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use lockgate_connector::{Config, Kind, OptionSpec, Problem};
+use lockgate_connector::{AllowedPaths, Config, Kind, OptionSpec, Problem};
 use regex::{Captures, Regex};
 
 use super::limits::{MAX_CONFIG_BYTES, check_size};
@@ -153,8 +153,8 @@ fn path_of<'a>(placeholder: &Captures<'a>) -> &'a str {
 fn fetch(class: Class, placeholder: &Captures, allowed: Option<&AllowList>) -> Result<String, String> {
     let (path, key) = (path_of(placeholder), &placeholder["key"]);
     let read = |file: &Path| {
-        let file = allowed.map_or_else(|| Ok(file.to_owned()), |allowed| allowed.file(file))?;
-        read_small_file(&file)
+        let real = |allowed: &AllowList| AllowedPaths::new(&allowed.setting, allowed.paths.clone()).resolve(file);
+        read_small_file(&allowed.map_or_else(|| Ok(file.to_owned()), real).map_err(|error| error.to_string())?)
     };
     match class {
         Class::Env if !path.is_empty() => Err("this provider takes a variable's name, and no path".to_owned()),
@@ -174,29 +174,9 @@ fn fetch(class: Class, placeholder: &Captures, allowed: Option<&AllowList>) -> R
 }
 
 impl AllowList {
-    fn refusal(&self, what: &str) -> String {
-        format!("{what} is not allowed by {}; add it there", self.setting)
-    }
-
     fn variable(&self, name: &str) -> Result<(), String> {
         let is_allowed = self.variables.as_ref().is_some_and(|pattern| pattern.is_match(name));
-        if is_allowed { Ok(()) } else { Err(self.refusal(name)) }
-    }
-
-    /// Where the file really is. Both sides' links are followed each time, since a rotation moves them.
-    fn file(&self, file: &Path) -> Result<PathBuf, String> {
-        if file.components().any(|part| part == Component::ParentDir) {
-            return Err("its path may not hold `..`".to_owned());
-        }
-        let holds = |real: &Path| self.paths.iter().any(|it| it.canonicalize().is_ok_and(|it| real.starts_with(it)));
-        let nearest = file.ancestors().find_map(|path| path.canonicalize().ok());
-        match file.canonicalize() {
-            Ok(real) if holds(&real) => Ok(real),
-            Err(error) if nearest.is_some_and(|real| holds(&real)) || self.paths.iter().any(|it| it == file) => {
-                Err(error.to_string())
-            }
-            _ => Err(self.refusal("that path, or where its links lead,")),
-        }
+        if is_allowed { Ok(()) } else { Err(format!("{name} is not allowed by {}; add it there", self.setting)) }
     }
 }
 

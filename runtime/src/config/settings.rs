@@ -6,7 +6,7 @@ use lockgate_connector::{Config, Kind, OptionSpec, Options, Problem};
 
 use super::api::{self, ApiSettings};
 use super::cluster::{self, ClusterSettings};
-use super::{providers, worker_file};
+use super::{files, providers, worker_file};
 
 const MEBIBYTE: i64 = 1 << 20;
 
@@ -48,12 +48,23 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub(super) fn options() -> Vec<OptionSpec> {
+        [
+            OPTIONS,
+            cluster::OPTIONS,
+            files::OPTIONS,
+            worker_file::OPTIONS,
+            &api::options(),
+            &lockgate_registry::converter_options(),
+        ]
+        .concat()
+    }
+
     pub fn read(config: Config) -> Result<Self, Vec<Problem>> {
-        let specs =
-            [OPTIONS, cluster::OPTIONS, worker_file::OPTIONS, &api::options(), &lockgate_registry::converter_options()]
-                .concat();
+        let specs = Self::options();
         let config = providers::resolve_for_worker(&specs, &config)?;
         let options = Options::new(&specs, &config);
+        files::read(&options);
         worker_file::check(&options, &config);
         if options.is_set("bootstrap.servers") && options.is_set("data.dir") {
             options.reject("data.dir", "a worker on Kafka stores nothing in a folder; drop it or bootstrap.servers");

@@ -12,6 +12,7 @@ mod draft;
 mod harness;
 mod log;
 mod mongo;
+mod plugins;
 mod registry;
 mod rest;
 mod security;

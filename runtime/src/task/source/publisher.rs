@@ -42,7 +42,7 @@ pub struct Publisher<'a> {
     versions: Versions<'a>,
     raw_reads: RawReads<'a>,
     dead_letters: DeadLetters<'a>,
-    transforming: Option<Transforming<'a>>,
+    transforming: Transforming<'a>,
     /// Where the last bad record failed, until its dead letter is written.
     failed_in: Stage,
     /// In the order of their tables' addresses.
@@ -68,7 +68,7 @@ impl<'a> Publisher<'a> {
             versions,
             raw_reads,
             dead_letters: DeadLetters::new(assignment),
-            transforming: Transforming::of(assignment, job, committer),
+            transforming: Transforming::new(assignment, job, committer),
             failed_in: Stage::VALUE,
             outputs: Vec::new(),
             destinations: BTreeMap::new(),
@@ -166,6 +166,11 @@ impl<'a> Publisher<'a> {
                 Ok(())
             }
             Event::Message(message) => self.write_message(message).await,
+            Event::Record(record) => {
+                let written = self.transforming.write_record(record, &mut self.records).await;
+                self.note_stage(written)
+            }
+            Event::Unreadable(_, cause) => Err(Error::Record(cause.clone())),
             Event::SnapshotStarted => {
                 self.raw_reads.request_again(source)?;
                 self.versions.start_snapshot(source).await
@@ -194,13 +199,13 @@ impl<'a> Publisher<'a> {
     }
 
     async fn write_raw(&mut self, outputs: usize, change: &mut Change) -> Result<()> {
-        match (&mut self.outputs[outputs].raw, &mut self.transforming) {
-            (Some(Raw::Direct(raw)), _) => raw.write(change, &mut self.records).await,
-            (Some(Raw::Transformed(input)), Some(transforming)) => {
-                let written = transforming.write(input, change, &mut self.records).await;
+        match &mut self.outputs[outputs].raw {
+            Some(Raw::Direct(raw)) => raw.write(change, &mut self.records).await,
+            Some(Raw::Transformed(input)) => {
+                let written = self.transforming.write(input, change, &mut self.records).await;
                 self.note_stage(written)
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
@@ -229,9 +234,8 @@ impl<'a> Publisher<'a> {
 
     async fn write_message(&mut self, message: &Message) -> Result<()> {
         // A message's headers are bytes already, so only transforms have anything to do with it.
-        if let Some(transforming) = self.transforming.as_mut().filter(|_| !self.assignment.configured.chain.is_empty())
-        {
-            let written = transforming.write_message(message, &mut self.records).await;
+        if !self.assignment.configured.chain.is_empty() {
+            let written = self.transforming.write_message(message, &mut self.records).await;
             return self.note_stage(written);
         }
         let destination = self.destination(&message.topic).await?;
@@ -252,6 +256,11 @@ impl<'a> Publisher<'a> {
                 (letter.topic, letter.headers) = (&change.table.topic, vec![(POSITION_HEADER, Some(&position[..]))]);
             }
             Event::Message(message) => (letter.topic, letter.key) = (&message.topic, message.key.as_deref()),
+            Event::Record(record) => letter.topic = &record.topic,
+            Event::Unreadable(message, _) => {
+                (letter.topic, letter.key) = (&message.topic, message.key.as_deref());
+                letter.value = message.value.as_deref();
+            }
             _ => return Err(Error::Fatal(cause.to_owned())),
         }
         self.dead_letters.add(letter, self.committer, &mut self.records).await
@@ -301,7 +310,7 @@ impl<'a> Publisher<'a> {
 
     async fn prepare_raw(&mut self, table: &Arc<Table>) -> Result<Raw> {
         let view = self.job.connector.raw_view(table)?;
-        if self.transforming.is_some() {
+        if self.transforming.concerns_changes() {
             return Ok(Raw::Transformed(RawInput::new(view, &table.topic)));
         }
         let topic = RawTopic::new(view, self.destination(&table.topic).await?, &self.assignment.configured).await;

@@ -50,17 +50,21 @@ struct Inbox {
 }
 
 impl<'a> Transforming<'a> {
-    /// `None` if records can be encoded as the source makes them.
-    pub fn of(assignment: &'a Assignment, job: &'a SourceJob, committer: &'a Committer) -> Option<Self> {
+    pub fn new(assignment: &'a Assignment, job: &'a SourceJob, committer: &'a Committer) -> Self {
         let (spec, headers) = (&assignment.configured.chain, assignment.configured.header_converter);
         let text_schema = (!headers.writes_text()).then(|| Schema::new(Type::String).into());
-        (!spec.is_empty() || text_schema.is_some()).then(|| Self {
+        Self {
             assignment,
             job,
             chain: Chain::new(spec),
             inbox: Inbox { slots: Vec::new(), filled: 0, headers: headers.codec(), text_schema },
             routed: Routed::new(assignment, job, committer),
-        })
+        }
+    }
+
+    /// Otherwise changes can be encoded as their view makes them.
+    pub fn concerns_changes(&self) -> bool {
+        !self.assignment.configured.chain.is_empty() || self.inbox.text_schema.is_some()
     }
 
     /// Adds all of `change`'s records, or none.
@@ -96,9 +100,21 @@ impl<'a> Transforming<'a> {
             let header = self.inbox.headers.read(name.as_str().into(), value.clone());
             record.headers.push(header.map_err(|error| (stage, error))?);
         }
+        self.pass(&mut record, true, records).await
+    }
+
+    pub async fn write_record(&mut self, record: &mut Record, records: &mut RecordBuffer) -> Staged<()> {
+        let place = record.offset.take();
+        self.pass(record, false, records).await.map_err(|(stage, error)| match place {
+            Some(place) => (stage, error.context(format_args!("at position {place} of the source"))),
+            None => (stage, error),
+        })
+    }
+
+    async fn pass(&mut self, record: &mut Record, is_opaque: bool, records: &mut RecordBuffer) -> Staged<()> {
         let kept = records.len();
-        match self.chain.apply(&mut record)? {
-            Flow::Keep => self.routed.write(&record, true, records).await.inspect_err(|_| records.truncate(kept)),
+        match self.chain.apply(record)? {
+            Flow::Keep => self.routed.write(record, is_opaque, records).await.inspect_err(|_| records.truncate(kept)),
             Flow::Drop => Ok(()),
         }
     }

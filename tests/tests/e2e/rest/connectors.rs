@@ -152,7 +152,9 @@ async fn plugins_describe_their_options() {
             json!(["io.confluent.connect.jdbc.JdbcSinkConnector", "sink"]),
             json!(["io.debezium.connector.mongodb.MongoDbConnector", "source"]),
             json!(["com.mongodb.kafka.connect.MongoSourceConnector", "source"]),
-            json!(["com.mongodb.kafka.connect.MongoSinkConnector", "sink"])
+            json!(["com.mongodb.kafka.connect.MongoSinkConnector", "sink"]),
+            json!(["org.apache.kafka.connect.file.FileStreamSourceConnector", "source"]),
+            json!(["org.apache.kafka.connect.file.FileStreamSinkConnector", "sink"]),
         ]
     );
     let options = worker.get(&format!("/connector-plugins/{SOURCE_CLASS}/config")).await.expect(200);

@@ -1,0 +1,117 @@
+//! Delivery tests for any source or sink, through a real worker.
+//!
+//! Implement [`SourceSystem`] or [`SinkSystem`] for the outside system, and give it to a [`Kit`]. That sends numbered
+//! texts through the connector while it pauses it, restarts the worker, kills it and slips in a bad record. It panics
+//! with the step and the first text that was lost, repeated or out of order.
+
+#![expect(async_fn_in_trait, reason = "a check runs on its caller's thread, so no future need be Send")]
+
+mod ends;
+mod trial;
+mod verdict;
+
+use std::path::{Path, PathBuf};
+
+use lockgate_tests::WorkerOptions;
+pub use lockgate_tests::{LogKind, Worker, eventually, scratch_folder, unique};
+use serde_json::Value;
+pub use tempfile::TempDir;
+
+use ends::{SinkEnds, SourceEnds};
+use trial::Trial;
+use verdict::Claims;
+
+/// What a source reads. It starts empty.
+pub trait SourceSystem {
+    /// The connector's config.
+    fn config(&self) -> Value;
+
+    /// The topic that it writes. The kit has it made with one partition.
+    fn topic(&self) -> String;
+
+    /// Adds one item for each text, in order. The text must appear once in its record's value, at any depth. Texts
+    /// are ASCII letters, digits, `-` and `.`, and one has 60,000 of them.
+    async fn feed(&self, texts: &[String]);
+}
+
+/// What a sink writes. It starts empty.
+pub trait SinkSystem {
+    /// The connector's config, with a `value.converter` that reads [`Self::value`]. The kit adds `topics`.
+    fn config(&self) -> Value;
+
+    /// The value of a record that carries `text`, on one line. Records have no key.
+    fn value(&self, text: &str) -> String;
+
+    /// A value that the sink refuses; or that its converter does, if the sink takes everything.
+    fn refused_value(&self) -> String;
+
+    /// Each item that has arrived, as any text that holds the one it carries, in the order of writing.
+    async fn read(&self) -> Vec<String>;
+}
+
+/// Unless it is told otherwise, it asks for each record at least once and in order, on the embedded log.
+pub struct Kit {
+    binary: PathBuf,
+    log: LogKind,
+    claims: Claims,
+    allowed: Vec<String>,
+    settings: Vec<(String, String)>,
+}
+
+impl Kit {
+    /// `binary` is a worker with the connector. For a sink it also needs the built-in file source, which feeds it.
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let claims = Claims { exactly_once: false, in_order: true };
+        Self { binary: binary.into(), log: LogKind::Embedded, claims, allowed: Vec::new(), settings: Vec::new() }
+    }
+
+    /// [`LogKind::Kafka`] starts the broker that `./dev setup` installs.
+    pub fn on(self, log: LogKind) -> Self {
+        Self { log, ..self }
+    }
+
+    /// No record may arrive twice, even after a kill.
+    pub fn exactly_once(mut self) -> Self {
+        self.claims.exactly_once = true;
+        self
+    }
+
+    /// For a connector that keeps no order between records of different keys.
+    pub fn in_any_order(mut self) -> Self {
+        self.claims.in_order = false;
+        self
+    }
+
+    /// Lets connectors read and write in `folder`.
+    pub fn allowing(mut self, folder: &Path) -> Self {
+        self.allowed.push(folder.display().to_string());
+        self
+    }
+
+    /// A line of the worker's properties.
+    pub fn with_setting(mut self, name: &str, value: &str) -> Self {
+        self.settings.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// A worker as the checks start it, for tests of your own.
+    pub async fn worker(&self) -> Worker {
+        let allowed = self.allowed.join(",");
+        let files = ["files.readable.paths", "files.writable.paths"].map(|setting| (setting, &*allowed));
+        let own = self.settings.iter().map(|(name, value)| (&**name, &**value));
+        let properties: Vec<_> = files.into_iter().chain(own).collect();
+        let options = WorkerOptions { properties: &properties, ..WorkerOptions::default() };
+        Worker::start_binary(&self.binary, self.log, options).await
+    }
+
+    pub async fn check_source(self, system: &impl SourceSystem) {
+        Trial::run(self.worker().await, SourceEnds(system), self.claims).await;
+    }
+
+    pub async fn check_sink(self, system: &impl SinkSystem) {
+        let (folder, claims) = (scratch_folder(), self.claims);
+        let worker = self.allowing(folder.path()).worker().await;
+        let ends = SinkEnds::start(system, &worker, folder.path()).await;
+        Trial::run(worker, ends, claims).await;
+    }
+}
