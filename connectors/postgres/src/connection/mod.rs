@@ -1,6 +1,7 @@
 //! How to reach a Postgres server, shared by SQL and replication connections.
 
 mod errors;
+mod silence;
 mod tls;
 mod verify;
 
@@ -16,6 +17,7 @@ use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub(crate) use errors::{Fault, classify};
+pub(crate) use silence::SilenceWatch;
 pub(crate) use tls::{SslMode, TlsSettings};
 pub(crate) use verify::channel_binding;
 

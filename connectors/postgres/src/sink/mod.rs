@@ -42,10 +42,10 @@ use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tracing::Instrument;
 
+use crate::connection::SilenceWatch;
 use classes::{CONFLUENT, Class, DEBEZIUM};
 use offsets::OffsetStore;
 use options::SinkOptions;
-use session::SilenceWatch;
 use writer::Writer;
 
 pub fn plugin() -> Plugin {

@@ -117,10 +117,7 @@ const TOPIC_NAMING: &[&str] = &[
     "io.debezium.schema.DefaultUnicodeTopicNamingStrategy",
 ];
 
-const ONLY_THE_DEFAULT: &[(&str, &str)] = &[
-    ("slot.drop.on.stop", "false"),
-    ("xmin.fetch.interval.ms", "0"),
-];
+const ONLY_THE_DEFAULT: &[(&str, &str)] = &[("slot.drop.on.stop", "false"), ("xmin.fetch.interval.ms", "0")];
 
 const TUNING: &[&str] = &[
     "database.query.timeout.ms",

@@ -133,6 +133,8 @@ impl SourceConnector for PostgresSource {
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>> {
         let mut scope = self.scope(context.needs.clone()).await?;
         scope.connection.application_name = setup::task_name(context.tenure.owner());
-        Ok(Box::new(task::Task::open(Catalog::connect(Arc::new(scope)).await?, context).await?))
+        let silence = crate::connection::SilenceWatch::new(&scope.connection, None);
+        let opening = async { task::Task::open(Catalog::connect(Arc::new(scope)).await?, context).await };
+        Ok(Box::new(silence.over(Box::pin(opening)).await?))
     }
 }

@@ -6,6 +6,8 @@
 //! A gap is told no later than in the batch whose offset moves past it, and never beside a chunk.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -26,6 +28,7 @@ use super::shape::Shapes;
 use super::snapshot::Snapshot;
 use super::stream::Stream;
 use super::{heartbeat, signals};
+use crate::connection::SilenceWatch;
 
 /// How often a position that moved without any change of ours is stored.
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
@@ -70,6 +73,9 @@ pub(super) struct Task {
     nudge_at: Instant,
     /// The last batch said that more was coming.
     promised_more: bool,
+    silence: SilenceWatch,
+    /// The stream notices a silent server by itself.
+    awaits_stream: Arc<AtomicBool>,
 }
 
 impl Task {
@@ -88,6 +94,8 @@ impl Task {
             }
         }
         let mut task = Self {
+            silence: SilenceWatch::new(&catalog.scope.connection, None),
+            awaits_stream: Arc::default(),
             capture: Capture {
                 shapes: Shapes::load(&catalog).await?,
                 catalog,
@@ -271,11 +279,8 @@ impl Task {
             () = sleep_until(alarm.unwrap_or(self.stored_at)), if alarm.is_some() => Ok(()),
         }
     }
-}
 
-#[async_trait]
-impl Source for Task {
-    async fn poll(&mut self) -> Result<Option<SourceBatch>> {
+    async fn next_batch(&mut self) -> Result<Option<SourceBatch>> {
         if let Some(snapshot) = &mut self.snapshot {
             if !self.capture.notices.is_empty() {
                 return Ok(Some(self.batch(Vec::new())));
@@ -298,7 +303,9 @@ impl Source for Task {
                 return Ok(None);
             }
             if !self.stream.as_ref().is_some_and(Stream::is_busy) {
+                self.awaits_stream.store(self.stream.is_some(), Ordering::Relaxed);
                 self.wait().await?;
+                self.awaits_stream.store(false, Ordering::Relaxed);
             }
             if let Some(stream) = self.stream.as_mut().filter(|stream| stream.is_busy()) {
                 let mut events = stream.take(&mut self.capture, self.rereads.window()).await?;
@@ -310,6 +317,14 @@ impl Source for Task {
                 }
             }
         }
+    }
+}
+
+#[async_trait]
+impl Source for Task {
+    async fn poll(&mut self) -> Result<Option<SourceBatch>> {
+        let (silence, awaits_stream) = (self.silence.clone(), self.awaits_stream.clone());
+        silence.over_unless(move || awaits_stream.load(Ordering::Relaxed), self.next_batch()).await
     }
 
     fn offset_after(&self, change: &Change) -> Option<Json> {

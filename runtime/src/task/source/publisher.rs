@@ -212,7 +212,9 @@ impl<'a> Publisher<'a> {
     fn note_stage(&mut self, written: Staged<()>) -> Result<()> {
         written.map_err(|(stage, error)| {
             self.failed_in = stage;
-            self.assignment.stage_fault(error)
+            // A transform's stage without a class stands for making a topic, or asking the database.
+            let is_of_stage = stage.name != Stage::transform("").name || !stage.class.is_empty();
+            if is_of_stage { self.assignment.stage_fault(error) } else { error }
         })
     }
 

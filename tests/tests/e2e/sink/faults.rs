@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use lockgate_tests::{Kafka, LogKind, PASSWORD, Postgres, PostgresOptions, amend, eventually, unique};
+use lockgate_tests::{Database, Kafka, LogKind, PASSWORD, Postgres, PostgresOptions, amend, unique};
 use rdkafka::Message;
 use rdkafka::message::Headers;
 use serde_json::{Value, json};
@@ -48,16 +48,30 @@ async fn waits_for(p: &Pipeline, connector: &str, words: &str) {
 }
 
 #[tokio::test]
-async fn a_silent_target_is_an_outage() {
+async fn a_silent_database_is_an_outage() {
     let (p, server) = (Pipeline::capturing(ITEMS).await, Postgres::shared().await.port());
     let (port, switch) = black_hole(server).await;
     let url = p.url_with("").replace(&format!(":{server}/"), &format!(":{port}/"));
     p.sink(&["items"], json!({"connection.url": url})).await;
     p.ends_equal("items").await;
+    // A second source is held at the start of its snapshot.
+    let (other, name) = (Database::new().await, unique("source"));
+    other.execute(ITEMS).await;
+    let holder = other.connect().await;
+    holder.batch_execute("begin; insert into items default values").await.unwrap();
+    p.worker.create(&name, other.source_config(json!({"database.port": port}))).await;
+    let waits = "pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+    p.worker.eventually("the source to wait", async || other.count(waits).await > 0).await;
+
     switch.send_replace(false);
     p.write("insert into items default values").await;
-    eventually("the outage", async || p.worker.log().contains("has stopped answering")).await;
+    for connector in [&p.sink, &name] {
+        let tells = |line: &str| line.contains(connector.as_str()) && line.contains("has stopped answering");
+        p.worker.eventually("the outage", async || p.worker.log().lines().any(tells)).await;
+    }
+    holder.batch_execute("commit").await.unwrap();
     switch.send_replace(true);
+    p.worker.wait_for_records(&other.topic("items"), 2).await;
     p.ends_equal("items").await;
 }
 

@@ -132,3 +132,19 @@ async fn a_measurement_that_no_majority_has_is_not_taken_for_delivered() {
     feed.db.documents("other").insert_one(doc! {}).await.unwrap();
     assert_eq!(feed.documents().await.len(), 2);
 }
+
+#[tokio::test]
+async fn a_frozen_server_is_an_outage() {
+    let (worker, mongo) = tokio::join!(worker(), Mongo::start(MongoOptions::default()));
+    let feed = Feed::with(&worker, mongo.database().await, 1).await;
+    feed.sink(json!({"connection.uri": format!("{}&heartbeatFrequencyMS=500&connectTimeoutMS=3000", mongo.uri())}))
+        .await;
+    feed.send_values([r#"{"_id": 1}"#]).await;
+    feed.holds(&[doc! {"_id": 1}]).await;
+    let server = mongo.primary().await;
+    server.signal(libc::SIGSTOP);
+    feed.send_values([r#"{"_id": 2}"#]).await;
+    eventually("the outage", async || worker.log().contains("trying again")).await;
+    server.signal(libc::SIGCONT);
+    feed.holds(&[doc! {"_id": 1}, doc! {"_id": 2}]).await;
+}
