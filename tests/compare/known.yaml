@@ -129,6 +129,9 @@ differences:
   - cases: ^types/
     difference: '^\S*arrays .*/(bit_1|bit_12|age|price|code)[/ ]|^\S*arrays .*/after/(line|lseg|box|path|polygon|circle|jsonpath|tsquery|int4multirange|pg_lsn|xid8|tid|composite) original: null|/(before|after)/name original: (null|"") '
     row: Arrays of `bit`, of geometric types
+  - cases: ^types/avro$
+    difference: '/extensions \(order\) '
+    row: Confluent's Avro converter writes a map's entries
   - cases: ^types/source-types$
     difference: '/numeric/parameters/__debezium.source.column.(length original: "0"|scale original: absent)'
     row: The propagated length
