@@ -76,7 +76,7 @@ fn what_cannot_be_honoured_is_refused_with_the_way_out() {
         ("snapshot.collection.filter.overrides.d.c", "{}", "until d.c is listed"),
         ("signal.data.collection", "signals", "database.collection"),
         ("signal.data.collection", "admin.signals", "outside what is watched"),
-        ("signal.kafka.topic", "signals", "remove it"),
+        ("signal.enabled.channels", "jmx", "neither source nor kafka"),
         ("topic.delimiter", "/", "may hold only"),
         ("collection.include.list", "d.(c", "regular expression"),
         ("field.exclude.list", "d.secret", "database.collection.path"),
