@@ -16,15 +16,13 @@ use super::cluster::Cluster;
 use super::lane::Lane;
 use super::membership::{Membership, Session};
 use super::mirror::Mirror;
+use super::shared::Shared;
 use super::writer::KafkaWriter;
 use crate::common::blocking;
 use crate::{Error, Result, Writer};
 
 const TERM_KEY: &str = "lockgate.term";
 const BUFFER_BYTES: usize = 1 << 20;
-
-/// When the topic's end was last asked for, and the answer.
-type AskedEnd = (Instant, Result<i64>);
 
 pub struct SharedState {
     cluster: Arc<Cluster>,
@@ -34,7 +32,7 @@ pub struct SharedState {
     /// This worker's term, until it ends.
     term: Arc<Mutex<Option<String>>>,
     writer: Detached<FairMutex<Option<KafkaWriter>>>,
-    end: Arc<tokio::sync::Mutex<Option<AskedEnd>>>,
+    end: Shared<i64>,
 }
 
 impl SharedState {
@@ -45,7 +43,7 @@ impl SharedState {
             cluster,
             term: Arc::default(),
             writer: Detached::new(FairMutex::default()),
-            end: Arc::default(),
+            end: Shared::default(),
         })
     }
 
@@ -102,24 +100,9 @@ impl SharedState {
 
     /// Reads all that was written before this call. It waits for as long as a dead leader's write is open.
     pub async fn catch_up(&self) -> Result<()> {
-        let called = Instant::now();
-        let mut latest = self.end.clone().lock_owned().await;
-        let end = match latest.clone() {
-            Some((asked, end)) if asked >= called => {
-                drop(latest);
-                end
-            }
-            _ => {
-                // The thread keeps the lock, so callers that give up cannot pile up threads.
-                let cluster = self.cluster.clone();
-                let ask = move || {
-                    let answer = (Instant::now(), cluster.state_marks(End::Written).map(|marks| marks.end));
-                    latest.insert(answer).1.clone()
-                };
-                blocking(ask).await
-            }
-        };
-        self.reach(end?).await
+        let cluster = self.cluster.clone();
+        let end = self.end.get(Instant::now(), move || Ok(cluster.state_marks(End::Written)?.end)).await?;
+        self.reach(*end).await
     }
 
     /// Whether a key that is `wanted` has changed by another's write, or by one that was said to have failed.
