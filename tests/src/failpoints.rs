@@ -22,6 +22,7 @@ pub const POINTS: &[&str] = &[
     "slot.confirm.before",
     "slot.confirm.after",
     "sink.write.before",
+    "sink.send.before",
     "sink.commit.before",
     "sink.write.after",
     "group.commit.before",

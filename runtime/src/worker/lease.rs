@@ -37,8 +37,15 @@ impl Lease {
     }
 
     pub(super) fn recall(&self, worker: &Worker) {
-        self.expires_at.get_or_init(|| worker.up_to_date_at().map_or_else(Instant::now, |at| at + LEASE_TIME));
+        _ = self.expires_at.set(self.expiry(worker));
         self.recalled.cancel();
+    }
+
+    /// No successor starts before this.
+    pub(super) fn expiry(&self, worker: &Worker) -> Instant {
+        // It is read first, since it moves on past a recall.
+        let renewed = worker.up_to_date_at().map_or_else(Instant::now, |at| at + LEASE_TIME);
+        self.expires_at.get().copied().unwrap_or(renewed)
     }
 
     pub(super) fn is_recalled(&self) -> bool {
@@ -85,7 +92,7 @@ impl Lease {
         Ok(())
     }
 
-    fn worker(&self) -> Result<Arc<Worker>> {
+    pub(super) fn worker(&self) -> Result<Arc<Worker>> {
         self.worker.upgrade().ok_or_else(|| Error::Transient("the worker is shutting down".to_owned()))
     }
 }

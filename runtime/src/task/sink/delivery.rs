@@ -16,6 +16,7 @@ use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
 use crate::task::host::Contained;
 use crate::task::stalls::Call;
 use crate::task::{Assignment, LogResult};
+use crate::worker::WriteWatch;
 
 pub struct Delivery<'a> {
     assignment: &'a Assignment,
@@ -104,8 +105,13 @@ impl<'a> Delivery<'a> {
             }
             failpoint!("sink.write.before");
             self.assignment.lease.check().await?;
+            let watch = WriteWatch::begin(&self.assignment.lease, &self.assignment.configured, &offered);
+            if watch.is_some() {
+                failpoint!("sink.send.before");
+            }
             let write = async { self.sink.write(SinkBatch { records: offered, offsets }).await?.await };
             let undelivered = self.assignment.monitor.during(Call::Write, write).await?;
+            drop(watch);
             failpoint!("sink.write.after");
             self.assignment.monitor.records.fetch_add((slice.len() - undelivered.len()) as u64, Ordering::Relaxed);
             if undelivered.is_empty() && pending.is_empty() {

@@ -18,6 +18,7 @@ use super::Vouched;
 use super::following::is_governed;
 use crate::config::Role;
 use crate::task::LogResult;
+use crate::worker::replay::Replay;
 use crate::worker::{Worker, id_of};
 
 /// It ends in the version of [`Call`].
@@ -42,13 +43,14 @@ pub enum Call {
     LeasedIds {
         after: i64,
     },
-    /// For the leader, as is the next. They answer with the position that covers their write.
+    /// For the leader, as are the next. They answer with the position that covers their write.
     PutState {
         run: u64,
         key: String,
         text: String,
     },
     Registry(Errand),
+    Replay(Replay),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,10 +88,10 @@ impl Worker {
                 Call::Reports { after, .. } | Call::AwaitEnds { after, .. } | Call::LeasedIds { after } => {
                     self.reach(*after).await?
                 }
-                Call::PutState { .. } | Call::Registry(_) if !self.leads() => {
+                Call::PutState { .. } | Call::Registry(_) | Call::Replay(_) if !self.leads() => {
                     return Err(Unanswered::Transient(format!("worker {} does not lead", id_of(&self.url))));
                 }
-                Call::Progress | Call::PutState { .. } | Call::Registry(_) => {}
+                Call::Progress | Call::PutState { .. } | Call::Registry(_) | Call::Replay(_) => {}
             }
             Ok(match call {
                 Call::Progress => json!(Progress { position: self.position(), leads: self.leads() }),
@@ -106,6 +108,11 @@ impl Worker {
                         return Err(Unanswered::Recalled);
                     }
                     self.services.log.put_state(&key, Some(&text)).await.for_task()?;
+                    json!(self.position())
+                }
+                Call::Replay(replay) => {
+                    let replayed = self.control().await.replay(replay).await;
+                    replayed.map_err(|refusal| Unanswered::Transient(refusal.to_string()))?;
                     json!(self.position())
                 }
                 Call::Registry(errand) => {

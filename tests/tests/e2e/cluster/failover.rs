@@ -1,4 +1,7 @@
-use lockgate_tests::{Database, LogKind, Worker, WorkerOptions, eventually, same_table};
+use lockgate_tests::{
+    Database, Failpoints, LogKind, MongoDatabase, Trip, Worker, WorkerOptions, eventually, same_documents, same_table,
+};
+use mongodb::bson::doc;
 use serde_json::json;
 
 use super::{cluster, record, spread_over};
@@ -102,6 +105,35 @@ async fn a_frozen_leader_comes_back_to_the_present() {
     assert_ne!(written.expect(200)["id"], taken);
     spread_over(&[&leader, &other]).await;
     pipelines.flow(&leader).await;
+}
+
+#[tokio::test]
+async fn a_late_write_to_mongodb_is_mended() {
+    let (points, shop, copy) = (Failpoints::new(), MongoDatabase::new().await, MongoDatabase::new().await);
+    let [first, second] = cluster(WorkerOptions { env: &[points.env()], ..Default::default() }).await;
+    let set = async |n: i32| {
+        shop.documents("items").replace_one(doc! {"_id": 1}, doc! {"n": n}).upsert(true).await.unwrap();
+    };
+    let is_copied = async || same_documents(&shop, "items", &copy, "items").await;
+    set(1).await;
+    first.create("source", shop.debezium_config(json!({}))).await;
+    let handler = "com.mongodb.kafka.connect.sink.cdc.debezium.mongodb.ChangeStreamHandler";
+    let sink = json!({"topics": shop.topic("items"), "collection": "items", "change.data.capture.handler": handler});
+    first.create("sink", copy.sink_config(sink)).await;
+    eventually("the copy", is_copied).await;
+
+    points.arm("sink.send.before", Trip::Freeze, 1);
+    set(2).await;
+    let frozen = points.wait_for("sink.send.before").await;
+    let (frozen, other) = if frozen == first.process().id() { (&first, &second) } else { (&second, &first) };
+    spread_over(&[other]).await;
+    set(3).await;
+    eventually("the successor's copy", is_copied).await;
+
+    frozen.process().signal(libc::SIGCONT);
+    eventually("the worker to notice", async || frozen.log().contains("having it go back")).await;
+    spread_over(&[frozen, other]).await;
+    eventually("the copy to be mended", is_copied).await;
 }
 
 #[tokio::test]
