@@ -134,9 +134,11 @@ impl Configurer {
 
     /// Resolves the placeholders anew, so a task that starts from the result has the secrets of this moment.
     pub fn configure(&self, stored: &Config) -> Result<Configured, Vec<Problem>> {
-        let scrubbed = |problem: Problem| Problem { message: scrub(&problem.message), ..problem };
-        let Resolved { config, secrets } = self.providers.resolve(self.plugins.options_of(stored), stored)?;
-        self.configure_resolved(&config, secrets).map_err(|problems| problems.into_iter().map(scrubbed).collect())
+        let scrub_one = |problem: Problem| Problem { message: scrub(&problem.message), ..problem };
+        let scrubbed = |problems: Vec<Problem>| problems.into_iter().map(scrub_one).collect::<Vec<_>>();
+        let Resolved { config, secrets } =
+            self.providers.resolve(self.plugins.options_of(stored), stored).map_err(scrubbed)?;
+        self.configure_resolved(&config, secrets).map_err(scrubbed)
     }
 
     fn configure_resolved(&self, config: &Config, secrets: Secrets) -> Result<Configured, Vec<Problem>> {

@@ -20,7 +20,7 @@ pub struct Clients {
     pub without_offset: WithoutOffset,
 }
 
-/// What a sink does in a partition for which it has no offset: `auto.offset.reset`.
+/// What a sink does in raw topics while it has no offsets: `auto.offset.reset`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WithoutOffset {
     ReadFromStart,

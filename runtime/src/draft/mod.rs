@@ -26,7 +26,7 @@ pub use self::text::schema_text;
 
 use self::census::Census;
 use self::outline::Outline;
-use crate::config::ContractRef;
+use crate::config::{ContractRef, scrub};
 use crate::worker::{Refusal, captured};
 
 pub const DEFAULT_SAMPLE: usize = 1000;
@@ -148,7 +148,10 @@ pub async fn draft(
 
 pub async fn answer<T>(asked: impl Future<Output = lockgate_connector::Result<T>>) -> Result<T, Refusal> {
     let silent = |_| Refusal::Unavailable(format!("the database did not answer within {ANSWER_TIME:?}"));
-    tokio::time::timeout(ANSWER_TIME, asked).await.map_err(silent)?.map_err(|error| Refusal::Invalid(error.to_string()))
+    tokio::time::timeout(ANSWER_TIME, asked)
+        .await
+        .map_err(silent)?
+        .map_err(|error| Refusal::Invalid(scrub(&error.to_string())))
 }
 
 async fn take_census(source: &dyn SourceConnector, topic: &str, limit: usize) -> Result<Census, Refusal> {

@@ -3,13 +3,13 @@
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use lockgate_schemas::avro::AvroSchema;
 use lockgate_transforms::Contract;
 use serde_json::{Value, json};
 
 use super::Api;
-use super::access::ProposalBody;
+use super::access::{ProposalBody, Role};
 use super::connectors::proposed_connector;
 use super::reply::{Body, Reply};
 use crate::task::{StoredOffset, VersionState, offset_key};
@@ -29,13 +29,13 @@ async fn list(State(api): State<Api>) -> Json<Value> {
     Json(json!(api.worker.catalog().contract_names()))
 }
 
-async fn show(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+async fn show(State(api): State<Api>, Extension(role): Extension<Role>, Path(name): Path<String>) -> Reply {
     let catalog = api.worker.catalog();
     let mut versions = Vec::new();
     let contracts: Vec<&Contract> = catalog.versions_of(&name).map(|contract| &**contract).collect();
     let groups = api.worker.groups_reading(&contracts).await;
     for contract in contracts {
-        let mut status = version_status(&api, &catalog, contract).await?;
+        let mut status = version_status(&api, &catalog, contract, role).await?;
         super::life::describe(&api, &catalog, contract, groups.as_deref().unwrap_or_default(), &mut status).await?;
         versions.push(status);
     }
@@ -52,7 +52,7 @@ async fn show(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     Ok(Json(contract))
 }
 
-async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract) -> Reply<Value> {
+async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract, role: Role) -> Reply<Value> {
     let mut status = json!({"version": contract.version(), "topic": contract.topic(), "state": "unpublished"});
     if !contract.materialize() {
         (status["topic"], status["reads"]) = (Value::Null, json!(contract.read_topic()));
@@ -70,6 +70,8 @@ async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract) -> Re
         status["backfill"] = backfill;
     }
     let state = match api.worker.failure_of(name).await {
+        // That role may not read a connector's status.
+        Some(_) if role == Role::Ci => VersionState::Failed(format!("its publisher, {name}, has failed")),
         Some(cause) => VersionState::Failed(cause),
         None => stored.state_of(contract)?,
     };

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::connectors::role_name;
 use super::reply::{Body, Query, Reply, flag};
 use super::{Api, VERSION};
-use crate::config::{config_from_json, masked, scrub, unmask};
+use crate::config::{config_from_json, masked, unmask};
 use crate::worker::Refusal;
 
 const GROUP: &str = "Common";
@@ -95,7 +95,7 @@ async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body)
         Ok(configured) => match api.worker.try_out(&configured).await {
             Ok(()) => Vec::new(),
             Err(refusal) => {
-                vec![Problem { option: "connector.class".to_owned(), message: scrub(&refusal.to_string()) }]
+                vec![Problem { option: "connector.class".to_owned(), message: refusal.to_string() }]
             }
         },
     };

@@ -12,10 +12,8 @@ use crate::worker::Refusal;
 
 pub type Reply<T = Json<Value>> = Result<T, Refusal>;
 
+/// The message is not scrubbed here: it may repeat what the caller sent, and a mask would confirm a guessed secret.
 pub fn error_body(status: StatusCode, message: String) -> Value {
-    // These only repeat what the caller sent, and a mask in them would confirm a guessed secret.
-    let is_echo = matches!(status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED);
-    let message = if is_echo { message } else { crate::config::scrub(&message) };
     json!({"error_code": status.as_u16(), "message": message})
 }
 

@@ -19,6 +19,7 @@ use serde_json::json;
 
 use super::Api;
 use super::reply::{Query, Reply, error_body, flag};
+use crate::config::scrub;
 use crate::task::{LayerReader, version_id};
 use crate::worker::{Refusal, suggestion};
 
@@ -80,7 +81,7 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
         Some(match tail.next_lines().await {
             Ok(lines) => (Ok::<_, std::convert::Infallible>(lines), Some(tail)),
             Err(fault) => {
-                let line = format!("{}\n", error_body(StatusCode::INTERNAL_SERVER_ERROR, fault.to_string()));
+                let line = format!("{}\n", error_body(StatusCode::INTERNAL_SERVER_ERROR, scrub(&fault.to_string())));
                 (Ok(line.into_bytes()), None)
             }
         })

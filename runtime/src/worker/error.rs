@@ -1,6 +1,8 @@
 use lockgate_connector::Error;
 
-/// Why a request was not carried out.
+use crate::config::scrub;
+
+/// Why a request was not carried out. It is shown as it is, so another system's text is scrubbed on its way in.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("{0}")]
@@ -23,8 +25,8 @@ pub enum Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         match error {
-            Error::Transient(cause) => Self::Unavailable(cause),
-            Error::Fatal(cause) | Error::Record(cause) => Self::Failed(cause),
+            Error::Transient(cause) => Self::Unavailable(scrub(&cause)),
+            Error::Fatal(cause) | Error::Record(cause) => Self::Failed(scrub(&cause)),
         }
     }
 }
@@ -32,8 +34,8 @@ impl From<Error> for Refusal {
 impl From<lockgate_log::Error> for Refusal {
     fn from(error: lockgate_log::Error) -> Self {
         match error {
-            lockgate_log::Error::Transient(cause) => Self::Unavailable(cause),
-            lockgate_log::Error::Fatal(cause) => Self::Failed(cause),
+            lockgate_log::Error::Transient(cause) => Self::Unavailable(scrub(&cause)),
+            lockgate_log::Error::Fatal(cause) => Self::Failed(scrub(&cause)),
         }
     }
 }

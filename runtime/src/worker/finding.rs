@@ -105,7 +105,7 @@ pub struct Objection {
 
 impl Objection {
     pub fn new(cause: impl ToString) -> Self {
-        Self { cause: crate::config::scrub(&cause.to_string()), ..Self::default() }
+        Self { cause: cause.to_string(), ..Self::default() }
     }
 
     pub fn to(part: &str, cause: impl ToString) -> Self {

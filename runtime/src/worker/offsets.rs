@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::{Control, Refusal, TargetState, Worker};
-use crate::config::{Configured, Job, SinkJob, SourceJob};
+use crate::config::{Configured, Job, SinkJob, SourceJob, scrub};
 use crate::task::{self, StoredOffset};
 
 /// Holds our own offset as text, beside the original's fields. It is only for reading.
@@ -31,8 +31,8 @@ pub struct OffsetEntry {
 async fn ask<T>(name: &str, request: impl Future<Output = lockgate_connector::Result<T>>) -> Result<T, Refusal> {
     match tokio::time::timeout(PATIENCE, request).await {
         Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(Error::Transient(cause))) => Err(Refusal::Unavailable(format!("Connector {name}: {cause}"))),
-        Ok(Err(error)) => Err(Refusal::Invalid(format!("Connector {name}: {error}"))),
+        Ok(Err(Error::Transient(cause))) => Err(Refusal::Unavailable(format!("Connector {name}: {}", scrub(&cause)))),
+        Ok(Err(error)) => Err(Refusal::Invalid(format!("Connector {name}: {}", scrub(&error.to_string())))),
         Err(_) => Err(Refusal::Unavailable(format!("Connector {name}: its system did not answer within {PATIENCE:?}"))),
     }
 }
@@ -171,7 +171,7 @@ impl Control<'_> {
         let (offset, notes) = edit(StoredOffset::load(&*services.log, &key).await?).await?;
         let text = offset.map(|offset| offset.to_text());
         let stored = tokio::task::spawn_blocking(move || writer.commit(Some((&key, text.as_deref())))).await;
-        stored.map_err(|error| Refusal::Failed(error.to_string()))??;
+        stored.map_err(|error| Refusal::Failed(scrub(&error.to_string())))??;
         Ok(notes)
     }
 

@@ -3,7 +3,7 @@
 use lockgate_log::WriterOptions;
 
 use super::{Control, Refusal};
-use crate::config::Configured;
+use crate::config::{Configured, scrub};
 use crate::task::{self, Order, StoredOffset};
 
 impl Control<'_> {
@@ -29,6 +29,6 @@ impl Control<'_> {
         let mut offset = StoredOffset::load(&*services.log, &key).await?;
         order.apply(&mut offset)?;
         let written = tokio::task::spawn_blocking(move || writer.commit(Some((&key, Some(&offset.to_text()))))).await;
-        Ok(written.map_err(|error| Refusal::Failed(error.to_string()))??)
+        Ok(written.map_err(|error| Refusal::Failed(scrub(&error.to_string())))??)
     }
 }

@@ -10,7 +10,7 @@ use lockgate_transforms::Contract;
 use serde_json::json;
 
 use super::{Catalog, Refusal, derivation, suggestion};
-use crate::config::{Configured, Job};
+use crate::config::{Configured, Job, scrub};
 use crate::task::{needs_of, version_id};
 
 const CHECK_TIME: Duration = Duration::from_secs(45);
@@ -41,8 +41,9 @@ pub fn among_others(connector: &Configured, proposed: &Catalog, current: &Catalo
         if let Some(resource) = resource.as_ref().filter(|_| other_source.connector.exclusive_resource() == resource) {
             let advice = "give each connector its own";
             return Err(Refusal::Conflict(format!(
-                "Connectors {name} and {} both use {resource}; {advice}",
-                other.name
+                "Connectors {name} and {} both use {}; {advice}",
+                other.name,
+                scrub(resource)
             )));
         }
         if let Some(taken) =
@@ -103,10 +104,11 @@ pub async fn against_its_system(
     touched: impl Fn(&Contract) -> bool,
 ) -> Result<Vec<(String, String)>, Refusal> {
     let name = &connector.name;
-    let unanswered = |error: Error| Refusal::Unanswered(format!("Connector {name}: {error}"));
+    let said = |error: Error| format!("Connector {name}: {}", scrub(&error.to_string()));
+    let unanswered = |error| Refusal::Unanswered(said(error));
     let unfit = |error| match error {
         Error::Transient(_) => unanswered(error),
-        _ => Refusal::Invalid(format!("Connector {name}: {error}")),
+        _ => Refusal::Invalid(said(error)),
     };
     let check = async {
         let source = match &connector.job {

@@ -130,7 +130,7 @@ impl DocumentState {
             (field(event, Some(plan.after)), field(event, plan.update), self.removal.deletes);
         let is_delete = is_null(after) && is_null(update);
         if is_delete {
-            self.removal.note_delete(&record.key);
+            self.removal.note_delete(record);
         }
         let read = |json: &Value, what| match json {
             Value::Null => Ok(Entries::new()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lockgate_connector::transform::{Flow, PerSchema, Record, Transform, TransformPlugin};
 use lockgate_connector::{Error, Kind, OptionSpec, Options, Result};
-use lockgate_debezium::envelope::constant;
+use lockgate_debezium::envelope::{NEW_KEY_HEADER, constant};
 use lockgate_schemas::{Datum, Field, Schema, Type, Value};
 use lockgate_transforms::edit::{Edit, Editor, Operation, Selection};
 
@@ -15,6 +15,8 @@ use crate::removal::{self, DELETED_FIELD, Deletes, Removal};
 use crate::topics::Names;
 
 const MOST_DROP_LISTS: usize = 1024;
+const UNROUTABLE_TRUNCATE: &str = "a truncate has no row for route.by.field to read, so the routed topics would keep \
+                                   their rows; remove those from the targets yourself, and set drop.truncates=true";
 
 const OPTIONS: &[OptionSpec] = &[
     OptionSpec::new("route.by.field", Kind::Text, "A text column whose value, unless it is blank, becomes the topic."),
@@ -107,6 +109,10 @@ impl Plan {
 
 impl Transform for RecordState {
     fn apply(&mut self, record: &mut Record) -> Result<Flow> {
+        // The new key's row may go to another topic, and a sink that moved the old row would then keep it here.
+        if self.route_by.is_some() {
+            record.headers.retain(|header| header.name != NEW_KEY_HEADER);
+        }
         if record.is_tombstone() {
             return Ok(self.removal.tombstone(record, &self.metadata));
         }
@@ -122,10 +128,13 @@ impl Transform for RecordState {
         self.added.extend(plan.additions.values(event));
         let is_delete = is_null(field(event, Some(plan.after)));
         let Value::Record(mut row) = take_field(event, if is_delete { plan.before } else { Some(plan.after) }) else {
+            if self.route_by.is_some() && self.removal.keeps_truncates {
+                return Err(Error::Record(UNROUTABLE_TRUNCATE.to_owned()));
+            }
             return Ok(self.removal.truncate(record));
         };
         if is_delete {
-            self.removal.note_delete(&record.key);
+            self.removal.note_delete(record);
         }
         let routed = plan.route_by.and_then(|index| row.get(index)?.as_str());
         if let Some(topic) = routed.filter(|topic| !topic.trim().is_empty()) {

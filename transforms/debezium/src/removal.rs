@@ -1,5 +1,7 @@
 //! What the two extractors make of deletes, tombstones and truncates.
 
+use std::sync::Arc;
+
 use lockgate_connector::transform::{Flow, Header, Record};
 use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_debezium::envelope::constant;
@@ -47,9 +49,9 @@ pub enum Deletes {
 pub struct Removal {
     pub deletes: Deletes,
     keeps_tombstones: bool,
-    keeps_truncates: bool,
-    /// The key of the last delete.
-    deleted: Option<Value>,
+    pub keeps_truncates: bool,
+    /// The topic and the key of the last delete.
+    deleted: Option<(Arc<str>, Value)>,
 }
 
 impl Removal {
@@ -70,8 +72,8 @@ impl Removal {
         Self { deletes, keeps_tombstones, keeps_truncates, deleted: None }
     }
 
-    pub fn note_delete(&mut self, key: &Datum) {
-        self.deleted = Some(key.value.clone());
+    pub fn note_delete(&mut self, record: &Record) {
+        self.deleted = Some((record.topic.clone(), record.key.value.clone()));
     }
 
     /// Where deletes become null values, a tombstone is spare only after its delete, which compaction may have removed.
@@ -80,7 +82,7 @@ impl Removal {
             return if self.keeps_truncates { Flow::Keep } else { Flow::Drop };
         }
         record.headers.extend(metadata.tombstone_headers());
-        let is_alone = self.deleted.take().is_none_or(|key| key != record.key.value);
+        let is_alone = self.deleted.take().is_none_or(|(topic, key)| topic != record.topic || key != record.key.value);
         let is_needed = is_alone && matches!(self.deletes, Deletes::Null | Deletes::Tombstone);
         if self.keeps_tombstones || is_needed { Flow::Keep } else { Flow::Drop }
     }
@@ -94,5 +96,25 @@ impl Removal {
         (record.key, record.value) = Default::default();
         record.headers.push(Header::new(TRUNCATE_HEADER, Datum { schema: None, value: constant("true") }));
         Flow::Keep
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_connector::Config;
+
+    use super::*;
+
+    #[test]
+    fn a_tombstone_is_spare_only_after_the_delete_in_its_own_topic() {
+        let (config, specs) = (Config::default(), [OPTIONS, crate::metadata::OPTIONS].concat());
+        let options = Options::new(&specs, &config);
+        let (mut removal, metadata) = (Removal::read(&options), Metadata::read(&options));
+        let key = Datum { schema: None, value: Value::Int(1) };
+        let record = |topic: &str| Record { topic: topic.into(), key: key.clone(), ..Record::default() };
+        for (topic, flow) in [("a", Flow::Drop), ("b", Flow::Keep)] {
+            removal.note_delete(&record("a"));
+            assert_eq!(removal.tombstone(&mut record(topic), &metadata), flow);
+        }
     }
 }

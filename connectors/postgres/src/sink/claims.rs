@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
-use lockgate_debezium::truncates::shared_with;
+use lockgate_debezium::truncates::{routed_from, shared_with};
 use tokio_postgres::Client;
 
 use super::naming::{Naming, TableName};
@@ -102,8 +102,14 @@ impl Claims {
     }
 
     /// Fails if a topic's truncate must not empty the table.
-    pub async fn admit_truncate(&mut self, client: &Client, table: TableName, record: &SinkRecord) -> Result<()> {
-        if let Some(reason) = shared_with(record) {
+    pub async fn admit_truncate(
+        &mut self,
+        client: &Client,
+        table: TableName,
+        record: &SinkRecord,
+        may_be_routed: bool,
+    ) -> Result<()> {
+        if let Some(reason) = shared_with(record).or_else(|| routed_from(record).filter(|_| !may_be_routed)) {
             return Err(cannot_truncate(&table, &reason));
         }
         let topic = &record.topic;

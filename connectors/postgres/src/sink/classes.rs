@@ -2,6 +2,7 @@
 
 use lockgate_connector::{Kind, OptionSpec};
 use lockgate_debezium::placeholder::DEFAULT_PLACEHOLDER;
+use lockgate_debezium::truncates::ROUTED_OPTION;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vendor {
@@ -80,6 +81,7 @@ const OF_BOTH: &[OptionSpec] = &[
     .default("insert"),
     OptionSpec::new("delete.enabled", Kind::Bool, "Whether deletes and tombstones delete rows; true on a contract."),
     OptionSpec::new("truncate.enabled", Kind::Bool, "Whether truncates empty the table; by default as delete.enabled."),
+    ROUTED_OPTION,
     OptionSpec::new("field.exclude.list", Kind::List, "Fields to leave out, each as [topic:]field."),
     OptionSpec::new("unavailable.value.placeholder", Kind::Text, "What the source sends for an unchanged large value.")
         .default(DEFAULT_PLACEHOLDER),

@@ -9,6 +9,7 @@ mod claims;
 mod classes;
 mod column_kind;
 mod evolution;
+mod flat_topics;
 mod fold;
 mod form;
 mod jdbc_url;
@@ -44,6 +45,7 @@ use tracing::Instrument;
 
 use crate::connection::SilenceWatch;
 use classes::{CONFLUENT, Class, DEBEZIUM};
+use flat_topics::FlatTopics;
 use offsets::OffsetStore;
 use options::SinkOptions;
 use writer::Writer;
@@ -102,9 +104,10 @@ impl SinkConnector for PostgresConnector {
         let (session, silence) = session::open(&self.0.target, Some(&context)).await?;
         let opening = async {
             evolution::validate(&session, &self.0).await?;
+            let flat_topics = FlatTopics::recall(&context.memos)?;
             let store = OffsetStore::open(&session, context).await?;
             let (stored_offsets, reset_advice) = (store.offsets().clone(), store.tenure.rows.reset_advice());
-            let writer = Arc::new(Mutex::new(Writer::new(session, self.0.clone(), store).await?));
+            let writer = Arc::new(Mutex::new(Writer::new(session, self.0.clone(), store, flat_topics).await?));
             Ok(PostgresSink { writer, writing: None, silence: silence.clone(), stored_offsets, reset_advice })
         };
         Ok(Box::new(silence.over(opening).await?))
@@ -127,6 +130,10 @@ impl Sink for PostgresSink {
 
     fn reset_advice(&self) -> Option<String> {
         Some(self.reset_advice.clone())
+    }
+
+    fn take_memo(&mut self) -> Option<serde_json::Value> {
+        self.writer.try_lock().ok()?.take_memo()
     }
 
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {

@@ -5,6 +5,7 @@ use lockgate_debezium::envelope::OLD_KEY_HEADER;
 use lockgate_debezium::truncates::is_bare_truncate;
 use lockgate_schemas::Value;
 
+use super::flat_topics::FlatTopics;
 use super::layout::{self, Envelope, schema_of};
 use super::options::{InsertMode, KeyMode, SinkOptions};
 
@@ -31,7 +32,12 @@ fn enabled(setting: Option<bool>, option: &str, what: &str) -> Result<bool> {
 }
 
 /// `None` if the record is skipped.
-pub fn of(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope>) -> Result<Option<Op>> {
+pub fn of(
+    options: &SinkOptions,
+    record: &SinkRecord,
+    envelope: Option<&Envelope>,
+    flat_topics: &FlatTopics,
+) -> Result<Option<Op>> {
     if record.topic.events && options.appends_events {
         return Ok(Some(Op::Write { has_placeholders: false }));
     }
@@ -49,14 +55,26 @@ pub fn of(options: &SinkOptions, record: &SinkRecord, envelope: Option<&Envelope
     let Some(envelope) = envelope else {
         return match value {
             Value::Null if is_bare_truncate(record) => truncate(),
-            Value::Null if !(has_key || options.key_mode == KeyMode::RecordHeader) || !deletes()? => Ok(None),
-            Value::Null => match layout::tombstone_finds_row(options, record) {
-                false if record.topic.contract.is_some() => Err(Error::Fatal(format!(
-                    "the record is a tombstone, which has only its key to find a row by; set {key_mode}=record_key"
-                ))),
-                // Without its key, or the `source` that names the table, only the delete before it can be applied.
-                finds_row => Ok((finds_row && options.naming.source_fields.is_empty()).then_some(Op::Delete)),
-            },
+            Value::Null => {
+                let is_keyed = has_key || options.key_mode == KeyMode::RecordHeader;
+                let finds_row = is_keyed && layout::tombstone_finds_row(options, record);
+                let applies = finds_row && options.naming.source_fields.is_empty();
+                let is_alone = || flat_topics.is_whole_delete(record);
+                match applies {
+                    _ if !(is_keyed || is_alone()) || !deletes()? => Ok(None),
+                    true => Ok(Some(Op::Delete)),
+                    false if !finds_row && record.topic.contract.is_some() => Err(Error::Fatal(format!(
+                        "the record is a tombstone, which has only its key to find a row by; set {key_mode}=record_key"
+                    ))),
+                    false if is_alone() => Err(Error::Fatal(format!(
+                        "the record is a delete without its envelope, and lacks what its row is found by; read the \
+                         topic without unwrapping it, give it keys and set {key_mode}=record_key, or set \
+                         delete.enabled=false to skip deletes"
+                    ))),
+                    // Without its key, or the `source` that names the table, only the delete before it can be applied.
+                    false => Ok(None),
+                }
+            }
             _ if keyless && (options.key_mode != KeyMode::None || options.insert_mode != InsertMode::Insert) => {
                 Err(Error::Record("the record has no key to find its row by".to_owned()))
             }

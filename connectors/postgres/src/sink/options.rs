@@ -2,6 +2,7 @@
 
 use lockgate_connector::Options;
 use lockgate_debezium::placeholder::read_placeholder;
+use lockgate_debezium::truncates::ROUTED_OPTION;
 use lockgate_schemas::Bytes;
 
 use super::classes::{Class, Vendor};
@@ -34,6 +35,7 @@ pub struct SinkOptions {
     /// `None` if the config does not say. Then the first delete stops the task.
     pub deletes: Option<bool>,
     pub truncates: Option<bool>,
+    pub routed_truncates: bool,
     pub key_mode: KeyMode,
     /// The config asks for no key, so each of a contract's events is a new row.
     pub appends_events: bool,
@@ -89,6 +91,7 @@ impl SinkOptions {
             updates_decided: on_contract || options.is_set("insert.mode"),
             deletes,
             truncates: said("truncate.enabled").or(deletes),
+            routed_truncates: options.flag(ROUTED_OPTION.name),
             key_mode,
             appends_events: !options.is_set(class.key_mode) && (appends || !options.is_set("insert.mode")),
             key_fields: list(class.key_fields),

@@ -9,6 +9,7 @@ use tokio_postgres::Client;
 
 use super::claims::Claims;
 use super::evolution::Evolution;
+use super::flat_topics::FlatTopics;
 use super::layout::{self, Envelope, schema_of};
 use super::op::{self, Op};
 use super::options::{KeyMode, SinkOptions};
@@ -93,6 +94,7 @@ impl Shape {
 pub struct Router {
     options: Arc<SinkOptions>,
     pub claims: Claims,
+    pub flat_topics: FlatTopics,
     envelopes: HashMap<Address, Option<Arc<Envelope>>>,
     last_envelope: Option<(Arc<Schema>, Option<Arc<Envelope>>)>,
     /// `None` stands for a table that is yet to be created.
@@ -102,9 +104,10 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(options: Arc<SinkOptions>, claims: Claims) -> Self {
+    pub fn new(options: Arc<SinkOptions>, claims: Claims, flat_topics: FlatTopics) -> Self {
         Self {
             claims,
+            flat_topics,
             options,
             envelopes: HashMap::new(),
             last_envelope: None,
@@ -180,7 +183,7 @@ impl Router {
         record: &SinkRecord,
         envelope: Option<&Envelope>,
     ) -> Result<Option<(Op, Arc<Plan>)>> {
-        let Some(op) = op::of(&self.options, record, envelope)? else { return Ok(None) };
+        let Some(op) = op::of(&self.options, record, envelope, &self.flat_topics)? else { return Ok(None) };
         let reads = match op {
             Op::Delete if envelope.is_some() && self.options.key_mode == KeyMode::RecordValue => Reads::OldKeys,
             Op::Delete | Op::MoveKey(_) => Reads::Keys,
@@ -257,6 +260,10 @@ impl Router {
     ) -> Result<Option<Arc<Plan>>> {
         let options = &*self.options;
         let name = self.claims.table(client, &options.naming, &record.topic, source).await?;
+        // With `record_key`, a row's tombstone always finds it.
+        if reads == Reads::Rows && options.key_mode != KeyMode::RecordKey {
+            self.flat_topics.note(&record.topic.original, envelope.is_none());
+        }
         let value = schema_of(&record.value);
         let envelope_row = envelope.zip(value).map(|(envelope, value)| &value.fields()[envelope.after].schema);
         let mut inputs = match (reads, value) {
@@ -283,6 +290,6 @@ impl Router {
 
     async fn check_truncate(&mut self, client: &Client, record: &SinkRecord, source: &[&str]) -> Result<()> {
         let table = self.claims.table(client, &self.options.naming, &record.topic, source).await?;
-        self.claims.admit_truncate(client, table, record).await
+        self.claims.admit_truncate(client, table, record, self.options.routed_truncates).await
     }
 }

@@ -14,6 +14,7 @@ use lockgate_connector::{Error, Outcome, Result, SinkBatch, SinkOffsets, SinkRec
 
 use super::cells::{Cells, TextArray};
 use super::claims::Claims;
+use super::flat_topics::FlatTopics;
 use super::fold::{self, Order, Step};
 use super::offsets::OffsetStore;
 use super::options::{InsertMode, KeyMode, SinkOptions};
@@ -67,10 +68,20 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub async fn new(session: Session, options: Arc<SinkOptions>, store: OffsetStore) -> Result<Self> {
+    pub async fn new(
+        session: Session,
+        options: Arc<SinkOptions>,
+        store: OffsetStore,
+        flat_topics: FlatTopics,
+    ) -> Result<Self> {
         let claims = Claims::new(store.tenure.clone());
-        let (router, watch) = (Router::new(options.clone(), claims), ChangeWatch::new(&session).await?);
+        let router = Router::new(options.clone(), claims, flat_topics);
+        let watch = ChangeWatch::new(&session).await?;
         Ok(Self { session, options, store, router, watch, waited_for: SinkOffsets::new() })
+    }
+
+    pub fn take_memo(&mut self) -> Option<serde_json::Value> {
+        self.router.flat_topics.take_memo()
     }
 
     pub async fn write(&mut self, batch: &SinkBatch) -> Result<Vec<(usize, Outcome)>> {

@@ -22,7 +22,7 @@ use self::local::Local;
 use super::apply::outside_registry;
 use super::client::{Client, send};
 use super::files::{Documents, Faults, Origin, Selection};
-use crate::config::Plugins;
+use crate::config::{Plugins, scrub};
 use crate::draft::DEFAULT_SAMPLE;
 use crate::worker::finding::{Finding, Grade, Objection};
 
@@ -111,12 +111,17 @@ fn refuse_repeats(documents: &Documents) -> Result<(), Faults> {
 
 fn unchecked(error: anyhow::Error) -> Vec<Finding> {
     let of_file = |(file, cause): (PathBuf, String)| {
-        let objection =
-            Objection { line: lines::of_fault(&file, &cause), file: Some(file.clone()), ..Objection::new(cause) };
+        let objection = Objection {
+            line: lines::of_fault(&file, &cause),
+            file: Some(file.clone()),
+            ..Objection::new(scrub(&cause))
+        };
         Finding { file: Some(file), ..Finding::error(Grade::Unchecked, objection) }
     };
     match error.downcast::<Faults>() {
         Ok(faults) => faults.0.into_iter().map(of_file).collect(),
-        Err(error) => vec![Finding::error(Grade::Unchecked, Objection::new(format!("{error:#}")))],
+        Err(error) => {
+            vec![Finding::error(Grade::Unchecked, Objection::new(scrub(&format!("{error:#}"))))]
+        }
     }
 }

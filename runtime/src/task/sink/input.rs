@@ -248,7 +248,7 @@ impl<'a> Input<'a> {
         let mut from: BTreeMap<_, _> =
             partitions.filter(|(topic, partition)| share.holds(topic, *partition)).map(start).collect();
         if is_starting {
-            starts::place(self.assignment, &mut from).await?;
+            starts::place(self.assignment, &topics, !self.positions.is_empty(), &mut from).await?;
         }
         (self.reader, self.reopened_ms) = (None, Some(now_ms()));
         if !from.is_empty() {

@@ -7,7 +7,7 @@ use lockgate_connector::transform::{Flow, Header, Record};
 use lockgate_connector::{Error, Header as RawHeader, Message, RawOutput, RawView, Result};
 use lockgate_debezium::envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER};
 use lockgate_debezium::read_key_header;
-use lockgate_debezium::truncates::{SHARED_HEADER, TRUNCATE_HEADER};
+use lockgate_debezium::truncates::{ROUTED_HEADER, SHARED_HEADER, TRUNCATE_HEADER};
 use lockgate_log::RecordBuffer;
 use lockgate_registry::{HeaderCodec, bytes_datum};
 use lockgate_schemas::{Change, Datum, Op, Schema, Type, Value};
@@ -124,6 +124,7 @@ impl<'a> Transforming<'a> {
 ///
 /// Where transforms send another table to the topic of `routed`, a sink that obeyed this truncate would also
 /// remove that table's rows. To find out, a chain of its own is given `truncate` as if from each other table.
+/// Other connectors are out of its sight, so a truncate that has left its own topic says that too.
 async fn mark_truncate(assignment: &Assignment, job: &SourceJob, truncate: &Record, routed: &mut Record) -> Staged<()> {
     let tables = job.connector.describe().await.map_err(|error| (Stage::transform(""), error))?;
     let mut chain = Chain::new(&assignment.configured.chain);
@@ -136,6 +137,7 @@ async fn mark_truncate(assignment: &Assignment, job: &SourceJob, truncate: &Reco
     let rival = tables.iter().map(|table| &*table.topic).find(is_rival);
     let header = |name, text| Header::new(name, Datum { schema: None, value: Value::text(text) });
     routed.headers.extend(rival.map(|topic| header(SHARED_HEADER, topic)));
+    routed.headers.extend((routed.topic != truncate.topic).then(|| header(ROUTED_HEADER, &truncate.topic)));
     if routed.is_tombstone() && routed.header(TRUNCATE_HEADER).is_none() {
         routed.headers.push(header(TRUNCATE_HEADER, "true"));
     }

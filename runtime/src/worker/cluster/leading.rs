@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Cluster;
 use super::calls::Delegation;
+use crate::config::scrub;
 use crate::worker::{Refusal, Worker};
 
 /// Kafka tells nobody who has joined or left, so the leader asks this often.
@@ -124,7 +125,7 @@ impl Worker {
         control.state.in_doubt = None;
         if let Some(fault) = cluster.fault.borrow().clone() {
             cluster.state.resign();
-            return Err(Refusal::Failed(fault));
+            return Err(Refusal::Failed(scrub(&fault)));
         }
         failpoint!("term.begin.after");
         Ok(())

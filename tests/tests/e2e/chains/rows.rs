@@ -64,7 +64,10 @@ async fn a_source_unwraps_routes_and_skips_bad_records() {
     ]);
     assert_eq!(pairs(&records), expected);
     assert_eq!(records[3]["headers"], json!({"__op": "d"}));
-    assert_eq!(records[4]["headers"], json!({"__op": "t", "lockgate.truncate": "true"}));
+    assert_eq!(
+        records[4]["headers"],
+        json!({"__op": "t", "lockgate.truncate": "true", "lockgate.routed.from": shop.topic("items")})
+    );
     assert_eq!(worker.get("/subjects").await.expect(200), json!(["items-key", "items-value"]));
     assert!(worker.try_tail(&shop.topic("items")).await.is_err());
 
@@ -166,4 +169,84 @@ async fn a_tombstone_that_comes_without_its_delete_still_deletes() {
     shop.execute("delete from items where id = 1; insert into items values (3)").await;
     worker.eventually("the delete", async || same_table(&shop, &copy, "items").await).await;
     assert_eq!(worker.tail(&shop.topic("items")).await.len(), 4);
+}
+
+#[tokio::test]
+async fn a_routed_truncate_waits_until_the_sink_is_told_that_it_has_one_source() {
+    let (shop, worker) = (Database::new().await, Worker::start(LogKind::Embedded).await);
+    let (copy, documents) = (Database::new().await, MongoDatabase::new().await);
+    shop.execute(ITEMS).await;
+    worker.create("source", shop.source_config(chain(&[last_word()]))).await;
+    let own = amend(chain(&[("unwrap", UNWRAP, json!({}))]), json!({"topics": "items", "truncate.enabled": "true"}));
+    let table = copy.sink_config(amend(own.clone(), json!({"collection.name.format": "items"})));
+    let sinks = [("table", table), ("collection", documents.sink_config(own))];
+    for (name, config) in &sinks {
+        worker.create(name, config.clone()).await;
+    }
+    let counts = async || {
+        let rows = copy.try_rows("select from items").await.map_or(0, |rows| rows.len());
+        (rows, documents.documents("items").count_documents(doc! {}).await.unwrap())
+    };
+    worker.eventually("the copies", async || counts().await == (2, 2)).await;
+    shop.execute("truncate items").await;
+    for (name, _) in &sinks {
+        assert!(worker.wait_for_failure(name).await.contains("truncate.routed.enabled=true"));
+    }
+    assert_eq!(counts().await, (2, 2));
+    for (name, config) in sinks {
+        worker.put_connector(name, amend(config, json!({"truncate.routed.enabled": "true"}))).await.expect(200);
+    }
+    worker.eventually("the truncate", async || counts().await == (0, 0)).await;
+}
+
+#[tokio::test]
+async fn an_unwrapped_delete_that_cannot_find_its_row_stops_the_sink_even_as_its_first_record() {
+    let (shop, copy, worker) = (Database::new().await, Database::new().await, Worker::start(LogKind::Embedded).await);
+    shop.execute(
+        "create table keyed (id int primary key, mail text not null); insert into keyed values (1, 'a');
+         create table bare (mail text); alter table bare replica identity full; insert into bare values ('a')",
+    )
+    .await;
+    let unwrap = json!({"delete.tombstone.handling.mode": "delete-to-tombstone"});
+    worker.create("source", shop.source_config(chain(&[("unwrap", UNWRAP, unwrap)]))).await;
+    for table in ["keyed", "bare"] {
+        let own = json!({
+            "topics": shop.topic(table),
+            "collection.name.format": table,
+            "primary.key.mode": "record_value",
+            "primary.key.fields": "mail",
+        });
+        worker.create(table, copy.sink_config(own)).await;
+        // Later batches show that the first one's memo was saved.
+        for count in [1, 2] {
+            let query = format!("select from {table}");
+            worker.eventually("the rows", async || copy.try_rows(&query).await.is_ok_and(|it| it.len() >= count)).await;
+            let values = if table == "keyed" { format!("{count} + 1, 'm{count}'") } else { format!("'m{count}'") };
+            shop.execute(&format!("insert into {table} values ({values})")).await;
+        }
+        worker.eventually("the last row", async || copy.count(table).await == 3).await;
+        worker.stop_connector(table).await;
+        shop.execute(&format!("delete from {table} where mail = 'a'")).await;
+        worker.resume_connector(table).await;
+        assert!(worker.wait_for_failure(table).await.contains("a delete without its envelope"));
+        worker.stop_connector(table).await;
+    }
+}
+
+#[tokio::test]
+async fn routing_by_a_field_leaves_no_row_behind_unnoticed() {
+    let (shop, copy, worker) = (Database::new().await, Database::new().await, Worker::start(LogKind::Embedded).await);
+    shop.execute(
+        "create table items (region text, id int, primary key (region, id)); insert into items values ('north', 1)",
+    )
+    .await;
+    let unwrap = json!({"route.by.field": "region"});
+    worker.create("source", shop.source_config(chain(&[("unwrap", UNWRAP, unwrap)]))).await;
+    worker.create("sink", copy.sink_config(json!({"topics": "north", "collection.name.format": "north"}))).await;
+    let holds = async |count| copy.try_rows("select from north").await.is_ok_and(|rows| rows.len() == count);
+    worker.eventually("the row", async || holds(1).await).await;
+    shop.execute("update items set region = 'south'").await;
+    worker.eventually("the row to leave", async || holds(0).await).await;
+    shop.execute("truncate items").await;
+    assert!(worker.wait_for_failure("source").await.contains("drop.truncates=true"));
 }

@@ -218,3 +218,42 @@ async fn raw_topics_fall_silent_only_on_request() {
         assert_eq!((records.len(), &records[2]["value"]["after"]["full_name"]), (3, &json!("Both")));
     }
 }
+
+#[tokio::test]
+async fn a_transform_step_edits_the_rows_that_are_published() {
+    let shop = Shop::open(LogKind::Embedded, 2).await;
+    let edits = json!([
+        {"transform": {"type": "ReplaceField$Value", "renames": ["full_name:name"]}},
+        {"transform": {"type": "MaskField$Value", "fields": "email", "replacement": "***"}},
+    ]);
+    shop.publish(shop.version(1, &[field("name", "string"), optional("email", "string")], steps(edits)), json!({}))
+        .await;
+    shop.db
+        .execute("insert into customers (full_name, email) values ('Ada', 'a@b'); delete from customers where id = 1")
+        .await;
+    shop.wait_until_equal(1, "select id, full_name as name, '***' as email from customers").await;
+}
+
+#[tokio::test]
+async fn latest_skips_neither_a_contract_s_rows_nor_a_topic_that_is_newer_than_the_sink() {
+    let (shop, copy) = tokio::join!(Shop::open(LogKind::Kafka, 2), Database::new());
+    shop.db.execute("create table later (id int primary key)").await;
+    shop.publish(shop.names(1), json!({"contracts.raw": "true"})).await;
+    let latest = |own| amend(json!({"consumer.override.auto.offset.reset": "latest"}), own);
+    shop.worker.create("contract", copy.bare_sink_config(latest(json!({"contracts": shop.id(1)})))).await;
+    shop.wait_for_table(&copy, 1, "id", &["1", "2"]).await;
+
+    shop.worker.create("raw", copy.sink_config(latest(json!({"topics.regex": shop.db.topic(".*")})))).await;
+    let is_reading = async || {
+        shop.db.execute("insert into customers (full_name) values ('New')").await;
+        copy.try_rows("select from customers").await.is_ok_and(|rows| !rows.is_empty())
+    };
+    shop.worker.eventually("a new row", is_reading).await;
+    assert_eq!(copy.count("customers where id <= 2").await, 0);
+    shop.worker.stop_connector("raw").await;
+    shop.db.execute("insert into later values (1)").await;
+    shop.worker.wait_for_records(&shop.db.topic("later"), 1).await;
+    shop.worker.resume_connector("raw").await;
+    let has_row = async || copy.try_rows("select from later").await.is_ok_and(|rows| rows.len() == 1);
+    shop.worker.eventually("the newer topic's row", has_row).await;
+}

@@ -1,4 +1,4 @@
-use lockgate_tests::{Reply, Worker, python, run};
+use lockgate_tests::{Reply, Worker, amend, eventually, python, run};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -110,4 +110,27 @@ async fn a_user_that_is_not_whole_keeps_the_worker_from_starting() {
         assert_has(&said, wanted);
     }
     ["shared-1", "hidden-"].iter().for_each(|secret| assert_lacks(&said, secret));
+}
+
+#[tokio::test]
+async fn ci_can_neither_test_a_guess_nor_read_a_trace() {
+    let (shop, worker) = (shop().await, start(&USERS, &[]).await);
+    let schema = json!({"type": "record", "name": "Item", "fields": [{"name": "id", "type": "int"}]});
+    let contract = json!({"name": "items", "version": 1, "from": shop.topic("items"), "key": ["id"], "schema": schema});
+    let guessing = amend(contract.clone(), json!({"name": "wrong-token admin-token"}));
+    let refusal = call(&worker, "ci-token", "PUT /contracts/items/versions/1", &guessing).await.refusal(400);
+    assert_has(&refusal, "wrong-token admin-token");
+    let guessing = json!({"contracts": [amend(contract.clone(), json!({"topic": "wrong-token admin-token"}))]});
+    assert_lacks(&call(&worker, "ci-token", "POST /check", &guessing).await.body.to_string(), "********");
+
+    call(&worker, "ci-token", "PUT /contracts/items/versions/1", &contract).await.expect(201);
+    let source = shop.source_config(json!({"name": "shop", "contracts": "items"}));
+    call(&worker, "admin-token", "PUT /connectors/shop/config", &source).await.expect(201);
+    let status =
+        async |token| call(&worker, token, "GET /contracts/items", &json!({})).await.body["versions"][0].clone();
+    eventually("the snapshot", async || status("ci-token").await["state"] == "active").await;
+    shop.execute("alter table items alter id type text; insert into items (id) values ('x')").await;
+    eventually("the failure", async || status("ci-token").await["state"] == "failed").await;
+    assert_eq!(status("ci-token").await["error"], "its publisher, shop, has failed");
+    assert_has(status("reader-token").await["error"].as_str().unwrap(), "items@1");
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_connector::{Config, OptionSpec, Options, Problem, SinkTopic, nearest};
+use lockgate_debezium::truncates::ROUTED_OPTION;
 
 use super::route::{Handler, Mapper, Placeholder, Shaping};
 pub use specs::specs;
@@ -26,6 +27,7 @@ pub struct TopicOptions {
     /// `None` if the config does not say.
     pub tombstones: Option<bool>,
     pub truncates: Option<bool>,
+    pub routed_truncates: bool,
     pub placeholder: Placeholder,
     pub time_series: Option<TimeSeries>,
     pub max_statements: usize,
@@ -164,6 +166,7 @@ impl TopicOptions {
                 .map_or_else(|| Reading::Values(Shaping::read(options, on_contract)), Reading::Events),
             tombstones: said("delete.on.null.values"),
             truncates: said("truncate.enabled"),
+            routed_truncates: options.flag(ROUTED_OPTION.name),
             placeholder: Placeholder::read(options),
             time_series: TimeSeries::read(options),
             max_statements: match options.int("max.batch.size") {

@@ -2,6 +2,7 @@
 
 use lockgate_connector::{Kind, OptionSpec};
 use lockgate_debezium::placeholder::DEFAULT_PLACEHOLDER;
+use lockgate_debezium::truncates::ROUTED_OPTION;
 
 use crate::mongo_kafka_options;
 
@@ -89,6 +90,7 @@ pub const OF_TOPIC: &[OptionSpec] = &[
         Kind::Bool,
         "Whether a drop, rename or truncate event empties the collection. Unset, the first one asks.",
     ),
+    ROUTED_OPTION,
     OptionSpec::new("unavailable.value.placeholder", Kind::Text, "What the source sends for an unchanged large value.")
         .default(DEFAULT_PLACEHOLDER),
     OptionSpec::new("writemodel.strategy", Kind::Choice(WRITE_MODELS), "How a value is written.")

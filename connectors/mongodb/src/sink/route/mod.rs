@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Result, SinkRecord};
-use lockgate_debezium::truncates::{is_bare_truncate, shared_with};
+use lockgate_debezium::truncates::{is_bare_truncate, routed_from, shared_with};
 use lockgate_schemas::ValueError;
 
 use super::options::{Reading, SinkOptions, TopicOptions};
@@ -156,6 +156,7 @@ impl Router {
                 format!("other topics may write to {} too", route.usual)
             }
             _ if let Some(reason) = self.doubt(route, input).map_err(refusal)? => reason,
+            _ if let Some(reason) = routed_from(input.record).filter(|_| !route.options.routed_truncates) => reason,
             _ => return Ok(true),
         };
         Err(Error::Fatal(format!(
