@@ -17,6 +17,7 @@ mod registry;
 mod rest;
 mod security;
 mod sink;
+mod soak;
 mod takeover;
 mod types;
 mod worker_file;

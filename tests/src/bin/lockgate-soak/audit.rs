@@ -14,28 +14,28 @@ use crate::pipelines::{EVENTS, TABLES, amount_field, contracts_of, wait_until_fi
 use crate::workers::Site;
 
 /// For a target to catch up, given that all tasks were just seen to work.
-const SETTLING: Duration = Duration::from_secs(60);
+const SETTLING: Duration = Duration::from_secs(120);
 
 /// By key.
 type Topic = BTreeMap<i64, Vec<Entry>>;
 
 pub async fn audit(world: &World, visitors: &[String]) {
     wait_until_filled(world).await;
-    // A failure ends the run, so they are told together.
-    let mut failures = Vec::new();
     for site in [&world.cluster, &world.edge] {
         for name in contracts_of(world, site) {
-            let found = audit_contract(world, site, name).await;
-            failures.extend(found.into_iter().map(|failure| format!("{}: {failure}", site.name)));
+            for failure in audit_contract(world, site, name).await {
+                world.journal.fail(format!("{}: {failure}", site.name));
+            }
         }
     }
     for visitor in visitors {
         let topic = read_topic(world, &world.cluster, visitor, 2).await;
         let accounts = source_rows(world, TABLES[0]).await;
         let check = |id: i64| history::check(topic.get(&id).ok_or("it is missing")?);
-        failures.extend(summary(&format!("{visitor}.v2"), accounts.into_keys(), check));
+        if let Some(failure) = summary(&format!("{visitor}.v2"), accounts.into_keys(), check) {
+            world.journal.fail(failure);
+        }
     }
-    failures.into_iter().for_each(|failure| world.journal.fail(failure));
 }
 
 async fn source_rows(world: &World, name: &str) -> Rows {
@@ -51,8 +51,6 @@ async fn audit_contract(world: &World, site: &Site, name: &str) -> Vec<String> {
     let ids = || 1..=source.keys().last().copied().unwrap_or(0);
     let mut topics = Vec::new();
     for version in [2, 3] {
-        let rows = Vec::from_iter(source.clone());
-        failures.extend(compare_table(world, site, &format!("{name}_v{version}"), version, &rows).await);
         let topic = read_topic(world, site, name, version).await;
         let check = |id| history::check_to_end(topic.get(&id).map_or(&[][..], Vec::as_slice), source.get(&id).copied());
         failures.extend(summary(&format!("{name}.v{version}"), ids(), check));
@@ -60,6 +58,14 @@ async fn audit_contract(world: &World, site: &Site, name: &str) -> Vec<String> {
             failures.push(format!("{name}.v{version} has a row that the source never had"));
         }
         topics.push(topic);
+    }
+    // Targets would be waited for in vain.
+    if !failures.is_empty() {
+        return failures;
+    }
+    let rows = Vec::from_iter(source.clone());
+    for version in [2, 3] {
+        failures.extend(compare_table(world, site, &format!("{name}_v{version}"), version, &rows).await);
     }
     if name == TABLES[0] {
         let events = read_topic(world, site, EVENTS, 2).await;
@@ -76,7 +82,7 @@ async fn audit_contract(world: &World, site: &Site, name: &str) -> Vec<String> {
     };
     failures.extend(summary(&format!("the versions of {name}"), ids(), hold_the_same));
     if site.name == world.cluster.name {
-        failures.extend(compare_collection(world, name, &source, &topics[1]).await);
+        failures.extend(compare_collection(world, name, &source).await);
     }
     failures
 }
@@ -121,25 +127,20 @@ async fn compare_table(world: &World, site: &Site, table: &str, version: u32, ro
     ))
 }
 
-/// Nothing fences a write to MongoDB, so a batch that a frozen worker had begun can land after its successor's. A
-/// document may therefore be in a state that it once had. Such documents are counted; any other difference fails,
-/// and so does a missing document. Transfers with odd numbers have one state only, and so show any loss.
-async fn compare_collection(world: &World, name: &str, source: &Rows, topic: &Topic) -> Option<String> {
+async fn compare_collection(world: &World, name: &str, source: &Rows) -> Option<String> {
     let collection = format!("{name}_v3");
     let read = async || documents(&world.servers.mongo_target, &collection, amount_field(3)).await;
     let found = match settled(read, |found| found == source).await {
         Ok(found) => found,
         Err(error) => return Some(format!("collection {collection}: {error}")),
     };
-    let outdated = found.iter().filter(|(id, state)| source.get(id) != Some(state)).count();
     world.journal.tally("documents compared in the MongoDB target", source.len());
-    world.journal.tally("documents there that a late write left in an earlier state", outdated);
-    let once_had = |id| match found.get(&id) {
-        Some(state) if topic.get(&id).into_iter().flatten().any(|entry| entry.state() == Some(*state)) => Ok(()),
-        other => Err(format!("it has {other:?}, and the source {:?}", source.get(&id))),
+    let is_equal = |id| match (found.get(&id), source.get(&id)) {
+        (found, expected) if found == expected => Ok(()),
+        (found, expected) => Err(format!("it has {found:?}, and the source {expected:?}")),
     };
     let surplus = found.keys().filter(|id| !source.contains_key(id));
-    summary(&format!("collection {collection}"), source.keys().chain(surplus).copied(), once_had)
+    summary(&format!("collection {collection}"), source.keys().chain(surplus).copied(), is_equal)
 }
 
 /// The committed records, as `lockgate tail` gives them.

@@ -1,6 +1,6 @@
 //! The application: the same transfers, in Postgres and in MongoDB.
 //!
-//! A transfer is one transaction. It inserts a row, changes two accounts, and may delete an old transfer. Each
+//! A transfer is one transaction. It changes two accounts, may delete an old transfer, and inserts a row. Each
 //! change of a row raises its `version` by one, and transfers are numbered without gaps, so the last state of a
 //! table tells all its changes, whichever commits were in doubt or were lost in a promotion.
 
@@ -47,7 +47,7 @@ pub struct Teller {
 impl Teller {
     /// Has some transfers made at once, and gives the numbers of those that will never be deleted.
     pub fn rush(&self) -> Vec<i64> {
-        self.hurry_until.set(self.last.get() + 24);
+        self.hurry_until.set((self.last.get() + 24) | 1);
         (self.last.get() + 2..=self.hurry_until.get()).filter(|number| number % 2 == 1).collect()
     }
 }
@@ -84,6 +84,7 @@ impl Bank {
         self.deletes.set(true);
     }
 
+    /// It stops after the rush that must follow.
     pub fn close(&self) {
         self.is_closed.set(true);
     }
@@ -115,7 +116,7 @@ impl Bank {
     }
 
     async fn serve(&self, teller: &Teller, mut transfer: impl AsyncFnMut(&Teller) -> Option<()>) {
-        while !self.is_closed.get() {
+        while !self.is_closed.get() || teller.last.get() < teller.hurry_until.get() {
             let is_made = timeout(TIME_LIMIT, transfer(teller)).await == Ok(Some(()));
             teller.last.set(teller.last.get() + i64::from(is_made));
             if !is_made || teller.last.get() >= teller.hurry_until.get() {
@@ -146,23 +147,21 @@ async fn resume_postgres(source: &Database, teller: &Teller) -> Option<Client> {
 
 impl Transfer {
     fn sql(&self) -> String {
-        let mut sql = format!("insert into transfers values ({}, {}, 0);", self.number, self.amount);
+        let mut sql = String::new();
         for (id, gain) in self.moves {
             sql += &format!("update accounts set amount = amount + {gain}, version = version + 1 where id = {id};");
         }
         if self.pays_interest {
             sql += "update accounts set amount = amount + 1, version = version + 1;";
         }
-        sql.extend(self.forgets.map(|id| format!("delete from transfers where id = {id}")));
-        sql
+        sql.extend(self.forgets.map(|id| format!("delete from transfers where id = {id};")));
+        sql + &format!("insert into transfers values ({}, {}, 0)", self.number, self.amount)
     }
 
     async fn in_mongo(&self, database: &MongoDatabase) -> mongodb::error::Result<()> {
         let (wallets, payments) = (database.documents("wallets"), database.documents("payments"));
         let mut session = database.client().start_session().await?;
         session.start_transaction().await?;
-        let payment = doc! {"_id": self.number, "amount": self.amount, "version": 0_i64};
-        payments.insert_one(payment).session(&mut session).await?;
         let raise = |gain: i64| doc! {"$inc": {"amount": gain, "version": 1_i64}};
         for (id, gain) in self.moves {
             wallets.update_one(doc! {"_id": id}, raise(gain)).session(&mut session).await?;
@@ -173,6 +172,8 @@ impl Transfer {
         if let Some(id) = self.forgets {
             payments.delete_one(doc! {"_id": id}).session(&mut session).await?;
         }
+        let payment = doc! {"_id": self.number, "amount": self.amount, "version": 0_i64};
+        payments.insert_one(payment).session(&mut session).await?;
         session.commit_transaction().await
     }
 }

@@ -18,6 +18,8 @@ use crate::workers::{Member, SESSION_TIMEOUT};
 
 /// How long a failpoint stays armed after the storm's last fault has begun.
 const ARMED_FOR: Duration = Duration::from_secs(6);
+/// A worker that wakes is not chosen as a victim for this long, so that it can report a late write to MongoDB.
+const WAKING_GRACE: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(1500);
 
 pub struct Weather<'a> {
@@ -86,8 +88,7 @@ impl<'a> Weather<'a> {
                 let (member, process, _taken) = self.choose(victim, dice)?;
                 begin(&member.name);
                 process.signal(libc::SIGSTOP);
-                self.absence(fault, matches!(fault, Fault::LongFreeze(_)), dice).await;
-                process.signal(libc::SIGCONT);
+                self.stay_frozen(&process, fault, matches!(fault, Fault::LongFreeze(_)), dice).await;
             }
             Fault::Cut(link, cut) => {
                 let worker = dice.below(servers.kafka_links.len());
@@ -133,8 +134,7 @@ impl<'a> Weather<'a> {
                 if let (Trip::Freeze, Some(process)) = (trip, process) {
                     let _taken = self.take(&member.name);
                     let is_long = member.name != self.world.edge.name && (self.is_alone || dice.below(3) > 0);
-                    self.absence(fault, is_long, dice).await;
-                    process.signal(libc::SIGCONT);
+                    self.stay_frozen(&process, fault, is_long, dice).await;
                 }
             }
         }
@@ -189,6 +189,14 @@ impl<'a> Weather<'a> {
                 return None;
             }
             sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    async fn stay_frozen(&self, process: &Process, fault: Fault, is_long: bool, dice: &mut Dice) {
+        self.absence(fault, is_long, dice).await;
+        process.signal(libc::SIGCONT);
+        if is_long && !self.is_alone {
+            sleep(WAKING_GRACE).await;
         }
     }
 

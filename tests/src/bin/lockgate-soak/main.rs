@@ -139,7 +139,9 @@ async fn soak(world: &World, mut plan: Plan, faults: usize) {
             }
             println!("{} faults", world.journal.faults());
         }
+        // Once the last transfers have come through, the topics are complete.
         world.bank.close();
+        pipelines::wait_for_new_transfers(world).await;
     };
     tokio::join!(storms, world.bank.work(&world.servers));
     audit::audit(world, &visitors).await;
