@@ -243,6 +243,7 @@ async fn tls_and_passwords_are_checked_and_an_outage_is_transient() {
     assert_fatal(refused, "Authentication failed");
 
     let log = &*open_kafka(with_password("right")).await.unwrap();
+    log.shared().unwrap().lead().await.unwrap();
     let topic = new_topic(log, 1, &[]).await;
     let mut before = writer(log, "w").await;
     write(&mut *before, &records(&topic, "a=1"), "1").unwrap();
@@ -277,7 +278,8 @@ async fn tls_and_passwords_are_checked_and_an_outage_is_transient() {
     }
 
     kafka.start_again().await;
-    eventually("the state to be read", async || log.load_state("").await == Ok(map(&[]))).await;
+    eventually("a new term", async || log.shared().unwrap().lead().await).await;
+    assert_eq!(log.load_state("").await, Ok(map(&[])));
     log.put_state("key", Some("kept")).await.unwrap();
     eventually("the group's coordinator", async || log.commit_group_offsets("readers", &read_so_far).await).await;
     let mut after = writer(log, "w").await;
