@@ -21,5 +21,7 @@ fn faults_lose_and_repeat_nothing() {
 #[test]
 fn without_fencing_a_woken_worker_is_caught() {
     let (passed, report) = soak(&["--no-fencing", "--faults=1", "--storm=1", "--only=log.append.before: freeze"]);
-    assert!(!passed && (report.contains("came twice") || report.contains("came after its delete")), "{report}");
+    // Its source repeats changes and its sinks repeat rows; the run ends at whichever is checked first.
+    let signs = ["came twice", "came after its delete", "table movements_v2 has"];
+    assert!(!passed && signs.iter().any(|sign| report.contains(sign)), "{report}");
 }
