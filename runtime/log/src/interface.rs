@@ -124,6 +124,9 @@ pub trait Log: Send + Sync {
     /// Forgets the group's offsets in every topic, if it has any.
     async fn delete_group_offsets(&self, group: &str) -> Result<()>;
 
+    /// Forgets the group's offsets in these partitions, and touches no other.
+    async fn delete_partition_offsets(&self, group: &str, partitions: &[(Arc<str>, i32)]) -> Result<()>;
+
     /// Declares which topics a group reads, as regular expressions over whole names, in place of
     /// what it declared before. The embedded log keeps what such a group has not read, also in
     /// topics that appear later. No patterns ends the claim, and keeps the offsets.

@@ -33,7 +33,7 @@ use tracing::Instrument;
 
 pub use committer::writer_name;
 pub use host::{BUG, Hosted};
-pub use sink::{LayerReader, forget_topic, group_of, past_sinks, reset_group, topic_patterns};
+pub use sink::{LayerReader, forget_topic, group_of, note_as_placed, past_sinks, reset_group, topic_patterns};
 pub use source::{
     Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, needs_of, needs_of_contracts,
     offset_key, topic_spec, version_id,

@@ -57,6 +57,9 @@ use catalog::connector_key;
 use cluster::Cluster;
 use runner::Runner;
 
+/// The option that a connector has while `lockgate import` moves it here, and that keeps it stopped.
+pub const IMPORT_MARK: &str = "lockgate.import.unfinished";
+
 /// Kafka takes a transaction as it is written; the embedded log holds it in memory until the commit.
 const KAFKA_TRANSACTION_BYTES: usize = 256 << 20;
 
@@ -259,6 +262,12 @@ impl Control<'_> {
         let mut entry = self.worker.catalog().connector(name)?.clone();
         if entry.stored.state == state {
             return Ok(());
+        }
+        if state != TargetState::Stopped && entry.stored.config.contains_key(IMPORT_MARK) {
+            return Err(Refusal::Invalid(format!(
+                "Connector {name} has the option {IMPORT_MARK}: it may still run in Kafka Connect, and its offsets may \
+                 not be here. Run `lockgate import --move` again, or delete it here"
+            )));
         }
         entry.stored.state = state;
         self.stop_task(name).await?;

@@ -180,6 +180,7 @@ impl Control<'_> {
         let changes = entries.iter().map(sink_offset).collect::<Result<Vec<_>, _>>()?;
         let (mut offsets, of_group) = (self.worker.held_by(sink, job).await?, self.worker.of_group(sink).await?);
         let contracts = self.worker.catalog().contracts_of(sink);
+        let mut named: Vec<Place> = changes.iter().map(|(place, _)| place.clone()).collect();
         for (place, offset) in changes {
             let Some(offset) = offset else {
                 offsets.remove(&place);
@@ -204,9 +205,11 @@ impl Control<'_> {
             offsets.insert(place, offset);
         }
         self.replace_in_target(name, job, offsets.clone()).await?;
-        if entries.iter().any(|entry| entry.offset.is_null()) {
-            log.delete_group_offsets(&sink.group).await?;
+        if job.connector.keeps_offsets() {
+            task::note_as_placed(&*self.worker.services.log, sink, &named).await?;
         }
+        named.retain(|place| of_group.contains_key(place) && !offsets.contains_key(place));
+        log.delete_partition_offsets(&sink.group, &named).await?;
         // The log takes no offsets for a topic that is gone.
         let topics = log.topics().await?;
         offsets.retain(|(topic, _), _| topics.contains_key(&**topic));

@@ -129,6 +129,11 @@ impl Log for EmbeddedLog {
         self.with_store(move |store| store.delete_group_offsets(&group)).await
     }
 
+    async fn delete_partition_offsets(&self, group: &str, partitions: &[(Arc<str>, i32)]) -> Result<()> {
+        let (group, partitions) = (group.to_owned(), partitions.to_vec());
+        self.with_store(move |store| store.delete_partition_offsets(&group, &partitions)).await
+    }
+
     async fn register_reader(&self, group: &str, topic_patterns: &[String]) -> Result<()> {
         let (group, patterns) = (group.to_owned(), topic_patterns.to_vec());
         self.with_store(move |store| store.register_reader(&group, &patterns)).await

@@ -189,6 +189,20 @@ impl Store {
         Ok(())
     }
 
+    pub fn delete_partition_offsets(&self, group: &str, partitions: &[(Arc<str>, i32)]) -> Result<()> {
+        let db = self.db.lock();
+        for (name, partition) in partitions {
+            let Some(topic) = self.find_topic(name).filter(|_| *partition == 0) else { continue };
+            let old = self.claims.lock().offset(group, &topic);
+            let passed = old.map(|old| topic.size_between(&db, 0, old)).transpose()?;
+            db.execute("DELETE FROM reader_offsets WHERE reader = ? AND topic = ?", params![group, topic.id])?;
+            if let Some(passed) = passed {
+                self.claims.lock().moved(group, &topic, 0, -passed);
+            }
+        }
+        Ok(())
+    }
+
     pub fn register_reader(&self, group: &str, patterns: &[String]) -> Result<()> {
         let mut db = self.db.lock();
         let (transaction, topics) = (db.transaction()?, self.topics());

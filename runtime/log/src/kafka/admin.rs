@@ -250,10 +250,29 @@ impl Admin {
             })
             .and_then(|answer| group_result(only(answer.get(), sys::rd_kafka_DeleteGroups_result_groups)?))
         };
-        match deleted {
-            Err(failure) if failure.code == Code::GroupIdNotFound => Ok(()),
-            outcome => outcome.map(drop).map_err(blame_consumers),
+        gone_from_group(deleted)
+    }
+
+    pub fn delete_partition_offsets(&self, group: &str, partitions: &[(Arc<str>, i32)]) -> Outcome {
+        let group = c_string(group)?;
+        let mut list = TopicPartitionList::new();
+        for (topic, partition) in partitions {
+            c_string(topic)?;
+            list.add_partition(topic, *partition);
         }
+        // SAFETY: see `request`.
+        let deleted = unsafe {
+            let change = sys::rd_kafka_DeleteConsumerGroupOffsets_new(group.as_ptr(), list.ptr());
+            let change = Owned::new(change, sys::rd_kafka_DeleteConsumerGroupOffsets_destroy)?;
+            self.request(RD_KAFKA_ADMIN_OP_DELETECONSUMERGROUPOFFSETS, |client, options, queue| {
+                sys::rd_kafka_DeleteConsumerGroupOffsets(client, &mut change.get(), 1, options, queue);
+                Ok(())
+            })
+            .and_then(|answer| {
+                group_result(only(answer.get(), sys::rd_kafka_DeleteConsumerGroupOffsets_result_groups)?)
+            })
+        };
+        gone_from_group(deleted)
     }
 
     /// Sends one request and waits for its answer, which is an event of the request's own kind.
@@ -271,6 +290,7 @@ impl Admin {
             RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS
             | RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS
             | RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS
+            | RD_KAFKA_ADMIN_OP_DELETECONSUMERGROUPOFFSETS
             | RD_KAFKA_ADMIN_OP_DELETEGROUPS => (NO_TIMEOUT, ROUTED_WAIT),
             _ => (ROUTED_WAIT, 2 * ROUTED_WAIT),
         };
@@ -287,9 +307,16 @@ impl Admin {
     }
 }
 
+fn gone_from_group(deleted: Outcome<Offsets>) -> Outcome {
+    match deleted {
+        Err(failure) if failure.code == Code::GroupIdNotFound => Ok(()),
+        outcome => outcome.map(drop).map_err(blame_consumers),
+    }
+}
+
 fn blame_consumers(group_failure: Failure) -> Failure {
     match group_failure.code {
-        Code::UnknownMemberId | Code::NonEmptyGroup => {
+        Code::UnknownMemberId | Code::NonEmptyGroup | Code::GroupSubscribedToTopic => {
             Failure::new(group_failure.code, "other consumers are active in the group: stop them")
         }
         _ => group_failure,

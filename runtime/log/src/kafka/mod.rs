@@ -240,6 +240,18 @@ impl Log for KafkaLog {
         .await
     }
 
+    async fn delete_partition_offsets(&self, group: &str, partitions: &[(Arc<str>, i32)]) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let (group, partitions) = (group.to_owned(), partitions.to_vec());
+        self.with_cluster(move |cluster| {
+            let delete = |admin: &Admin| admin.delete_partition_offsets(&group, &partitions);
+            cluster.groups.ask(format_args!("delete offsets of group `{group}`"), delete)
+        })
+        .await
+    }
+
     /// Kafka's retention heeds no reader.
     async fn register_reader(&self, _: &str, _: &[String]) -> Result<()> {
         Ok(())

@@ -80,6 +80,9 @@ impl Log for FlakyLog {
     async fn delete_group_offsets(&self, _: &str) -> Result<()> {
         unreachable!()
     }
+    async fn delete_partition_offsets(&self, _: &str, _: &[(Arc<str>, i32)]) -> Result<()> {
+        unreachable!()
+    }
     async fn register_reader(&self, _: &str, _: &[String]) -> Result<()> {
         unreachable!()
     }

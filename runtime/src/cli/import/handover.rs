@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use super::peer::{PATIENCE, PAUSE, Peer, has_status};
 use crate::cli::client::{items, text};
 use crate::cli::connector_files::verb_for;
+use crate::worker::IMPORT_MARK as MARK;
 
-const MARK: &str = "lockgate.import.unfinished";
 const STOPPED: &str = "STOPPED";
 /// Connect may drop a task from the status before it has committed for the last time.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
@@ -64,12 +64,21 @@ impl Handover<'_> {
         Ok(match config[MARK].as_str().filter(|_| here == STOPPED) {
             Some(before) if there == STOPPED => Standing::There(before.to_owned()),
             Some(_) => Standing::There(there),
+            None if there == STOPPED && self.lacks_offsets_here().await? => bail!(
+                "it has offsets in Kafka Connect, and a connector of this name is {here} here without any. Delete it \
+                 here, and run the command again"
+            ),
             None if there == STOPPED => Standing::Here(here),
             None => bail!(
                 "it is {there} in Kafka Connect, and a connector of this name is {here} here. Stop it there if it has \
                  moved; otherwise delete it here"
             ),
         })
+    }
+
+    async fn lacks_offsets_here(&self) -> anyhow::Result<bool> {
+        let here = self.here.get(&self.path("offsets")).await?;
+        Ok(items(&here["offsets"]).is_empty() && !self.offsets_there().await?.is_empty())
     }
 
     pub fn note_on(&self, state: &str) -> Option<String> {
@@ -103,6 +112,11 @@ impl Handover<'_> {
     }
 
     async fn undo(&self, state: &str) -> anyhow::Result<()> {
+        // Another run may have finished the move meanwhile.
+        let is_marked = self.config_here().await?.is_some_and(|config| config[MARK].is_string());
+        if !is_marked || state_in(&self.here.get(&self.path("status")).await?) != STOPPED {
+            bail!("it was changed here meanwhile");
+        }
         self.set_state(self.there, state).await?;
         // A sink's offsets are those of the consumer group that both sides share.
         if self.is_source {
@@ -124,7 +138,7 @@ impl Handover<'_> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let mut obstacle = anyhow!("it has not come to rest in Kafka Connect; does an operator resume it?");
-            if let Some(offsets) = self.offsets_at_rest().await? {
+            if let Some(offsets) = self.offsets_to_set().await? {
                 let settled = tokio::time::sleep(SETTLING_TIME);
                 match self.set_offsets(offsets.clone()).await {
                     Err(error) if is_busy(&error) => obstacle = error,
@@ -142,6 +156,16 @@ impl Handover<'_> {
             }
             tokio::time::sleep(PAUSE).await;
         }
+    }
+
+    /// A sink's must have settled before they are set, since that overwrites a late commit to the shared group.
+    async fn offsets_to_set(&self) -> anyhow::Result<Option<Vec<Value>>> {
+        let offsets = self.offsets_at_rest().await?;
+        if self.is_source || offsets.is_none() {
+            return Ok(offsets);
+        }
+        tokio::time::sleep(SETTLING_TIME).await;
+        Ok(if self.offsets_at_rest().await? == offsets { offsets } else { None })
     }
 
     async fn offsets_at_rest(&self) -> anyhow::Result<Option<Vec<Value>>> {

@@ -26,8 +26,11 @@ const NOTES_PER_RETENTION: i64 = 100;
 const SHORTEST_NOTE_INTERVAL_MS: i64 = 200;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Note {
+pub struct Note {
     revision: u64,
+    /// The consumer group that the sink had.
+    #[serde(default)]
+    pub group: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     topic_id: Option<String>,
     /// For a contract's topic: the sink needs no tombstone that was written before this time. It has
@@ -38,6 +41,13 @@ struct Note {
 
 impl Note {
     /// Whether that changed it.
+    fn set_group(&mut self, group: &str) -> bool {
+        let changes = std::mem::replace(&mut self.group, group.to_owned()) != group;
+        self.revision += u64::from(changes);
+        changes
+    }
+
+    /// Whether that changed it.
     fn set_read_up_to(&mut self, time_ms: Option<i64>) -> bool {
         let changes = std::mem::replace(&mut self.read_up_to_ms, time_ms) != time_ms;
         self.revision += u64::from(changes);
@@ -46,7 +56,7 @@ impl Note {
 }
 
 /// By topic and partition.
-type Notes = BTreeMap<String, BTreeMap<i32, Note>>;
+pub type Notes = BTreeMap<String, BTreeMap<i32, Note>>;
 
 fn own_notes<'n>(notes: &'n mut Notes, share: Share, topic: &'n str) -> impl Iterator<Item = (i32, &'n mut Note)> {
     let all = notes.get_mut(topic).into_iter().flatten().map(|(partition, note)| (*partition, note));
@@ -57,6 +67,7 @@ pub struct Continuity<'a> {
     log: &'a dyn Log,
     lease: &'a Lease,
     connector: &'a str,
+    group: &'a str,
     share: Share,
     reset_advice: String,
     notes: Notes,
@@ -105,6 +116,7 @@ impl<'a> Continuity<'a> {
             log,
             lease: &assignment.lease,
             connector,
+            group: &assignment.configured.group,
             share,
             reset_advice: reset_advice.to_owned(),
             notes: newest(NOTES.load::<Notes>(log, connector).await?.into_values()),
@@ -138,6 +150,7 @@ impl<'a> Continuity<'a> {
             let mut oldest_ms = opened_ms;
             for partition in own {
                 let note = notes.entry(partition).or_default();
+                self.is_saved &= !note.set_group(self.group);
                 let noted_ms = note.read_up_to_ms.filter(|_| holds_offset(delivered, name, partition));
                 self.is_saved &= !note.set_read_up_to(noted_ms.or(has_tombstones.then_some(opened_ms)));
                 oldest_ms = oldest_ms.min(noted_ms.unwrap_or(opened_ms));
@@ -277,7 +290,7 @@ mod tests {
     #[test]
     fn the_newest_note_counts_whichever_task_has_stored_it() {
         let of_task = |times: [(u64, i64); 2]| {
-            let note = |(revision, time_ms)| Note { revision, topic_id: None, read_up_to_ms: Some(time_ms) };
+            let note = |(revision, time_ms)| Note { revision, read_up_to_ms: Some(time_ms), ..Note::default() };
             Notes::from([("t".to_owned(), (0..).zip(times.map(note)).collect())])
         };
         let merged = newest([of_task([(3, 30), (1, 50)]), of_task([(2, 40), (2, 20)])].into_iter());

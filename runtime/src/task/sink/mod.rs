@@ -2,6 +2,7 @@
 //!
 //! Offsets move only past records that the sink confirmed, or whose dead letter is durable.
 
+mod adoption;
 mod continuity;
 mod decoding;
 mod delivery;
@@ -26,6 +27,7 @@ use super::stalls::Call;
 use super::used_topics::TopicTracker;
 use super::{Assignment, LogResult};
 use crate::config::{Configured, SinkJob};
+pub use adoption::note_as_placed;
 pub use continuity::{forget_topic, past_sinks};
 pub use decoding::LayerReader;
 use delivery::Delivery;
@@ -67,7 +69,10 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
         let sink = assignment.monitor.during(Call::Open, job.connector.open(context)).await?;
         assignment.lease.confirm().await?;
         let mut delivery = Delivery::open(assignment, sink.into()).await?;
-        let stored = delivery.sink.stored_offsets();
+        let mut stored = delivery.sink.stored_offsets();
+        if let Some(stored) = &mut stored {
+            adoption::adopt_group(assignment, job, &mut delivery, stored).await?;
+        }
         let reset_advice = delivery.sink.reset_advice().unwrap_or_else(|| RESET_ADVICE.to_owned());
         let mut input = Input::open(assignment, job, stored.clone(), reset_advice).await?;
         let used_topics = TopicTracker::start(assignment);

@@ -32,7 +32,12 @@ impl TaskState {
     }
 
     pub async fn connectors(self, log: &dyn Log) -> Result<BTreeSet<String>> {
-        let keys = store::load::<IgnoredAny>(log, self.0).await?.into_keys();
-        Ok(keys.filter_map(|key| Some(key.rsplit_once('/')?.0.to_owned())).collect())
+        Ok(self.load_all::<IgnoredAny>(log).await?.into_iter().map(|(connector, _)| connector).collect())
+    }
+
+    /// That of every task, with its connector's name.
+    pub async fn load_all<T: DeserializeOwned>(self, log: &dyn Log) -> Result<Vec<(String, T)>> {
+        let entries = store::load::<T>(log, self.0).await?.into_iter();
+        Ok(entries.filter_map(|(key, value)| Some((key.rsplit_once('/')?.0.to_owned(), value))).collect())
     }
 }

@@ -184,6 +184,12 @@ async fn everything_survives_reopening(kind: LogKind) {
     assert_eq!(log.group_offsets(&group, &topics[1..]).await.unwrap(), Offsets::new());
     assert_eq!(log.load_state("a/").await.unwrap(), map(&[("a/1", "né"), ("a/3", "")]));
     assert!(log.load_state("b%").await.unwrap() == map(&[("b%", &large)]));
+
+    log.commit_group_offsets(&group, &Offsets::from([((unread.clone(), 0), 0)])).await.unwrap();
+    for group in [&group, &unique("absent")] {
+        log.delete_partition_offsets(group, &[(unread.clone(), 0)]).await.unwrap();
+    }
+    assert_eq!(log.group_offsets(&group, &topics).await.unwrap(), offsets(1));
 }
 
 async fn a_position_that_the_log_lacks_is_refused(kind: LogKind) {

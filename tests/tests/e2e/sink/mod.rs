@@ -1,5 +1,6 @@
 //! The Postgres sink, fed by the Postgres source unless a test needs records that only others write.
 
+mod adoption;
 mod envelopes;
 mod faults;
 mod modes;

@@ -3,6 +3,7 @@
 mod line;
 mod mongo;
 mod postgres;
+mod races;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
