@@ -40,7 +40,9 @@ pub use mongo::{MONGO_PASSWORD, Mongo, MongoDatabase, MongoOptions, every_bson_t
 pub use postgres::{PASSWORD, Postgres, PostgresOptions, STANDBY_SLOT};
 pub use process::{Process, free_port, scratch_folder};
 pub use rest::{Reply, Rest};
-pub use tools::{Output, class_path, lockgate, lockgate_binary, name_and_value, python, repository, run, unique};
+pub use tools::{
+    Output, class_path, lockgate, lockgate_binary, name_and_value, python, repository, run, run_unhurried, unique,
+};
 pub use wait::{Outcome, eventually, eventually_within};
 pub use worker::{LogKind, Worker, WorkerOptions};
 

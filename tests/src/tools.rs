@@ -109,3 +109,9 @@ pub async fn run(command: Command) -> Output {
     let status = Process::spawn_with_stdout(&name, command, &stdout, &stderr, libc::SIGKILL).wait().await;
     Output { status, stdout: read_text(&stdout), stderr: read_text(&stderr) }
 }
+
+/// Runs a long program that has time limits of its own. Gives whether it passed, and all that it printed.
+pub fn run_unhurried(command: &mut Command) -> (bool, String) {
+    let output = command.output().expect("it starts");
+    (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+}

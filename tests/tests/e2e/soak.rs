@@ -2,14 +2,11 @@
 
 use std::process::Command;
 
-use lockgate_tests::scratch_folder;
+use lockgate_tests::{run_unhurried, scratch_folder};
 
-/// Whether it passed, and what it printed. It has time limits of its own.
 fn soak(arguments: &[&str]) -> (bool, String) {
     let logs = scratch_folder();
-    let mut soak = Command::new(env!("CARGO_BIN_EXE_lockgate-soak"));
-    let output = soak.args(arguments).arg("--logs").arg(logs.path()).output().expect("it starts");
-    (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+    run_unhurried(Command::new(env!("CARGO_BIN_EXE_lockgate-soak")).args(arguments).arg("--logs").arg(logs.path()))
 }
 
 #[test]

@@ -88,16 +88,17 @@ impl Worker {
         loop {
             let is_chosen = *standing.borrow_and_update() == Standing::Chosen;
             let govern = async {
+                let members = cluster.state.members().await?;
+                // A worker that wakes has yet to hear that it was dropped, and must not fence its successor.
+                if !members.contains(&self.url) || *standing.borrow() != Standing::Chosen {
+                    return Ok(());
+                }
                 if !cluster.state.leads() || term_began.elapsed() > LONGEST_TERM {
                     self.take_office(cluster).await?;
                     term_began = Instant::now();
                 }
-                let members = cluster.state.members().await?;
-                // Otherwise the coordinator has dropped this worker, which will hear of it in a moment.
-                if members.contains(&self.url) {
-                    self.rebalance(members).await?;
-                    cluster.in_office.store(true, Ordering::SeqCst);
-                }
+                self.rebalance(members).await?;
+                cluster.in_office.store(true, Ordering::SeqCst);
                 Ok::<_, Refusal>(())
             };
             if is_chosen {
