@@ -2,12 +2,11 @@
 
 use std::process::Command;
 
-use lockgate_tests::run;
+use lockgate_tests::run_unhurried;
 
-async fn ends_with_both_copies_equal(story: &str) {
-    let mut demo = Command::new(env!("CARGO_BIN_EXE_lockgate-demo"));
-    demo.arg(story);
-    let told = run(demo).await.success();
+fn ends_with_both_copies_equal(story: &str) {
+    let (passed, told) = run_unhurried(Command::new(env!("CARGO_BIN_EXE_lockgate-demo")).arg(story));
+    assert!(passed, "{told}");
     let findings = [
         ("customers_v2 equals the source", 1),
         ("customers.v2 never noticed", 1),
@@ -19,12 +18,12 @@ async fn ends_with_both_copies_equal(story: &str) {
     }
 }
 
-#[tokio::test]
-async fn a_column_is_split_under_live_consumers() {
-    ends_with_both_copies_equal("postgres").await;
+#[test]
+fn a_column_is_split_under_live_consumers() {
+    ends_with_both_copies_equal("postgres");
 }
 
-#[tokio::test]
-async fn documents_are_reshaped_under_live_consumers() {
-    ends_with_both_copies_equal("mongodb").await;
+#[test]
+fn documents_are_reshaped_under_live_consumers() {
+    ends_with_both_copies_equal("mongodb");
 }

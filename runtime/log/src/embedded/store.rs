@@ -160,7 +160,8 @@ impl Store {
         let mut moves = Vec::new();
         for ((name, partition), &offset) in offsets {
             let topic = self.find_topic(name).filter(|_| *partition == 0);
-            let topic = topic.ok_or_else(|| no_such_partition(name, *partition))?;
+            // As on Kafka: a sink whose topic was just deleted starts again without it.
+            let topic = topic.ok_or_else(|| Error::Transient(no_such_partition(name, *partition).to_string()))?;
             transaction
                 .prepare_cached("INSERT OR REPLACE INTO reader_offsets VALUES (?, ?, ?)")?
                 .execute(params![group, topic.id, offset])?;

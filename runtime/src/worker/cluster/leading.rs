@@ -84,13 +84,13 @@ impl Worker {
     }
 
     async fn lead_while_chosen(&self, cluster: &Cluster, mut standing: watch::Receiver<Standing>) -> Infallible {
-        let (mut term_began, mut complaint) = (Instant::now(), None);
+        let (latest, mut term_began, mut complaint) = (standing.clone(), Instant::now(), None);
         loop {
             let is_chosen = *standing.borrow_and_update() == Standing::Chosen;
             let govern = async {
                 let members = cluster.state.members().await?;
                 // A worker that wakes has yet to hear that it was dropped, and must not fence its successor.
-                if !members.contains(&self.url) || *standing.borrow() != Standing::Chosen {
+                if !members.contains(&self.url) || *latest.borrow() != Standing::Chosen {
                     return Ok(());
                 }
                 if !cluster.state.leads() || term_began.elapsed() > LONGEST_TERM {

@@ -84,7 +84,9 @@ async fn a_frozen_task_neither_blocks_its_successors_nor_writes_when_it_wakes() 
 #[tokio::test]
 async fn unique_values_wait_for_other_tasks_and_dead_letters_name_theirs() {
     let table = "create table users (id int primary key, handle text unique)";
-    let p = partitioned(&format!("{table}; insert into users select n, 'h' || n from generate_series(1, 60) n")).await;
+    let setup = format!("{table}; insert into users select n, 'h' || n from generate_series(1, 60) n");
+    // One partition for each task: a task does not wait for another partition of its own.
+    let p = Pipeline::capturing_with(LogKind::Kafka, &setup, json!({"topic.creation.default.partitions": 3})).await;
     p.copy.execute(&format!("{table}; alter table users add check (id < 100)")).await;
     p.sink(&["users"], json!({"tasks.max": 3, "errors.tolerance": "all"})).await;
     p.ends_equal("users").await;
