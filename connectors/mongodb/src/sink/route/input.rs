@@ -1,26 +1,14 @@
 //! A record's key and value as documents, made only when something asks for them.
 
 use std::cell::OnceCell;
-use std::fmt;
 
 use lockgate_connector::SinkRecord;
+pub use lockgate_connector::transform::Side;
 use lockgate_schemas::bson::{ElementType, MAX_DEPTH, fields, find, read_json, text_of, type_name, write_value};
 use lockgate_schemas::{Bson, Datum, Located, Schema, Value, ValueError};
 
 use super::fine_times;
 use crate::sink::raw::{self, Checked, is_document, present, refuse};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Side {
-    Key,
-    Value,
-}
-
-impl fmt::Display for Side {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(if *self == Self::Key { "key" } else { "value" })
-    }
-}
 
 pub struct Input<'a> {
     pub record: &'a SinkRecord,
