@@ -26,8 +26,10 @@ pub use options::{Config, Kind, OptionSpec, Options, Problem, Support};
 pub use plugin::{AnyPlugin, Connector, Plugin, Role};
 pub use reread::{Reread, RereadChunk, Rewrite, Selection, Signal, Throttle};
 pub use share::Share;
-pub use sink::{Completion, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic};
+pub use sink::{
+    Completion, Demand, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic,
+};
 pub use source::{
-    Adopted, Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source, SourceBatch, SourceConnector,
-    SourceContext, TableNeeds, Tenure,
+    Adopted, Backlog, Destination, Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source,
+    SourceBatch, SourceConnector, SourceContext, TableNeeds, Tenure,
 };

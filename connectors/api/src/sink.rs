@@ -4,7 +4,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use lockgate_schemas::Datum;
+use lockgate_schemas::{Datum, Value};
 
 use crate::{Error, Result, Share};
 
@@ -19,6 +19,12 @@ pub trait SinkConnector: Send + Sync {
     /// Whether `tasks.max` sinks may run at once, on any workers, each with its own partitions and in no
     /// order among each other.
     fn shares_work(&self) -> bool {
+        false
+    }
+
+    /// Whether it passes messages on unread, as to a broker. Its keys and values are then always bytes: see
+    /// [`SinkRecord::payload`].
+    fn takes_bytes(&self) -> bool {
         false
     }
 
@@ -87,9 +93,21 @@ pub trait Sink: Send {
         None
     }
 
+    /// How to ask whether the target has consumers, if it can tell.
+    fn demand(&self) -> Option<Arc<dyn Demand>> {
+        None
+    }
+
     /// Accepts a batch and finishes it later. The runtime reads and decodes the next batch
     /// meanwhile, but awaits this one's completion before it calls again.
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion>;
+}
+
+/// Lets a source leave its messages where they are while nobody would take them on the far side.
+#[async_trait]
+pub trait Demand: std::fmt::Debug + Send + Sync {
+    /// Whether the place where records of `topic` go has a consumer now. Called beside [`Sink::write`].
+    async fn has_consumers(&self, topic: &str) -> Result<bool>;
 }
 
 /// Yields the records that were not delivered, each once, by index; all others are durable. They
@@ -134,7 +152,24 @@ pub struct SinkRecord {
     pub headers: Vec<(Bytes, Option<Bytes>)>,
 }
 
+fn bytes_of(datum: &Option<Datum>) -> Option<&Bytes> {
+    match &datum.as_ref()?.value {
+        Value::Bytes(bytes) => Some(bytes),
+        _ => None,
+    }
+}
+
 impl SinkRecord {
+    /// The value, for a sink that [takes bytes](SinkConnector::takes_bytes). `None` is a tombstone.
+    pub fn payload(&self) -> Option<&Bytes> {
+        bytes_of(&self.value)
+    }
+
+    /// The key, for such a sink.
+    pub fn key_bytes(&self) -> Option<&Bytes> {
+        bytes_of(&self.key)
+    }
+
     /// The last header of that name; empty if it is null.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         let (_, value) = self.headers.iter().rev().find(|(other, _)| other == name.as_bytes())?;

@@ -8,7 +8,7 @@ use lockgate_schemas::{Change, Position, Schema, Table, Value};
 use serde_json::Value as Json;
 
 use crate::transform::Record;
-use crate::{Error, Outcome, Reread, RereadChunk, Result, Rewrite, Signal};
+use crate::{Demand, Error, Outcome, Reread, RereadChunk, Result, Rewrite, Share, Signal};
 
 /// A configured source. Only `open` is needed by a queue; the rest serves databases.
 #[async_trait]
@@ -39,6 +39,24 @@ pub trait SourceConnector: Send + Sync {
         None
     }
 
+    /// Whether `tasks.max` sources may run at once, on any workers. They compete for messages or divide the work
+    /// by [`SourceContext::share`], and each has an offset of its own.
+    fn shares_work(&self) -> bool {
+        false
+    }
+
+    /// Whether others get the messages too, as from a topic or an exchange. Only such a message may be left out,
+    /// as an echo or at a hop limit: one from a queue would be lost.
+    fn reads_copies(&self) -> bool {
+        false
+    }
+
+    /// Whether it is an outbox, which notes upstream what each destination has. A relay opens one [`Source`] for
+    /// each [`SourceContext::destination`], runs them apart, stores no offset, and leaves refusals to the receipt.
+    fn tracks_destinations(&self) -> bool {
+        false
+    }
+
     /// The captured tables as they are now. Changes nothing upstream.
     async fn describe(&self) -> Result<Vec<Arc<Table>>> {
         Ok(Vec::new())
@@ -65,9 +83,14 @@ pub trait SourceConnector: Send + Sync {
         Ok(())
     }
 
-    /// In words, what piles up upstream while no task runs. Asked again every few seconds.
-    async fn backlog_note(&self) -> Option<String> {
+    /// What waits upstream. Asked every few seconds while no task runs, and when someone looks at the figures.
+    async fn backlog(&self) -> Option<Backlog> {
         None
+    }
+
+    /// About how many rows each used table has, by [`Table::topic`], to set a snapshot's progress against.
+    async fn estimated_rows(&self, _needs: &Needs) -> Result<BTreeMap<String, u64>> {
+        Ok(BTreeMap::new())
     }
 
     /// Where a stored offset stands, and in the changes of which table, given its [`Table::topic`].
@@ -102,6 +125,15 @@ pub struct Adopted {
     pub notes: Vec<String>,
 }
 
+#[derive(Debug, Clone, Default)]
+pub struct Backlog {
+    /// In words, for an operator.
+    pub note: String,
+    /// What the upstream keeps for this source, such as WAL.
+    pub bytes: Option<u64>,
+    pub messages: Option<u64>,
+}
+
 #[derive(Debug, Clone)]
 pub struct Place {
     pub position: Position,
@@ -113,6 +145,8 @@ pub struct Place {
 
 #[derive(Debug, Clone)]
 pub struct SourceContext {
+    pub connector: String,
+    pub share: Share,
     /// The last offset that became durable; `None` on the first start.
     pub offset: Option<Json>,
     pub needs: Needs,
@@ -121,6 +155,20 @@ pub struct SourceContext {
     /// If the offset's position is lost, go on from the present with [`Event::Recovered`], and do not fail.
     pub recover: bool,
     pub tenure: Arc<dyn Tenure>,
+    /// For a source that [tracks destinations](SourceConnector::tracks_destinations).
+    pub destination: Option<Destination>,
+    /// Of a relay whose every destination can tell. It has consumers if any of them has.
+    pub demand: Option<Arc<dyn Demand>>,
+}
+
+/// The one destination that an outbox's source reads for.
+#[derive(Debug, Clone)]
+pub struct Destination {
+    pub name: String,
+    /// Every enabled destination, this one included.
+    pub all: Vec<String>,
+    /// It also gets the finished events that were made since then, in milliseconds since 1970.
+    pub since_ms: Option<i64>,
 }
 
 /// A task's right to run. Its predecessor may be frozen or cut off, and still hold things upstream.

@@ -195,7 +195,7 @@ async fn supervise(mut assignment: Assignment, stop: CancellationToken) {
     if let Some(job) = assignment.configured.source() {
         let watch_backlog = async {
             loop {
-                let note = job.connector.backlog_note().await;
+                let note = job.connector.backlog().await.map(|backlog| backlog.note);
                 assignment.monitor.condition().backlog = note;
                 tokio::time::sleep(BACKLOG_REFRESH).await;
             }

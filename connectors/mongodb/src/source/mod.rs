@@ -30,7 +30,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use lockgate_connector::{
-    Adopted, Connector, Needs, Place, RawView, Result, Signal, Source, SourceConnector, SourceContext,
+    Adopted, Backlog, Connector, Needs, Place, RawView, Result, Signal, Source, SourceConnector, SourceContext,
 };
 use lockgate_schemas::{Change, Table};
 use serde_json::Value as Json;
@@ -116,12 +116,13 @@ impl SourceConnector for MongoSource {
         setup::check(&self.server(needs.clone()).await?).await
     }
 
-    async fn backlog_note(&self) -> Option<String> {
+    async fn backlog(&self) -> Option<Backlog> {
         let stored = self.stored_time.load(Ordering::Relaxed);
         if stored == 0 || self.settings.copy == CopyMode::Only {
             return None;
         }
-        setup::oplog_left(&self.server(Needs::default()).await.ok()?, stored).await
+        let note = setup::oplog_left(&self.server(Needs::default()).await.ok()?, stored).await?;
+        Some(Backlog { note, ..Backlog::default() })
     }
 
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {

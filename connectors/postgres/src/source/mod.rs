@@ -29,7 +29,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use lockgate_connector::{
-    Adopted, Connector, Needs, Place, Plugin, RawView, Result, Role, Signal, Source, SourceConnector, SourceContext,
+    Adopted, Backlog, Connector, Needs, Place, Plugin, RawView, Result, Role, Signal, Source, SourceConnector,
+    SourceContext,
 };
 use lockgate_schemas::{Change, Table};
 use serde_json::{Value as Json, json};
@@ -106,7 +107,7 @@ impl SourceConnector for PostgresSource {
         setup::check(&self.catalog(needs.clone()).await?).await
     }
 
-    async fn backlog_note(&self) -> Option<String> {
+    async fn backlog(&self) -> Option<Backlog> {
         setup::retained_wal(&self.catalog(Needs::default()).await.ok()?).await
     }
 

@@ -62,6 +62,10 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
         let mut versions = Versions::resume(assignment, &committer, stored.progress()?).await?;
         let rereads = stored.rereads()?;
         let context = SourceContext {
+            connector: assignment.configured.name.clone(),
+            share: assignment.share,
+            destination: None,
+            demand: None,
             offset: stored.source.clone(),
             needs: needs_of(job, &assignment.contracts),
             buffer_bytes: assignment.services.buffer_bytes / 4,

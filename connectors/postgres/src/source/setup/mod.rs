@@ -17,7 +17,7 @@ mod survey;
 use std::collections::HashSet;
 
 use lockgate_connector::advice::refuse;
-use lockgate_connector::{Error, Result, Tenure};
+use lockgate_connector::{Backlog, Error, Result, Tenure};
 use lockgate_failpoints::failpoint;
 use lockgate_schemas::Position;
 
@@ -59,9 +59,10 @@ pub(super) async fn check_position(catalog: &Catalog, position: Position) -> Res
     }
 }
 
-pub(super) async fn retained_wal(catalog: &Catalog) -> Option<String> {
-    let retained = Server::load(catalog).await.ok()?.slot?.retained?;
-    Some(format!("replication slot \"{}\" retains {retained} of WAL", catalog.config().slot))
+pub(super) async fn retained_wal(catalog: &Catalog) -> Option<Backlog> {
+    let slot = Server::load(catalog).await.ok()?.slot?;
+    let note = format!("replication slot \"{}\" retains {} of WAL", catalog.config().slot, slot.retained?);
+    Some(Backlog { note, bytes: slot.retained_bytes, messages: None })
 }
 
 /// The snapshot of a new slot. It can be taken up for as long as the connection stays idle.

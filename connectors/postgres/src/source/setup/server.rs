@@ -37,6 +37,7 @@ pub(super) struct Slot {
     /// `None` while it is being made.
     pub confirmed: Option<u64>,
     pub retained: Option<String>,
+    pub retained_bytes: Option<u64>,
 }
 
 impl Server {
@@ -61,7 +62,8 @@ impl Server {
                         'lost', wal_status IS NOT DISTINCT FROM 'lost',
                         'failover', (to_jsonb(slot) ->> 'failover')::bool IS TRUE,
                         'confirmed', (confirmed_flush_lsn - '0/0')::int8,
-                        'retained', pg_size_pretty(wal_end - restart_lsn))
+                        'retained', pg_size_pretty(wal_end - restart_lsn),
+                        'retained_bytes', CASE WHEN restart_lsn IS NOT NULL THEN greatest(wal_end - restart_lsn, 0) END)
                     FROM pg_replication_slots slot WHERE slot_name = $1))::text
             FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_insert_lsn() END) now (wal_end)";
         catalog.document(query, &[&catalog.config().slot]).await

@@ -1,0 +1,1 @@
+//! The Amazon SQS source and sink, and the SNS sink.

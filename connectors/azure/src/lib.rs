@@ -1,0 +1,1 @@
+//! The source and sink for Azure Storage queues.

@@ -1,0 +1,1 @@
+//! The outbox that is published to several destinations, over any database.
