@@ -1,5 +1,6 @@
 //! End-to-end tests: the `lockgate` binary, used as a user would, on real servers.
 
+mod brokers;
 mod capture;
 mod chains;
 mod cli;

@@ -1,0 +1,1 @@
+//! Brokers, outboxes and the relay between them.
