@@ -55,8 +55,8 @@ impl SinkSystem for Spool {
         json!(text).to_string()
     }
 
-    fn refused_value(&self) -> String {
-        "7".to_owned()
+    fn refused_value(&self) -> Option<String> {
+        Some("7".to_owned())
     }
 
     async fn read(&self) -> Vec<String> {

@@ -9,15 +9,18 @@ use serde_json::{Value, json};
 
 use crate::{SinkSystem, SourceSystem};
 
-const MAX_RECORD_BYTES: usize = 50_000;
-
 pub trait Ends {
+    /// Whether texts can be fed while the broker is down.
+    const FEEDS_IN_AN_OUTAGE: bool;
+
     fn config(&self) -> Value;
 
     async fn feed(&self, texts: &[String]);
 
-    /// Feeds a record that cannot be delivered.
-    async fn feed_bad(&self);
+    /// Feeds a record that cannot be delivered. False if there is none.
+    async fn feed_bad(&self) -> bool;
+
+    async fn restart_broker(&self);
 
     async fn read(&self, worker: &Worker) -> Vec<String>;
 }
@@ -25,10 +28,12 @@ pub trait Ends {
 pub struct SourceEnds<'a, S>(pub &'a S);
 
 impl<S: SourceSystem> Ends for SourceEnds<'_, S> {
+    const FEEDS_IN_AN_OUTAGE: bool = false;
+
     fn config(&self) -> Value {
         let topic = json!({
             "topic.creation.default.partitions": 1,
-            "topic.creation.default.max.message.bytes": MAX_RECORD_BYTES,
+            "topic.creation.default.max.message.bytes": self.0.large_text_bytes() * 5 / 6,
         });
         amend(self.0.config(), topic)
     }
@@ -37,8 +42,13 @@ impl<S: SourceSystem> Ends for SourceEnds<'_, S> {
         self.0.feed(texts).await;
     }
 
-    async fn feed_bad(&self) {
-        self.0.feed(&["x".repeat(MAX_RECORD_BYTES + 10_000)]).await;
+    async fn feed_bad(&self) -> bool {
+        self.0.feed(&["x".repeat(self.0.large_text_bytes())]).await;
+        true
+    }
+
+    async fn restart_broker(&self) {
+        self.0.restart_broker().await;
     }
 
     /// Nothing until the topic has been made.
@@ -80,6 +90,8 @@ impl<'a, S: SinkSystem> SinkEnds<'a, S> {
 }
 
 impl<S: SinkSystem> Ends for SinkEnds<'_, S> {
+    const FEEDS_IN_AN_OUTAGE: bool = true;
+
     fn config(&self) -> Value {
         amend(self.system.config(), json!({"topics": self.topic}))
     }
@@ -88,8 +100,12 @@ impl<S: SinkSystem> Ends for SinkEnds<'_, S> {
         self.write(texts.iter().map(|text| self.system.value(text)));
     }
 
-    async fn feed_bad(&self) {
-        self.write([self.system.refused_value()].into_iter());
+    async fn feed_bad(&self) -> bool {
+        self.system.refused_value().map(|value| self.write([value].into_iter())).is_some()
+    }
+
+    async fn restart_broker(&self) {
+        self.system.restart_broker().await;
     }
 
     async fn read(&self, _worker: &Worker) -> Vec<String> {

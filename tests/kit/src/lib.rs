@@ -1,8 +1,8 @@
 //! Delivery tests for any source or sink, through a real worker.
 //!
 //! Implement [`SourceSystem`] or [`SinkSystem`] for the outside system, and give it to a [`Kit`]. That sends numbered
-//! texts through the connector while it pauses it, restarts the worker, kills it and slips in a bad record. It panics
-//! with the step and the first text that was lost, repeated or out of order.
+//! texts through the connector while it pauses it, restarts the worker, kills it, restarts the broker and slips in a bad
+//! record. It panics with the step and the first text that was lost, repeated or out of order.
 
 #![expect(async_fn_in_trait, reason = "a check runs on its caller's thread, so no future need be Send")]
 
@@ -30,8 +30,17 @@ pub trait SourceSystem {
     fn topic(&self) -> String;
 
     /// Adds one item for each text, in order. The text must appear once in its record's value, at any depth. Texts
-    /// are ASCII letters, digits, `-` and `.`, and one has 60,000 of them.
+    /// are ASCII letters, digits, `-` and `.`, and one has [`Self::large_text_bytes`] of them.
     async fn feed(&self, texts: &[String]);
+
+    /// The length of the one text that is too large for the topic. Lower it, to no less than 10,000, for a system
+    /// whose messages are smaller.
+    fn large_text_bytes(&self) -> usize {
+        60_000
+    }
+
+    /// Stops the system, and returns once it serves again. The kit calls nothing else meanwhile.
+    async fn restart_broker(&self) {}
 }
 
 /// What a sink writes. It starts empty.
@@ -42,11 +51,14 @@ pub trait SinkSystem {
     /// The value of a record that carries `text`, on one line. Records have no key.
     fn value(&self, text: &str) -> String;
 
-    /// A value that the sink refuses; or that its converter does, if the sink takes everything.
-    fn refused_value(&self) -> String;
+    /// A value that the sink refuses; or that its converter does, if the sink takes everything. `None` if both do.
+    fn refused_value(&self) -> Option<String>;
 
     /// Each item that has arrived, as any text that holds the one it carries, in the order of writing.
     async fn read(&self) -> Vec<String>;
+
+    /// Stops the system, and returns once it serves again. The kit does not read meanwhile.
+    async fn restart_broker(&self) {}
 }
 
 /// Unless it is told otherwise, it asks for each record at least once and in order, on the embedded log.

@@ -39,6 +39,7 @@ impl<E: Ends> Trial<E> {
         for _ in 0..KILLS {
             trial.kill().await;
         }
+        trial.restart_broker().await;
         trial.refuse().await;
     }
 
@@ -130,10 +131,33 @@ impl<E: Ends> Trial<E> {
         self.settle("after kill -9").await;
     }
 
+    /// The worker is frozen while a backlog builds up, so that it meets the backlog just as the broker goes down.
+    async fn restart_broker(&self) {
+        self.worker.process().signal(libc::SIGSTOP);
+        self.feed(ROUND * ROUNDS_PER_KILL as u64).await;
+        let flow = async {
+            self.worker.process().signal(libc::SIGCONT);
+            loop {
+                sleep(BETWEEN_ROUNDS).await;
+                if E::FEEDS_IN_AN_OUTAGE {
+                    self.feed(1).await;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = flow => {}
+            () = self.ends.restart_broker() => {}
+        }
+        self.settle("after a restart of the broker").await;
+    }
+
     /// A bad record stops the task, until it may become a dead letter.
     async fn refuse(&self) {
         self.feed(ROUND).await;
-        self.ends.feed_bad().await;
+        if !self.ends.feed_bad().await {
+            return;
+        }
         let behind = self.next.get();
         self.feed(ROUND).await;
         self.worker.wait_for_failure(&self.name).await;

@@ -61,8 +61,8 @@ impl SinkSystem for Lines {
         json!(text).to_string()
     }
 
-    fn refused_value(&self) -> String {
-        "{".to_owned()
+    fn refused_value(&self) -> Option<String> {
+        Some("{".to_owned())
     }
 
     async fn read(&self) -> Vec<String> {
@@ -115,8 +115,8 @@ impl SinkSystem for Table {
         json!({"schema": schema, "payload": {"label": text}}).to_string()
     }
 
-    fn refused_value(&self) -> String {
-        self.value("")
+    fn refused_value(&self) -> Option<String> {
+        Some(self.value(""))
     }
 
     async fn read(&self) -> Vec<String> {
@@ -170,8 +170,8 @@ impl SinkSystem for Collection {
         json!({"label": text}).to_string()
     }
 
-    fn refused_value(&self) -> String {
-        self.value("")
+    fn refused_value(&self) -> Option<String> {
+        Some(self.value(""))
     }
 
     async fn read(&self) -> Vec<String> {
