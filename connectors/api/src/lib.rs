@@ -30,6 +30,6 @@ pub use sink::{
     Completion, Demand, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic,
 };
 pub use source::{
-    Adopted, Backlog, Destination, Event, Header, Message, Needs, Place, RawOutput, RawView, Receipt, Source,
-    SourceBatch, SourceConnector, SourceContext, TableNeeds, Tenure,
+    Adopted, Backlog, Destination, Event, FailedEvent, Header, Message, Needs, Place, RawOutput, RawView, Receipt,
+    Source, SourceBatch, SourceConnector, SourceContext, TableNeeds, Tenure,
 };

@@ -57,6 +57,17 @@ pub trait SourceConnector: Send + Sync {
         false
     }
 
+    /// Of an outbox: up to `limit` events that have used up their attempts, in the order of their ids, from the one
+    /// that follows the id `after`.
+    async fn failed_events(&self, _after: Option<&str>, _limit: usize) -> Result<Vec<FailedEvent>> {
+        Ok(Vec::new())
+    }
+
+    /// Has the failed events of these ids sent again, or all with `None`, and says how many there were.
+    async fn resend(&self, _ids: Option<&[String]>) -> Result<u64> {
+        Ok(0)
+    }
+
     /// The captured tables as they are now. Changes nothing upstream.
     async fn describe(&self) -> Result<Vec<Arc<Table>>> {
         Ok(Vec::new())
@@ -169,6 +180,17 @@ pub struct Destination {
     pub all: Vec<String>,
     /// It also gets the finished events that were made since then, in milliseconds since 1970.
     pub since_ms: Option<i64>,
+}
+
+/// An outbox's event that a destination has refused too often.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FailedEvent {
+    pub id: String,
+    pub topic: Option<String>,
+    /// The destinations that have it.
+    pub processed: Vec<String>,
+    /// The latest refusals, each with its destination.
+    pub reasons: Vec<String>,
 }
 
 /// A task's right to run. Its predecessor may be frozen or cut off, and still hold things upstream.
