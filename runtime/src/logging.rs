@@ -8,6 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 use tracing::Metadata;
 use tracing_subscriber::filter::{FilterFn, LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -42,6 +43,12 @@ static FILTER: OnceLock<reload::Handle<Filter, Registry>> = OnceLock::new();
 static LOGGERS: LazyLock<Mutex<Loggers>> = LazyLock::new(|| {
     Mutex::new(MODULES.map(|(name, _)| (name.to_owned(), Logger { level: Level::Info, last_modified: None })).into())
 });
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
 
 /// Log4j's levels.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,7 +96,7 @@ pub fn add_loggers(crates: &[&'static str]) {
 }
 
 /// `LOCKGATE_LOG` is a level, or a list such as `warn,io.debezium=debug`.
-pub fn start() -> anyhow::Result<()> {
+pub fn start(format: Format) -> anyhow::Result<()> {
     for item in std::env::var("LOCKGATE_LOG").unwrap_or_default().split(',').filter(|item| !item.trim().is_empty()) {
         let (name, level) = item.split_once('=').unwrap_or((ROOT, item));
         let level = Level::parse(level).context("LOCKGATE_LOG must be like `debug` or `warn,io.debezium=debug`")?;
@@ -97,12 +104,21 @@ pub fn start() -> anyhow::Result<()> {
     }
     let (filter, handle) = reload::Layer::new(filter(&lock()));
     FILTER.get_or_init(|| handle);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_ansi(io::stderr().is_terminal());
-    tracing_subscriber::registry().with(filter).with(lines.with_writer(|| ScrubbedStderr)).init();
-    std::panic::set_hook(Box::new(|panic| {
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || ScrubbedStderr(format));
+    let lines = match format {
+        Format::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    tracing_subscriber::registry().with(filter).with(lines).init();
+    std::panic::set_hook(Box::new(move |panic| {
         let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
         let trace = trace.map(|trace| trace.to_string()).unwrap_or_default();
-        _ = ScrubbedStderr.write_all(format!("{panic}\n{trace}").as_bytes());
+        let message = format!("{panic}\n{trace}");
+        let event = match format {
+            Format::Text => message,
+            Format::Json => json!({"level": "ERROR", "message": message}).to_string(),
+        };
+        _ = ScrubbedStderr(format).write_all(event.as_bytes());
     }));
     Ok(())
 }
@@ -164,14 +180,27 @@ fn filter(loggers: &Loggers) -> Filter {
 }
 
 /// It is given each event in one piece, so no secret is cut in two.
-struct ScrubbedStderr;
+struct ScrubbedStderr(Format);
 
 impl Write for ScrubbedStderr {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(scrub(&String::from_utf8_lossy(event)).as_bytes()).map(|()| event.len())
+        let text = match self.0 {
+            Format::Text => scrub(&String::from_utf8_lossy(event)),
+            Format::Json => format!("{}\n", scrub_values(serde_json::from_slice(event)?)),
+        };
+        io::stderr().write_all(text.as_bytes()).map(|()| event.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         io::stderr().flush()
+    }
+}
+
+/// One value at a time, so that escapes hide no secret and a mask breaks no syntax.
+fn scrub_values(json: Json) -> Json {
+    match json {
+        Json::String(text) => scrub(&text).into(),
+        Json::Object(fields) => fields.into_iter().map(|(name, value)| (name, scrub_values(value))).collect(),
+        other => other,
     }
 }

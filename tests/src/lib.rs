@@ -25,6 +25,7 @@ mod kafka;
 mod mongo;
 mod postgres;
 mod process;
+mod prometheus;
 mod rest;
 mod tools;
 mod wait;
@@ -39,6 +40,7 @@ pub use kafka::{Kafka, KafkaOptions, LIGHT_JVM};
 pub use mongo::{MONGO_PASSWORD, Mongo, MongoDatabase, MongoOptions, every_bson_type, same_documents};
 pub use postgres::{PASSWORD, Postgres, PostgresOptions, STANDBY_SLOT};
 pub use process::{Process, free_port, scratch_folder};
+pub use prometheus::Prometheus;
 pub use rest::{Reply, Rest};
 pub use tools::{
     Output, class_path, lockgate, lockgate_binary, name_and_value, python, repository, run, run_unhurried, unique,

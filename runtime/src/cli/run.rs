@@ -30,10 +30,13 @@ pub struct Arguments {
     /// Workers on Kafka with the same id form a cluster [default: lockgate]
     #[arg(long, value_name = "ID")]
     group_id: Option<String>,
+    /// How the worker's own log is written to standard error
+    #[arg(long, env = "LOCKGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    log_format: crate::logging::Format,
 }
 
 pub async fn run(arguments: Arguments, plugins: Vec<AnyPlugin>) -> anyhow::Result<ExitCode> {
-    crate::logging::start()?;
+    crate::logging::start(arguments.log_format)?;
     let settings = settings(arguments)?;
     let listener = Listener::bind(&settings.api).await?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -25,7 +25,7 @@ pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Req
         return next.run(request).await;
     }
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
-    if path == "/health" && matches!(method, Method::GET | Method::HEAD) {
+    if matches!(&*path, "/health" | "/health/live") && matches!(method, Method::GET | Method::HEAD) {
         return next.run(request).await;
     }
     let forbidden = |message: &str| error_reply(StatusCode::FORBIDDEN, message.to_owned());

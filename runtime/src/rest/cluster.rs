@@ -13,7 +13,15 @@ use super::reply::{Body, error_reply};
 use crate::worker::{CALL_PATH, id_of};
 
 pub fn routes() -> Router<Api> {
-    Router::new().route("/health", get(health)).route("/cluster", get(workers)).route(CALL_PATH, post(answer))
+    Router::new()
+        .route("/health", get(health))
+        .route("/health/live", get(live))
+        .route("/cluster", get(workers))
+        .route(CALL_PATH, post(answer))
+}
+
+async fn live() -> Json<Value> {
+    Json(json!({"status": "alive"}))
 }
 
 /// It stays healthy through an outage of Kafka, which a restart would not mend.

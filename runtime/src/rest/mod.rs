@@ -2,6 +2,7 @@
 
 mod access;
 mod backfills;
+mod backlogs;
 mod cluster;
 mod connectors;
 mod contracts;
@@ -10,6 +11,7 @@ mod life;
 mod limits;
 mod listener;
 mod loggers;
+mod metrics;
 mod permissions;
 mod plugins;
 mod relay;
@@ -61,9 +63,11 @@ pub async fn serve(
         .merge(plugins::routes())
         .merge(contracts::routes())
         .merge(backfills::routes())
+        .merge(backlogs::routes())
         .merge(draft::routes())
         .merge(life::routes())
         .merge(loggers::routes())
+        .merge(metrics::routes())
         .merge(tail::routes())
         .with_state(api.clone())
         .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)))

@@ -4,7 +4,8 @@ use axum::http::Method;
 
 use super::access::Role;
 
-/// None of these changes anything, shows a row or reaches a connector's system. `*` is one segment.
+/// None of these changes anything, shows a row, or asks a connector's system for more than its backlog.
+/// `*` is one segment.
 const BOTH: &[&str] = &[
     "GET /",
     "GET /contracts",
@@ -40,8 +41,10 @@ const BOTH: &[&str] = &[
 
 const READ_ONLY: &[&str] = &[
     "GET /cluster",
+    "GET /metrics",
     "GET /connectors",
     "GET /connectors/*",
+    "GET /connectors/*/backlog",
     "GET /connectors/*/config",
     "GET /connectors/*/status",
     "GET /connectors/*/tasks",

@@ -43,9 +43,21 @@ fn need_of(request: &Request) -> Need {
     let (path, reads) = (request.uri().path(), matches!(*request.method(), Method::GET | Method::HEAD));
     let is_any = |patterns: &[&str]| patterns.iter().any(|pattern| fits(pattern, path));
     let lists_status = path == "/connectors" && request.uri().query() == Some("expand=status");
-    if is_any(&["/", "/health", CALL_PATH, "/admin/loggers", "/admin/loggers/*", "/connector-plugins"]) {
+    if is_any(&[
+        "/",
+        "/health",
+        "/health/live",
+        "/metrics",
+        CALL_PATH,
+        "/admin/loggers",
+        "/admin/loggers/*",
+        "/connector-plugins",
+    ]) {
         Need::Nothing
-    } else if reads && (lists_status || is_any(&["/cluster", "/connectors/*/status", "/connectors/*/tasks/*/status"])) {
+    } else if reads
+        && (lists_status
+            || is_any(&["/cluster", "/connectors/*/backlog", "/connectors/*/status", "/connectors/*/tasks/*/status"]))
+    {
         Need::Status
     } else if reads && is_any(&["/schemas/ids/*", "/schemas/guids/*"]) {
         // An id never changes its meaning, and consumers need it to read on.

@@ -5,12 +5,13 @@
 //! would cost several threads more, and the pooled connections and spawned writes of shared services would
 //! hang or end with whichever task had started them.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use lockgate_connector::{Error, Needs, Result, SinkConnector, SinkContext, SinkOffsets, SourceConnector};
+use lockgate_connector::{Backlog, Error, Needs, Result, SinkConnector, SinkContext, SinkOffsets, SourceConnector};
 use lockgate_schemas::Table;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
@@ -107,6 +108,16 @@ impl Hosted<dyn SourceConnector> {
     pub async fn describe(&self) -> Result<Vec<Arc<Table>>> {
         let own = self.clone();
         spawn(async move { SourceConnector::describe(&*own).await }).outcome().await?
+    }
+
+    pub async fn backlog(&self) -> Option<Backlog> {
+        let own = self.clone();
+        spawn(async move { SourceConnector::backlog(&*own).await }).outcome().await.ok()?
+    }
+
+    pub async fn estimated_rows(&self, needs: &Needs) -> Result<BTreeMap<String, u64>> {
+        let (own, needs) = (self.clone(), needs.clone());
+        spawn(async move { SourceConnector::estimated_rows(&*own, &needs).await }).outcome().await?
     }
 }
 

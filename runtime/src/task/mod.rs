@@ -8,6 +8,7 @@ mod dead_letters;
 mod host;
 #[cfg(test)]
 mod isolation_tests;
+mod progress;
 #[cfg(test)]
 mod queue_tests;
 mod retries;
@@ -41,6 +42,7 @@ pub use source::{
 pub use used_topics::{reset_used_topics, used_topics};
 
 use crate::config::{Configured, Job, scrub};
+use progress::{Progress, Snapshot};
 use retries::{BackOff, StageOutage};
 use stalls::{Call, Stalls};
 
@@ -78,6 +80,8 @@ pub struct Monitor {
     dead_letters: AtomicU64,
     updates_left_out: AtomicU64,
     defaults_used: AtomicU64,
+    retries: AtomicU64,
+    progress: Arc<Progress>,
 }
 
 #[derive(Default, Clone, Serialize)]
@@ -110,6 +114,11 @@ pub struct Report {
     dead_letters: u64,
     updates_left_out: u64,
     defaults_used: u64,
+    retries: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lag_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    snapshot: Option<Snapshot>,
 }
 
 impl Monitor {
@@ -120,6 +129,9 @@ impl Monitor {
         let texts = [&mut condition.waiting, &mut condition.backlog].into_iter().flatten();
         texts.chain(&mut condition.warnings).for_each(|text| *text = scrub(text));
         Report {
+            lag_seconds: self.progress.lag_seconds(condition.trace.is_none() && condition.waiting.is_none()),
+            snapshot: self.progress.snapshot(),
+            retries: self.retries.load(Ordering::Relaxed),
             condition,
             records: self.records.load(Ordering::Relaxed),
             dead_letters: self.dead_letters.load(Ordering::Relaxed),
@@ -181,6 +193,7 @@ async fn supervise(mut assignment: Assignment, stop: CancellationToken) {
             Ok(Ok(())) => return,
             Ok(Err(Error::Transient(cause))) => {
                 let delay = back_off.delay_after(started.elapsed(), &cause);
+                assignment.monitor.retries.fetch_add(1, Ordering::Relaxed);
                 assignment.monitor.set_waiting(Some(cause));
                 if stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
                     return;

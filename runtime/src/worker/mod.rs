@@ -4,6 +4,7 @@
 //! are stopped before what they run on changes, and each change is stored before it takes effect.
 //! Reading never waits.
 
+mod backlogs;
 mod catalog;
 mod cluster;
 mod cutover;
@@ -76,6 +77,7 @@ pub struct Worker {
     held: std::sync::Mutex<BTreeSet<String>>,
     released: Notify,
     runner: Runner,
+    backlogs: backlogs::Backlogs,
     /// `None` on the embedded log.
     cluster: Option<Cluster>,
     ready: watch::Sender<bool>,
@@ -134,6 +136,7 @@ impl Worker {
             held: Default::default(),
             released: Notify::new(),
             runner: Runner::default(),
+            backlogs: Default::default(),
             cluster,
             ready: watch::Sender::default(),
             this: this.clone(),

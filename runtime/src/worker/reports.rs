@@ -18,6 +18,11 @@ pub struct Reports {
 }
 
 impl Worker {
+    /// Of the tasks that run here, by run number.
+    pub fn own_reports(&self) -> BTreeMap<u64, Json> {
+        self.runner.reports(None)
+    }
+
     /// Of one connector, or of all.
     pub async fn reports(&self, connector: Option<&str>) -> Reports {
         let catalog = self.catalog();

@@ -13,6 +13,7 @@ mod draft;
 mod harness;
 mod log;
 mod mongo;
+mod monitoring;
 mod plugins;
 mod registry;
 mod rest;

@@ -24,6 +24,7 @@ mod stream;
 mod task;
 mod token;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -123,6 +124,19 @@ impl SourceConnector for MongoSource {
         }
         let note = setup::oplog_left(&self.server(Needs::default()).await.ok()?, stored).await?;
         Some(Backlog { note, ..Backlog::default() })
+    }
+
+    async fn estimated_rows(&self, needs: &Needs) -> Result<BTreeMap<String, u64>> {
+        let server = self.server(needs.clone()).await?;
+        let mut estimates = BTreeMap::new();
+        for found in server.list().await.map_err(|fault| server.explain(fault))?.collections {
+            let topic = server.scope.topic(&found.name);
+            if needs.uses_table(&topic) {
+                let count = server.count(&found.name).await.map_err(|fault| server.explain(fault))?;
+                *estimates.entry(topic).or_default() += count;
+            }
+        }
+        Ok(estimates)
     }
 
     fn raw_view(&self, table: &Arc<Table>) -> Result<Box<dyn RawView>> {

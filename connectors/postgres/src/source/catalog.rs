@@ -1,6 +1,6 @@
 //! What the server's catalog says about the captured tables, as of now.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::iter::successors;
 use std::sync::Arc;
 
@@ -304,6 +304,22 @@ impl Catalog {
     /// Whether the server can stream this column, given a publication that asks for it.
     pub fn can_stream(&self, column: &ColumnInfo) -> bool {
         !column.generated || (column.stored && self.version >= 18)
+    }
+
+    /// By topic, from the server's statistics. A table that was never analysed has only its count of live rows.
+    pub async fn estimated_rows(&self) -> Result<BTreeMap<String, u64>> {
+        const ESTIMATES: &str = "SELECT oid, CASE WHEN reltuples > 0 THEN reltuples::int8 ELSE pg_stat_get_live_tuples(oid) END \
+            FROM pg_class WHERE oid = ANY ($1)";
+        let tables = self.used_tables().await?.tables;
+        let oids: Vec<u32> = tables.iter().flat_map(TableInfo::storage).collect();
+        let rows = self.session.query(ESTIMATES, &[&oids]).await.map_err(classify)?;
+        let sizes: HashMap<u32, i64> = rows.iter().map(|row| (row.get(0), row.get(1))).collect();
+        let mut estimates = BTreeMap::new();
+        for table in tables {
+            let rows: i64 = table.storage().iter().filter_map(|oid| sizes.get(oid)).sum();
+            *estimates.entry(table.topic).or_default() += rows.max(0) as u64;
+        }
+        Ok(estimates)
     }
 
     pub async fn used_tables(&self) -> Result<UsedTables> {

@@ -24,6 +24,7 @@ mod stream;
 mod task;
 mod visibility;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -109,6 +110,10 @@ impl SourceConnector for PostgresSource {
 
     async fn backlog(&self) -> Option<Backlog> {
         setup::retained_wal(&self.catalog(Needs::default()).await.ok()?).await
+    }
+
+    async fn estimated_rows(&self, needs: &Needs) -> Result<BTreeMap<String, u64>> {
+        self.catalog(needs.clone()).await?.estimated_rows().await
     }
 
     fn place(&self, offset: &Json, topic: &str) -> Option<Place> {

@@ -23,6 +23,7 @@ use lockgate_log::{Log, Offsets};
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
+use super::progress::Unfinished;
 use super::stalls::Call;
 use super::used_topics::TopicTracker;
 use super::{Assignment, LogResult};
@@ -85,7 +86,10 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
             input.admit(&batch).await?;
             let (idle, offsets) = (batch.originals.is_empty(), batch.offsets.clone());
             used_topics.note(offsets.iter().filter(|(_, next)| !idle && **next > 0).map(|((topic, _), _)| topic));
-            let (delivered, next) = tokio::join!(delivery.deliver(batch), input.next());
+            let oldest_ms = batch.originals.iter().map(|record| record.timestamp_ms).filter(|ms| *ms > 0).min();
+            let unfinished = oldest_ms.map(|oldest_ms| assignment.monitor.progress.begin(oldest_ms));
+            let deliver = async { delivery.deliver(batch).await.map(|()| unfinished.map(Unfinished::finish)) };
+            let (delivered, next) = tokio::join!(deliver, input.next());
             delivered?;
             if stop.is_cancelled() {
                 return Ok(());

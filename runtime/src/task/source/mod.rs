@@ -82,7 +82,8 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
         publisher.sweep().await?;
         // That a deleted topic is to be filled must be stored before even an aborted record is in it.
         committer.flush().await?;
-        while let Some(batch) = source.poll().await? {
+        while let Some(mut batch) = source.poll().await? {
+            assignment.monitor.progress.follow(&mut batch);
             match &mut signals {
                 Some(signals) => signals.publish_after(batch, &mut publisher, &committer, &mut **source).await?,
                 None => publisher.publish(batch, &mut **source).await?,
@@ -94,6 +95,7 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
         outcome = pump => outcome,
         error = committer.failure() => Err(error),
         () = stop.cancelled() => Ok(()),
+        () = assignment.monitor.progress.estimate_snapshots(&*job.connector, || needs_of(job, &assignment.contracts)) => Ok(()),
     };
     committer.close().await;
     outcome
