@@ -45,6 +45,12 @@ pub trait SourceConnector: Send + Sync {
         false
     }
 
+    /// For tasks that divide partitions: one offset out of all that they have stored, also under another
+    /// `tasks.max`. Each task then starts from it, and it is what the REST API shows and changes.
+    fn merge_offsets(&self, _of_tasks: &[Json]) -> Result<Option<Json>> {
+        Ok(None)
+    }
+
     /// Whether others get the messages too, as from a topic or an exchange. Only such a message may be left out,
     /// as an echo or at a hop limit: one from a queue would be lost.
     fn reads_copies(&self) -> bool {
@@ -242,6 +248,12 @@ pub trait Source: Send {
     /// The offset that resumes right after `change`, which is from the latest batch, so that the
     /// runtime can keep the start of a batch and stop. `None` if there is none, as in a snapshot.
     fn offset_after(&self, _change: &Change) -> Option<Json> {
+        None
+    }
+
+    /// How many partitions the records of `topic` are read from, if the upstream has any. [`Record::partition`]
+    /// then tells where a record was, and is kept only in a topic that has as many.
+    fn partitions_of(&self, _topic: &str) -> Option<usize> {
         None
     }
 
