@@ -26,6 +26,7 @@ mod mongo;
 mod postgres;
 mod process;
 mod prometheus;
+mod rabbitmq;
 mod rest;
 mod tools;
 mod wait;
@@ -41,6 +42,7 @@ pub use mongo::{MONGO_PASSWORD, Mongo, MongoDatabase, MongoOptions, every_bson_t
 pub use postgres::{PASSWORD, Postgres, PostgresOptions, STANDBY_SLOT};
 pub use process::{Process, free_port, scratch_folder};
 pub use prometheus::Prometheus;
+pub use rabbitmq::{RABBITMQ_PASSWORD, RabbitMq, RabbitMqOptions, Vhost};
 pub use rest::{Reply, Rest};
 pub use tools::{
     Output, class_path, lockgate, lockgate_binary, name_and_value, python, repository, run, run_unhurried, unique,
