@@ -193,7 +193,7 @@ impl RabbitMq {
 fn settings(options: RabbitMqOptions<'_>, ports: &Ports, folder: &Path) -> String {
     let mut settings = format!(
         "listeners.tcp.default = 127.0.0.1:{}\ndefault_user = tester\ndefault_pass = {RABBITMQ_PASSWORD}\n\
-         log.console = true\nlog.console.use_colors = false\nlog.file = false\n",
+         log.console = true\nlog.console.use_colors = off\nlog.file = false\n",
         ports.amqp
     );
     if options.tls {

@@ -87,3 +87,15 @@ async fn a_private_replica_set_demands_a_login_changes_its_primary_and_loses_its
     let error = resumed.await.unwrap_err();
     assert!(matches!(&*error.kind, ErrorKind::Command(it) if it.code_name == "ChangeStreamHistoryLost"), "{error}");
 }
+
+#[tokio::test]
+async fn rabbitmq_gives_back_what_it_was_given() {
+    let host = lockgate_tests::RabbitMq::shared().await.vhost().await;
+    let texts: Vec<_> = (0..2500).map(|number| number.to_string()).collect();
+    for kind in ["classic", "quorum"] {
+        host.declare_with(kind, &[("x-queue-type", kind)]).await;
+        host.publish(kind, &texts).await;
+        assert_eq!(host.drain_text(kind).await, texts);
+        assert_eq!(host.depth(kind).await, 0);
+    }
+}
