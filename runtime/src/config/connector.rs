@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 
 use super::errors::ErrorPolicy;
 use super::overrides::{self, Clients};
+use super::payload::{self, PayloadFormat};
 use super::providers::{Providers, Resolved};
 use super::scrub::{Secrets, scrub};
 use super::topic_creation::TopicCreation;
@@ -75,6 +76,8 @@ pub struct SinkJob {
     pub topics_regex: Option<regex::Regex>,
     /// An option that names a converter which no contract's topic can be read with.
     pub other_converter: Option<&'static str>,
+    /// Of a sink that takes bytes.
+    pub payload: Option<PayloadFormat>,
 }
 
 #[derive(Clone)]
@@ -152,14 +155,21 @@ impl Configurer {
         let bug = |_| vec![Problem { option: "connector.class".to_owned(), message: BUG.to_owned() }];
         let mut job = match catch_unwind(AssertUnwindSafe(|| (plugin.configure)(&options))).map_err(bug)? {
             Connector::Source(connector) => Job::Source(source_job(connector, &options, &self.worker)),
-            Connector::Sink(connector) => Job::Sink(sink_job(connector, &options, &contracts)),
+            Connector::Sink(connector) => Job::Sink(sink_job(connector, &options, &contracts, &self.registry)),
         };
+        // What asks a sink that takes bytes to read them all the same.
+        let reads = ["contracts", payload::FORMAT.name];
         let mut converter = |side, option| {
             let converter = Converter::configure(&options, side, &self.worker, &self.registry);
             let is_other = options.is_set(option) && !converter.is_default_avro();
             match &mut job {
                 // Whether it reads a layer over some other topic depends on the catalog.
                 Job::Sink(sink) if is_other => sink.other_converter = Some(option),
+                Job::Sink(sink)
+                    if sink.payload.is_some() && !reads.iter().chain([&option]).any(|it| options.is_set(it)) =>
+                {
+                    return payload::bare("ByteArrayConverter", side, &self.registry);
+                }
                 Job::Source(source) if !source.raw => {
                     if is_other {
                         options.reject(option, ALWAYS_AVRO);
@@ -177,7 +187,10 @@ impl Configurer {
         let header_converter = HeaderConverter::configure(&options, &self.worker);
         let chain = ChainSpec::read(&self.plugins, &options, &job);
         let errors = ErrorPolicy::read(&options, &self.worker);
-        let shares_work = matches!(&job, Job::Sink(sink) if sink.connector.shares_work());
+        let shares_work = match &job {
+            Job::Source(source) => source.connector.shares_work() && contracts.is_empty(),
+            Job::Sink(sink) => sink.connector.shares_work(),
+        };
         let tasks = if shares_work { options.int("tasks.max") as usize } else { 1 };
         let problems = options.into_problems();
         if !problems.is_empty() {
@@ -239,7 +252,12 @@ fn source_job(connector: Arc<dyn SourceConnector>, options: &Options, worker: &C
     }
 }
 
-fn sink_job(connector: Arc<dyn SinkConnector>, options: &Options, contracts: &[ContractRef]) -> SinkJob {
+fn sink_job(
+    connector: Arc<dyn SinkConnector>,
+    options: &Options,
+    contracts: &[ContractRef],
+    registry: &Arc<Registry>,
+) -> SinkJob {
     let inputs = [!options.list("topics").is_empty(), options.is_set("topics.regex"), options.is_set("contracts")];
     if inputs.iter().filter(|given| **given).count() != 1 {
         options.reject("topics", "set exactly one of topics, topics.regex and contracts");
@@ -255,7 +273,8 @@ fn sink_job(connector: Arc<dyn SinkConnector>, options: &Options, contracts: &[C
         let whole = regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
         whole.inspect_err(|error| options.reject("topics.regex", error.to_string())).ok()
     });
-    SinkJob { connector: connector.into(), topics, topics_regex, other_converter: None }
+    let payload = PayloadFormat::read(options, connector.takes_bytes(), registry);
+    SinkJob { connector: connector.into(), topics, topics_regex, other_converter: None, payload }
 }
 
 fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> DeadLetterPolicy {

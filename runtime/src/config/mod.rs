@@ -11,6 +11,7 @@ mod https;
 mod limits;
 mod options;
 mod overrides;
+mod payload;
 mod plugins;
 mod providers;
 mod reference;
@@ -27,6 +28,7 @@ pub use connector::{
 };
 pub use credentials::{Credentials, Role, User};
 pub use overrides::WithoutOffset;
+pub use payload::PayloadFormat;
 pub use plugins::{BareSource, Plugins};
 pub use reference::reference;
 pub use scrub::scrub;

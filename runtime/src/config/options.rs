@@ -10,7 +10,7 @@ const COMMON: &[OptionSpec] = &[
     OptionSpec::new(
         "tasks.max",
         Kind::Int { min: 1, max: 1000 },
-        "How many tasks share a sink's partitions. A source has one.",
+        "How many tasks share a sink's partitions, or a source's messages. A database's source has one.",
     )
     .default("1"),
     OptionSpec::new(
@@ -84,6 +84,7 @@ const SINK: &[OptionSpec] = &[
     OptionSpec::new("topics", Kind::List, "The topics to read."),
     OptionSpec::new("topics.regex", Kind::Text, "Reads every topic whose whole name matches."),
     OptionSpec::new("contracts", Kind::List, "The contract versions to read, as `name@2`."),
+    super::payload::FORMAT,
     OptionSpec::new("consumer.override.*", Kind::Text, "Kafka consumer settings for this connector."),
     OptionSpec::new("consumer.override.group.id", Kind::Text, "The group of its offsets; by default `connect-<name>`."),
     OptionSpec::new(

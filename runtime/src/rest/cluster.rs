@@ -8,7 +8,7 @@ use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
 
 use super::Api;
-use super::relay::FromPeer;
+use super::forwarding::FromPeer;
 use super::reply::{Body, error_reply};
 use crate::worker::{CALL_PATH, id_of};
 

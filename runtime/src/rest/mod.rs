@@ -7,6 +7,7 @@ mod cluster;
 mod connectors;
 mod contracts;
 mod draft;
+mod forwarding;
 mod life;
 mod limits;
 mod listener;
@@ -14,7 +15,6 @@ mod loggers;
 mod metrics;
 mod permissions;
 mod plugins;
-mod relay;
 mod reply;
 mod status;
 mod tail;
@@ -76,10 +76,10 @@ pub async fn serve(
             error_reply(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         })
         .layer(DefaultBodyLimit::max(limits::MAX_BODY_BYTES))
-        .layer(middleware::from_fn_with_state(api.clone(), relay::relay))
+        .layer(middleware::from_fn_with_state(api.clone(), forwarding::answer_for_cluster))
         .layer(middleware::from_fn_with_state(unfinished, run_to_the_end))
         .layer(middleware::from_fn_with_state(credentials, access::guard))
-        .layer(middleware::from_fn_with_state(api, relay::verify));
+        .layer(middleware::from_fn_with_state(api, forwarding::verify));
     listener.serve(router).await
 }
 

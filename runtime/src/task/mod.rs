@@ -15,6 +15,7 @@ mod retries;
 mod sink;
 mod source;
 mod stalls;
+mod task_state;
 mod used_topics;
 
 use std::panic::AssertUnwindSafe;
@@ -32,12 +33,12 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-pub use committer::writer_name;
+pub use committer::{task_writer_name, writer_name};
 pub use host::{BUG, Hosted};
 pub use sink::{LayerReader, forget_topic, group_of, note_as_placed, past_sinks, reset_group, topic_patterns};
 pub use source::{
     Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, needs_of, needs_of_contracts,
-    offset_key, topic_spec, version_id,
+    offset_key, task_offset_key, task_partition, tasks_with_offsets, topic_spec, version_id,
 };
 pub use used_topics::{reset_used_topics, used_topics};
 

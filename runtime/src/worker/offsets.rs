@@ -3,6 +3,7 @@
 //! What must hold: no change makes a contract's topic, or a sink of a contract, miss a record
 //! unnoticed. A reset is always safe, since it fills or reads everything again.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,13 +60,18 @@ impl Worker {
                 return Ok(held.into_iter().map(entry).collect());
             }
         };
-        let stored = StoredOffset::load(&*self.services.log, &task::offset_key(name, job)).await?;
-        let Some(own) = stored.source else { return Ok(Vec::new()) };
-        let mut offset = job.connector.shown_offset(&own)?;
-        if offset != own {
-            offset[OWN_FIELD] = own.to_string().into();
+        let (log, mut entries) = (&*self.services.log, Vec::new());
+        for index in task::tasks_with_offsets(log, &connector).await? {
+            let stored = StoredOffset::load(log, &task::task_offset_key(name, job, index)).await?;
+            let Some(own) = stored.source else { continue };
+            let mut offset = job.connector.shown_offset(&own)?;
+            if offset != own {
+                offset[OWN_FIELD] = own.to_string().into();
+            }
+            entries
+                .push(OffsetEntry { partition: task::task_partition(job.connector.shown_partition(), index), offset });
         }
-        Ok(vec![OffsetEntry { partition: job.connector.shown_partition(), offset }])
+        Ok(entries)
     }
 
     async fn of_group(&self, sink: &Configured) -> Result<Offsets, Refusal> {
@@ -97,7 +103,12 @@ impl Control<'_> {
     pub async fn reset_offsets(&mut self, name: &str) -> Result<(), Refusal> {
         let connector = self.stopped(name)?;
         match &connector.job {
-            Job::Source(job) => self.edit_source(&connector, job, |_| async { Ok((None, Vec::new())) }).await.map(drop),
+            Job::Source(job) => {
+                for index in task::tasks_with_offsets(&*self.worker.services.log, &connector).await? {
+                    self.edit_source(&connector, job, index, |_| async { Ok((None, Vec::new())) }).await?;
+                }
+                Ok(())
+            }
             Job::Sink(job) => {
                 self.replace_in_target(name, job, Offsets::new()).await?;
                 Ok(task::reset_group(&*connector.view_of(&self.worker.services.log), &connector).await?)
@@ -118,9 +129,33 @@ impl Control<'_> {
         &self,
         source: &Configured,
         job: &SourceJob,
+        entries: Vec<OffsetEntry>,
+    ) -> Result<Vec<String>, Refusal> {
+        let known = task::tasks_with_offsets(&*self.worker.services.log, source).await?;
+        let mut by_task = BTreeMap::<usize, Vec<OffsetEntry>>::new();
+        for entry in entries {
+            let named = entry.partition["task"].as_u64().filter(|_| job.connector.shares_work());
+            let index = named.unwrap_or(0) as usize;
+            if !known.contains(&index) {
+                return Err(Refusal::Invalid(format!("Connector {} has no task {index}", source.name)));
+            }
+            by_task.entry(index).or_default().push(entry);
+        }
+        let mut notes = Vec::new();
+        for (index, entries) in by_task {
+            notes.extend(self.alter_task(source, job, index, entries).await?);
+        }
+        Ok(notes)
+    }
+
+    async fn alter_task(
+        &self,
+        source: &Configured,
+        job: &SourceJob,
+        index: usize,
         mut entries: Vec<OffsetEntry>,
     ) -> Result<Vec<String>, Refusal> {
-        let (name, partition) = (&source.name, job.connector.shown_partition());
+        let (name, partition) = (&source.name, task::task_partition(job.connector.shown_partition(), index));
         let mut given = entries.swap_remove(index_of(&partition, &entries)?).offset;
         let mut notes: Vec<String> = entries
             .iter()
@@ -153,7 +188,7 @@ impl Control<'_> {
             stored.source = adopted.offset;
             Ok((stored.source.is_some().then_some(stored), adopted.notes))
         };
-        notes.extend(self.edit_source(source, job, edit).await?);
+        notes.extend(self.edit_source(source, job, index, edit).await?);
         Ok(notes)
     }
 
@@ -162,11 +197,12 @@ impl Control<'_> {
         &self,
         source: &Configured,
         job: &SourceJob,
+        index: usize,
         edit: impl FnOnce(StoredOffset) -> F,
     ) -> Result<Vec<String>, Refusal> {
-        let (services, key) = (&self.worker.services, task::offset_key(&source.name, job));
+        let (services, key) = (&self.worker.services, task::task_offset_key(&source.name, job, index));
         let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: source.producer.clone() };
-        let mut writer = services.log.writer(&task::writer_name(&source.name), options).await?;
+        let mut writer = services.log.writer(&task::task_writer_name(&source.name, index), options).await?;
         self.confirm().await?;
         let (offset, notes) = edit(StoredOffset::load(&*services.log, &key).await?).await?;
         let text = offset.map(|offset| offset.to_text());

@@ -103,11 +103,16 @@ impl Control<'_> {
         worker.held().extend(names.iter().cloned());
         worker.change_placement(|placement| names.iter().for_each(|name| placement.recall(name, &tasks))).await?;
         let (unconfirmed, catalog) = (worker.await_recalled(|name| names.contains(name)).await, worker.catalog());
-        for source in catalog.configured().filter(|it| it.source().is_some() && unconfirmed.contains(&it.name)) {
+        let sources = catalog.configured().filter(|it| it.source().is_some() && unconfirmed.contains(&it.name));
+        let all: Vec<_> = sources.flat_map(|source| (0..source.tasks).map(move |index| (source, index))).collect();
+        for (source, index) in all {
+            if !tasks(index) {
+                continue;
+            }
             let (name, services) = (&source.name, &worker.services);
             let options = WriterOptions { buffer_bytes: services.buffer_bytes, producer: source.producer.clone() };
             let stuck = |_| Refusal::Unavailable(format!("The task of {name} does not stop, and cannot be fenced now"));
-            let fence = timeout(FENCE_TIME, services.log.writer(&task::writer_name(name), options)).await;
+            let fence = timeout(FENCE_TIME, services.log.writer(&task::task_writer_name(name, index), options)).await;
             let writer = fence.map_err(stuck)??;
             tokio::task::spawn_blocking(move || drop(writer));
         }

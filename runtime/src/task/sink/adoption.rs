@@ -12,8 +12,8 @@ use lockgate_log::{Log, Offsets};
 use super::continuity::Notes;
 use super::delivery::Delivery;
 use super::input::Batch;
-use super::task_state::NOTES;
 use crate::config::{Configured, SinkJob};
+use crate::task::task_state::NOTES;
 use crate::task::{Assignment, LogResult};
 use crate::worker::store;
 

@@ -16,7 +16,7 @@ use lockgate_log::{Log, Offsets, now_ms};
 use serde::{Deserialize, Serialize};
 
 use super::group_of;
-use super::task_state::NOTES;
+use crate::task::task_state::NOTES;
 use crate::task::{Assignment, LogResult};
 use crate::worker::{Lease, store};
 

@@ -9,12 +9,12 @@ use lockgate_failpoints::failpoint;
 use lockgate_log::{Offsets, Record, RecordBuffer, WriterOptions};
 
 use super::input::Batch;
-use super::task_state::NOTES;
 use crate::task::chain::Stage;
 use crate::task::committer::{Committer, Parcel, task_writer_name};
 use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
 use crate::task::host::Contained;
 use crate::task::stalls::Call;
+use crate::task::task_state::NOTES;
 use crate::task::{Assignment, LogResult};
 use crate::worker::WriteWatch;
 

@@ -13,6 +13,7 @@ use lockgate_transforms::{Contract, Misfit};
 use super::continuity::Continuity;
 use super::decoding::{Decoders, LayerReader};
 use super::delivery::located;
+use super::payloads::Payloads;
 use super::starts;
 use super::transforming::Transforming;
 use crate::config::SinkJob;
@@ -79,6 +80,7 @@ pub struct Input<'a> {
     /// By the topic that each reads.
     layers: BTreeMap<&'a str, LayerReader>,
     transforming: Option<Transforming<'a>>,
+    payloads: Option<Payloads<'a>>,
     /// A misfit, which stops the task once the records before it are delivered.
     stop: Option<Error>,
 }
@@ -108,6 +110,7 @@ impl<'a> Input<'a> {
             decoders: Decoders::of_sink(sink, registry),
             layers: assignment.contracts.iter().filter(|contract| !contract.materialize()).map(layer).collect(),
             transforming: Transforming::of(sink),
+            payloads: Payloads::of(sink),
             stop: None,
         })
     }
@@ -147,7 +150,13 @@ impl<'a> Input<'a> {
             if index % RECORDS_BETWEEN_YIELDS == 0 {
                 tokio::task::yield_now().await;
             }
-            match self.decode(&original).await.and_then(|decoded| self.finish(&original, decoded)) {
+            let mut finished = self.decode(&original).await.and_then(|decoded| self.finish(&original, decoded));
+            if let (Ok(Ok(Some(record))), Some(payloads)) = (&mut finished, &mut self.payloads)
+                && let Err(fault) = payloads.render(record).await
+            {
+                finished = Err(fault);
+            }
+            match finished {
                 Ok(Ok(Some(record))) => batch.records.push(record),
                 Ok(Ok(None)) => continue,
                 Ok(Err(misfit)) if misfit.is_dead_letter() => {

@@ -7,8 +7,8 @@ mod continuity;
 mod decoding;
 mod delivery;
 mod input;
+mod payloads;
 mod starts;
-mod task_state;
 #[cfg(test)]
 mod tests;
 mod transforming;
@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::progress::Unfinished;
 use super::stalls::Call;
+use super::task_state::{MEMOS, NOTES};
 use super::used_topics::TopicTracker;
 use super::{Assignment, LogResult};
 use crate::config::{Configured, SinkJob};
@@ -33,7 +34,6 @@ pub use continuity::{forget_topic, past_sinks};
 pub use decoding::LayerReader;
 use delivery::Delivery;
 use input::Input;
-use task_state::{MEMOS, NOTES};
 
 /// How often a busy sink tells its consumer group where it stands.
 const GROUP_COMMIT_INTERVAL: Duration = Duration::from_secs(1);

@@ -21,15 +21,18 @@ use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
 pub use coverage::Coverage;
-pub use offset::{StoredOffset, VersionState, offset_key, version_id};
+pub use offset::{
+    StoredOffset, VersionState, offset_key, task_offset_key, task_partition, tasks_with_offsets, version_id,
+};
 pub use orders::{Action, Order, Subject};
-pub use output::POSITION_HEADER;
+pub use output::{Encoders, POSITION_HEADER};
 pub use versions::topic_spec;
 
 use super::Assignment;
 use super::committer::Committer;
 use super::host::Contained;
 use super::stalls::Call;
+use super::task_state::OFFSET_HOLDERS;
 use crate::config::SourceJob;
 use publisher::Publisher;
 use raw_reads::RawReads;
@@ -52,13 +55,17 @@ pub fn needs_of_contracts(contracts: &[Arc<Contract>]) -> Needs {
 }
 
 pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationToken) -> Result<()> {
-    let key = offset_key(&assignment.configured.name, job);
+    let (name, task) = (&assignment.configured.name, assignment.share.index);
+    let key = task_offset_key(name, job, task);
     let Some(opened) = stop.run_until_cancelled(Committer::open(assignment, Some(key))).await else { return Ok(()) };
     let (committer, stored) = opened?;
     failpoint!("offset.read.after");
     // It outlives the committer, so that the last receipts still reach its upstream.
     let mut source = None;
     let pump = async {
+        if task > 0 {
+            assignment.lease.save(&OFFSET_HOLDERS.key(name, task), &()).await?;
+        }
         let mut versions = Versions::resume(assignment, &committer, stored.progress()?).await?;
         let rereads = stored.rereads()?;
         let context = SourceContext {

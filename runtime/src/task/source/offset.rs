@@ -1,7 +1,7 @@
 //! What a source task stores with each transaction: the source's own offset, and how far each
 //! contract version has been filled and each table read again. All are one flat JSON object, as Connect's offsets are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use lockgate_connector::{Error, Result};
@@ -12,15 +12,35 @@ use serde_json::{Map, Value as Json, json};
 
 use super::coverage::Coverage;
 use super::raw_reads::Rereads;
-use crate::config::SourceJob;
+use crate::config::{Configured, SourceJob};
 use crate::task::LogResult;
+use crate::task::task_state::OFFSET_HOLDERS;
 use crate::worker::store;
 
 const PROGRESS_FIELD: &str = "lockgate_contracts";
 const REREADS_FIELD: &str = "lockgate_rereads";
 
+/// That of a source's first task, which is the only one of a source with contracts or re-reads.
 pub fn offset_key(connector: &str, job: &SourceJob) -> String {
-    json!([connector, job.connector.partition()]).to_string()
+    task_offset_key(connector, job, 0)
+}
+
+pub fn task_offset_key(connector: &str, job: &SourceJob, task: usize) -> String {
+    json!([connector, task_partition(job.connector.partition(), task)]).to_string()
+}
+
+/// Each task but the first adds its number to the source's partition.
+pub fn task_partition(partition: Json, task: usize) -> Json {
+    match partition {
+        _ if task == 0 => partition,
+        Json::Object(fields) => fields.into_iter().chain([("task".to_owned(), task.into())]).collect(),
+        other => json!({"partition": other, "task": task}),
+    }
+}
+
+/// A source's tasks, and those that it had under a higher `tasks.max`.
+pub async fn tasks_with_offsets(log: &dyn Log, source: &Configured) -> Result<BTreeSet<usize>> {
+    Ok((0..source.tasks).chain(OFFSET_HOLDERS.tasks(log, &source.name).await?).collect())
 }
 
 #[derive(Debug, Clone, Default)]

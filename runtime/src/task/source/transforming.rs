@@ -105,7 +105,9 @@ impl<'a> Transforming<'a> {
 
     pub async fn write_record(&mut self, record: &mut Record, records: &mut RecordBuffer) -> Staged<()> {
         let place = record.offset.take();
-        self.pass(record, false, records).await.map_err(|(stage, error)| match place {
+        let is_raw = |it: &Datum| it.schema.is_none() && matches!(it.value, Value::Bytes(_) | Value::Null);
+        let is_opaque = is_raw(&record.key) && is_raw(&record.value);
+        self.pass(record, is_opaque, records).await.map_err(|(stage, error)| match place {
             Some(place) => (stage, error.context(format_args!("at position {place} of the source"))),
             None => (stage, error),
         })

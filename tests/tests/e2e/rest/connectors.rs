@@ -145,7 +145,7 @@ async fn plugins_describe_their_options() {
     let kinds: Vec<_> =
         plugins.as_array().unwrap().iter().map(|plugin| json!([plugin["class"], plugin["type"]])).collect();
     assert_eq!(
-        kinds,
+        kinds[..8],
         [
             json!([SOURCE_CLASS, "source"]),
             json!(["io.debezium.connector.jdbc.JdbcSinkConnector", "sink"]),

@@ -96,7 +96,7 @@ pub async fn verify(State(api): State<Api>, request: Request, next: Next) -> Res
     next.run(Request::from_parts(parts, vouched.body.into())).await
 }
 
-pub async fn relay(State(api): State<Api>, request: Request, next: Next) -> Response {
+pub async fn answer_for_cluster(State(api): State<Api>, request: Request, next: Next) -> Response {
     let (worker, is_from_peer) = (&api.worker, request.extensions().get::<FromPeer>().is_some());
     // A client's URL parser would make another path of it on the way to the leader.
     let is_dots = |segment| matches!(&*percent_decode_str(segment).decode_utf8_lossy(), "." | "..");

@@ -1,4 +1,4 @@
-//! What a sink's tasks store in the log. Each has a key of its own, so that none overwrites what another has
+//! What a connector's tasks store in the log. Each has a key of its own, so that none overwrites what another has
 //! just stored on another worker, and reads those of all, since its partitions may have been another's.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +15,8 @@ pub struct TaskState(&'static str);
 
 pub const NOTES: TaskState = TaskState("readers/");
 pub const MEMOS: TaskState = TaskState("memos/");
+/// Marks each task of a source, beyond the first, that may have stored an offset.
+pub const OFFSET_HOLDERS: TaskState = TaskState("offset-holders/");
 
 impl TaskState {
     pub fn key(self, connector: &str, task: usize) -> String {
