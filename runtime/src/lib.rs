@@ -1,20 +1,25 @@
 //! The Lockgate worker and its command line.
 //!
 //! A worker with plugins of your own is a binary that calls [`main`]. This crate re-exports what they need.
+//! An application runs one inside itself as an [`EmbeddedWorker`].
 
 mod cli;
 mod config;
 mod draft;
+mod embedded;
 mod logging;
 mod rest;
 mod task;
 mod worker;
 
 pub use cli::main;
+pub use embedded::EmbeddedWorker;
 pub use lockgate_connector as connector;
 use lockgate_connector::AnyPlugin;
+pub use lockgate_messaging::{HeaderValue, Metadata};
 pub use lockgate_transforms::values;
 pub use logging::add_loggers;
+pub use task::{Declined, Received};
 pub use {serde_json, tokio, tracing};
 
 /// It is here so that every worker binary has it. It serves librdkafka too.

@@ -36,6 +36,7 @@ struct Entry {
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
     headers: Range<usize>,
+    tag: u8,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -48,6 +49,7 @@ pub struct RecordView<'a> {
     pub timestamp_ms: Option<i64>,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
+    pub tag: u8,
     data: &'a [u8],
     headers: &'a [HeaderRanges],
 }
@@ -98,7 +100,14 @@ impl RecordBuffer {
             self.topics.len() - 1
         });
         let headers = self.headers_end()..self.headers.len();
-        self.entries.push(Entry { topic, partition, timestamp_ms: None, key, value, headers });
+        self.entries.push(Entry { topic, partition, timestamp_ms: None, key, value, headers, tag: 0 });
+    }
+
+    /// Marks the record that was pushed last, for whoever gets this buffer. No log stores the mark.
+    pub fn set_tag(&mut self, tag: u8) {
+        if let Some(last) = self.entries.last_mut() {
+            last.tag = tag;
+        }
     }
 
     /// Dates the record that was pushed last. Kafka's client takes no time before 1970, nor its first
@@ -139,19 +148,21 @@ impl RecordBuffer {
             timestamp_ms: entry.timestamp_ms.map(NonZeroI64::get),
             key: entry.key.clone().map(|range| &self.data[range]),
             value: entry.value.clone().map(|range| &self.data[range]),
+            tag: entry.tag,
             data: &self.data,
             headers: &self.headers[entry.headers.clone()],
         })
     }
 
-    /// The records as they are read, all sharing `data`, given each one's offset and timestamp.
-    pub(crate) fn into_records(self, places: Vec<(i64, i64)>) -> Vec<Record> {
+    /// The records as they are read, all sharing `data`, given each one's offset and timestamp. One without a
+    /// partition gets -1.
+    pub fn into_records(self, places: Vec<(i64, i64)>) -> Vec<Record> {
         let data = Bytes::from(self.data);
         let share = |range: Option<Range<usize>>| range.map(|range| data.slice(range));
         let header = |(name, value): &HeaderRanges| (data.slice(name.clone()), share(value.clone()));
         let record = |(entry, (offset, timestamp_ms)): (Entry, _)| Record {
             topic: self.topics[entry.topic].clone(),
-            partition: entry.partition.unwrap_or_default(),
+            partition: entry.partition.unwrap_or(-1),
             offset,
             timestamp_ms,
             key: share(entry.key),

@@ -11,9 +11,11 @@ use lockgate_transforms::Contract;
 use serde_json::Value as Json;
 
 use super::errors::ErrorPolicy;
+use super::inside::{self, Inside};
 use super::overrides::{self, Clients};
 use super::payload::{self, PayloadFormat};
 use super::providers::{Providers, Resolved};
+use super::relay::{self, RelaySpec, Relaying};
 use super::scrub::{Secrets, scrub};
 use super::topic_creation::TopicCreation;
 use super::{ChainSpec, Plugins};
@@ -26,7 +28,7 @@ pub struct Configurer {
     pub plugins: Plugins,
     providers: Providers,
     files: Files,
-    worker: Config,
+    pub(super) worker: Config,
     registry: Arc<Registry>,
 }
 
@@ -46,7 +48,14 @@ pub struct Configured {
     pub clients: Clients,
     pub dead_letters: DeadLetterPolicy,
     pub errors: ErrorPolicy,
-    _secrets: Secrets,
+    /// Those of a relay's destination are its source's.
+    _secrets: Option<Secrets>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Alone,
+    InRelay,
 }
 
 pub enum Job {
@@ -59,7 +68,8 @@ pub struct SourceJob {
     pub connector: Hosted<dyn SourceConnector>,
     pub raw: bool,
     pub raw_is_explicit: bool,
-    raw_topics: TopicCreation,
+    pub(super) raw_topics: TopicCreation,
+    pub relay: Option<Arc<RelaySpec>>,
 }
 
 impl SourceJob {
@@ -78,6 +88,16 @@ pub struct SinkJob {
     pub other_converter: Option<&'static str>,
     /// Of a sink that takes bytes.
     pub payload: Option<PayloadFormat>,
+    /// Opened in place of `connector`.
+    pub inside: Option<Inside>,
+}
+
+impl SinkJob {
+    /// Whether `topics` or `topics.regex` names it.
+    pub fn reads(&self, topic: &str) -> bool {
+        self.topics.iter().any(|named| named == topic)
+            || self.topics_regex.as_ref().is_some_and(|it| it.is_match(topic))
+    }
 }
 
 #[derive(Clone)]
@@ -126,6 +146,10 @@ impl Configured {
             Job::Sink(_) => None,
         }
     }
+
+    pub fn relay(&self) -> Option<&Arc<RelaySpec>> {
+        self.source()?.relay.as_ref()
+    }
 }
 
 impl Configurer {
@@ -141,54 +165,51 @@ impl Configurer {
         let scrubbed = |problems: Vec<Problem>| problems.into_iter().map(scrub_one).collect::<Vec<_>>();
         let Resolved { config, secrets } =
             self.providers.resolve(self.plugins.options_of(stored), stored).map_err(scrubbed)?;
-        self.configure_resolved(&config, secrets).map_err(scrubbed)
+        let configured = self.configure_resolved(&config, &self.worker, Place::Alone).map_err(scrubbed)?;
+        Ok(Configured { _secrets: Some(secrets), ..configured })
     }
 
-    fn configure_resolved(&self, config: &Config, secrets: Secrets) -> Result<Configured, Vec<Problem>> {
+    pub(super) fn configure_resolved(
+        &self,
+        config: &Config,
+        worker: &Config,
+        place: Place,
+    ) -> Result<Configured, Vec<Problem>> {
         let (plugin, options) = self.plugins.read(config)?;
         let options = options.with_files(&self.files);
         let name = options.text("name").to_owned();
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        if place == Place::Alone && (name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control))
+        {
             options.reject("name", format!("must have 1 to {MAX_NAME_BYTES} bytes, and no control characters"));
         }
-        let contracts = contract_refs(&options);
+        let worker = if relay::nested(config).next().is_some() { &relay::without_converters(worker) } else { worker };
+        let (contracts, inside) = (contract_refs(&options), Inside::read(plugin, &options));
+        let configure = if inside.is_some() { inside::stand_in } else { plugin.configure };
         let bug = |_| vec![Problem { option: "connector.class".to_owned(), message: BUG.to_owned() }];
-        let mut job = match catch_unwind(AssertUnwindSafe(|| (plugin.configure)(&options))).map_err(bug)? {
-            Connector::Source(connector) => Job::Source(source_job(connector, &options, &self.worker)),
-            Connector::Sink(connector) => Job::Sink(sink_job(connector, &options, &contracts, &self.registry)),
-        };
-        // What asks a sink that takes bytes to read them all the same.
-        let reads = ["contracts", payload::FORMAT.name];
-        let mut converter = |side, option| {
-            let converter = Converter::configure(&options, side, &self.worker, &self.registry);
-            let is_other = options.is_set(option) && !converter.is_default_avro();
-            match &mut job {
-                // Whether it reads a layer over some other topic depends on the catalog.
-                Job::Sink(sink) if is_other => sink.other_converter = Some(option),
-                Job::Sink(sink)
-                    if sink.payload.is_some() && !reads.iter().chain([&option]).any(|it| options.is_set(it)) =>
-                {
-                    return payload::bare("ByteArrayConverter", side, &self.registry);
-                }
-                Job::Source(source) if !source.raw => {
-                    if is_other {
-                        options.reject(option, ALWAYS_AVRO);
-                    }
-                    return Converter::avro(side, &self.registry);
-                }
-                _ => {}
+        let mut job = match catch_unwind(AssertUnwindSafe(|| configure(&options))).map_err(bug)? {
+            Connector::Source(connector) => Job::Source(source_job(connector, &options, worker)),
+            Connector::Sink(connector) => {
+                check_inputs(&options, place);
+                Job::Sink(SinkJob { inside, ..sink_job(connector, &options, &contracts, &self.registry) })
             }
-            converter
         };
-        let (key_converter, value_converter) =
-            (converter(Side::Key, "key.converter"), converter(Side::Value, "value.converter"));
-        let (producer, group, clients) = overrides::read(&options, &name, &self.worker);
+        let [key_converter, value_converter] =
+            [Side::Key, Side::Value].map(|side| self.converter(side, &options, worker, &mut job, place));
+        if let Job::Source(source) = &mut job {
+            let converters = [&key_converter, &value_converter];
+            source.relay =
+                Relaying { configurer: self, config, options: &options, job: source, converters }.read().map(Arc::new);
+        }
+        let (producer, group, clients) = overrides::read(&options, &name, worker);
         let dead_letters = dead_letter_policy(&options, &name, &job);
-        let header_converter = HeaderConverter::configure(&options, &self.worker);
+        let header_converter = HeaderConverter::configure(&options, worker);
         let chain = ChainSpec::read(&self.plugins, &options, &job);
-        let errors = ErrorPolicy::read(&options, &self.worker);
+        let errors = ErrorPolicy::read(&options, worker);
         let shares_work = match &job {
-            Job::Source(source) => source.connector.shares_work() && contracts.is_empty(),
+            Job::Source(source) => {
+                let mut sinks = source.relay.iter().flat_map(|relay| relay.all()).map(|it| &it.job().connector);
+                source.connector.shares_work() && contracts.is_empty() && sinks.all(|sink| sink.shares_work())
+            }
             Job::Sink(sink) => sink.connector.shares_work(),
         };
         let tasks = if shares_work { options.int("tasks.max") as usize } else { 1 };
@@ -210,8 +231,33 @@ impl Configurer {
             clients,
             dead_letters,
             errors,
-            _secrets: secrets,
+            _secrets: None,
         })
+    }
+
+    fn converter(&self, side: Side, options: &Options, worker: &Config, job: &mut Job, place: Place) -> Converter {
+        let option = if side == Side::Key { "key.converter" } else { "value.converter" };
+        let converter = Converter::configure(options, side, worker, &self.registry);
+        let is_other = options.is_set(option) && !converter.is_default_avro();
+        match job {
+            // Whether it reads a layer over some other topic depends on the catalog.
+            Job::Sink(sink) if is_other => sink.other_converter = Some(option),
+            Job::Sink(sink) if !options.is_set(option) => {
+                let passes_on =
+                    sink.payload.is_some() && !options.is_set("contracts") && !options.is_set(payload::FORMAT.name);
+                if passes_on || place == Place::InRelay {
+                    return payload::bare("ByteArrayConverter", side, &self.registry);
+                }
+            }
+            Job::Source(source) if !source.raw => {
+                if is_other {
+                    options.reject(option, ALWAYS_AVRO);
+                }
+                return Converter::avro(side, &self.registry);
+            }
+            _ => {}
+        }
+        converter
     }
 }
 
@@ -249,6 +295,15 @@ fn source_job(connector: Arc<dyn SourceConnector>, options: &Options, worker: &C
         raw: no_contracts || options.flag("contracts.raw"),
         raw_is_explicit,
         raw_topics,
+        relay: None,
+    }
+}
+
+/// A relay's destination takes everything, unless it names topics or contracts.
+fn check_inputs(options: &Options, place: Place) {
+    let inputs = [!options.list("topics").is_empty(), options.is_set("topics.regex"), options.is_set("contracts")];
+    if place == Place::Alone && inputs.iter().filter(|given| **given).count() != 1 {
+        options.reject("topics", "set exactly one of topics, topics.regex and contracts");
     }
 }
 
@@ -258,10 +313,6 @@ fn sink_job(
     contracts: &[ContractRef],
     registry: &Arc<Registry>,
 ) -> SinkJob {
-    let inputs = [!options.list("topics").is_empty(), options.is_set("topics.regex"), options.is_set("contracts")];
-    if inputs.iter().filter(|given| **given).count() != 1 {
-        options.reject("topics", "set exactly one of topics, topics.regex and contracts");
-    }
     for unpinned in contracts.iter().filter(|contract| contract.version.is_none()) {
         options.reject("contracts", format!("a sink reads one version; name it, as in {unpinned}@2"));
     }
@@ -274,7 +325,7 @@ fn sink_job(
         whole.inspect_err(|error| options.reject("topics.regex", error.to_string())).ok()
     });
     let payload = PayloadFormat::read(options, connector.takes_bytes(), registry);
-    SinkJob { connector: connector.into(), topics, topics_regex, other_converter: None, payload }
+    SinkJob { connector: connector.into(), topics, topics_regex, other_converter: None, payload, inside: None }
 }
 
 fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> DeadLetterPolicy {
@@ -290,7 +341,7 @@ fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> DeadLett
     }
     if let Job::Sink(sink) = job
         && takes_bad_records
-        && (sink.topics.contains(&topic) || sink.topics_regex.as_ref().is_some_and(|regex| regex.is_match(&topic)))
+        && sink.reads(&topic)
     {
         options.reject(OPTION, format!("the sink would read its own dead letters from {topic}; name another topic"));
     }

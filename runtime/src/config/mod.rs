@@ -8,6 +8,7 @@ mod credentials;
 mod errors;
 mod files;
 mod https;
+mod inside;
 mod limits;
 mod options;
 mod overrides;
@@ -15,6 +16,7 @@ mod payload;
 mod plugins;
 mod providers;
 mod reference;
+mod relay;
 mod scrub;
 mod secrets;
 mod settings;
@@ -27,13 +29,16 @@ pub use connector::{
     ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,
 };
 pub use credentials::{Credentials, Role, User};
+pub use inside::{Inside, handler_plugin};
 pub use overrides::WithoutOffset;
 pub use payload::PayloadFormat;
 pub use plugins::{BareSource, Plugins};
 pub use reference::reference;
+pub use relay::{DestinationSpec, RelaySpec};
 pub use scrub::scrub;
 pub use secrets::{masked, unmask};
 pub use settings::Settings;
+pub use topic_creation::TopicCreation;
 pub use worker_file::choose_group;
 
 use std::io::Read;

@@ -98,7 +98,7 @@ const SINK: &[OptionSpec] = &[
 /// runtime's options again, to give it another name.
 pub fn all_options(plugin: &Plugin) -> Vec<OptionSpec> {
     let of_role = match plugin.role {
-        Role::Source => SOURCE,
+        Role::Source => &[SOURCE, super::relay::OPTIONS].concat(),
         Role::Sink => SINK,
     };
     let mut options = [COMMON, super::errors::OPTIONS, of_role, &lockgate_registry::converter_options()].concat();

@@ -1,15 +1,18 @@
 //! The plugins that `connector.class`, `transforms` and `predicates` can name.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lockgate_connector::transform::{Predicate, Transform};
 use lockgate_connector::{
-    AnyPlugin, Config, Connector, OptionSpec, Options, Plugin, Problem, SourceConnector, nearest,
+    AnyPlugin, Config, Connector, Kind, OptionSpec, Options, Plugin, Problem, Role, SourceConnector, nearest,
 };
 
 use super::chain::Family;
 use super::connector::{ContractRef, contract_refs};
+use super::inside::{KAFKA_SINK, own_log_plugin};
 use super::options::all_options;
+use super::relay;
 
 pub struct Plugins {
     /// Each with all its options.
@@ -34,12 +37,32 @@ impl Plugins {
                 AnyPlugin::Predicate(class) => predicates.classes.push(class),
             }
         }
+        if connectors.iter().all(|plugin| plugin.class != KAFKA_SINK) {
+            connectors.push(own_log_plugin());
+        }
         let secrets: Vec<_> = transforms.secrets().chain(predicates.secrets()).collect();
         let with_options = |plugin| {
             let options = [all_options(&plugin), secrets.clone()].concat();
             (plugin, options)
         };
-        Self { connectors: connectors.into_iter().map(with_options).collect(), transforms, predicates }
+        let mut connectors: Vec<_> = connectors.into_iter().map(with_options).collect();
+        let relayed = secrets_of_destinations(&connectors);
+        connectors.iter_mut().filter(|(it, _)| it.role == Role::Source).for_each(|(_, own)| own.extend(&relayed));
+        Self { connectors, transforms, predicates }
+    }
+
+    /// The options of the aliases and the destinations that `config` lists, under their whole names.
+    pub fn nested_options(&self, config: &Config) -> Vec<(String, OptionSpec)> {
+        let chained =
+            |config: &Config| [self.transforms.options_in(config), self.predicates.options_in(config)].concat();
+        let mut all = chained(config);
+        for (name, config) in relay::nested(config) {
+            let own = self.plugin_of(&config).map_or(&[][..], |(plugin, _)| &plugin.options);
+            let class = OptionSpec::new("connector.class", Kind::Text, "Which sink it is.").required();
+            let specs = [&[class], relay::OF_DESTINATION, own].concat().into_iter().map(|it| (it.name.to_owned(), it));
+            all.extend(specs.chain(chained(&config)).map(|(option, spec)| (format!("relay.{name}.{option}"), spec)));
+        }
+        all
     }
 
     /// All that are not connectors: each class, with Connect's name for its kind, and its own options.
@@ -101,6 +124,14 @@ impl Plugins {
             (_, problems) => Err(problems),
         }
     }
+}
+
+/// Declares the secret options of all sinks under any destination's name, as `relay.*.uri`. Once for a worker.
+fn secrets_of_destinations(connectors: &[(Plugin, Vec<OptionSpec>)]) -> Vec<OptionSpec> {
+    let specs = connectors.iter().filter(|(plugin, _)| plugin.role == Role::Sink).flat_map(|(_, specs)| specs);
+    let names = specs.filter(|spec| spec.kind == Kind::Secret).flat_map(|spec| spec.aliases.iter().chain([&spec.name]));
+    let secret = |name| OptionSpec::new(format!("{}{name}", relay::ANY_DESTINATION).leak(), Kind::Secret, "");
+    BTreeSet::from_iter(names).into_iter().map(secret).collect()
 }
 
 fn class_problem(message: String) -> Vec<Problem> {

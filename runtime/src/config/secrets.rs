@@ -38,8 +38,15 @@ fn pattern(text: &str) -> Regex {
 
 fn is_secret(specs: &[OptionSpec], option: &str) -> bool {
     // A transform's are declared for any alias, as in `transforms.*.salt`.
-    let under_alias = |(start, end): (&str, &str)| option.starts_with(start) && option.ends_with(end);
-    let covers = |spec: &OptionSpec| spec.covers(option) || spec.name.split_once('*').is_some_and(under_alias);
+    let fits = |name: &str, option: &str| {
+        name == option
+            || name.split_once('*').is_some_and(|(start, end)| option.starts_with(start) && option.ends_with(end))
+    };
+    let in_destination = option.strip_prefix("relay.").and_then(|rest| rest.split_once('.'));
+    let covers = |spec: &OptionSpec| match spec.name.strip_prefix(super::relay::ANY_DESTINATION) {
+        Some(name) => in_destination.is_some_and(|(_, option)| fits(name, option)),
+        None => spec.covers(option) || fits(spec.name, option),
+    };
     specs.iter().any(|spec| spec.kind == Kind::Secret && covers(spec)) || SECRET_NAME.is_match(option)
 }
 

@@ -102,9 +102,8 @@ async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body)
     // Clients need a definition beside every error, so a mistyped option gets a bare one.
     let unknown = OptionSpec::new("", Kind::Text, "");
     let mut options: Vec<(&str, &OptionSpec)> = listed(specs).map(|spec| (spec.name, spec)).collect();
-    let chained =
-        [configurer.plugins.transforms.options_in(&config), configurer.plugins.predicates.options_in(&config)].concat();
-    options.extend(chained.iter().filter(|(_, spec)| is_listed(spec)).map(|(name, spec)| (&**name, spec)));
+    let nested = configurer.plugins.nested_options(&config);
+    options.extend(nested.iter().filter(|(_, spec)| is_listed(spec)).map(|(name, spec)| (&**name, spec)));
     for problem in &problems {
         if options.iter().all(|(name, _)| *name != problem.option) {
             options.push((&problem.option, &unknown));

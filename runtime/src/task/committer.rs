@@ -16,6 +16,7 @@ use serde_json::Value as Json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::relay::{Inlet, Tally};
 use super::source::StoredOffset;
 use super::used_topics::TopicTracker;
 use super::{Assignment, LogResult, Monitor};
@@ -46,6 +47,8 @@ pub struct Parcel {
     pub contract_progress: Option<String>,
     pub rereads: Option<String>,
     pub on_durable: Option<Box<dyn FnOnce() + Send>>,
+    /// Its receipt is called with `on_durable`.
+    pub tally: Tally,
     /// Another parcel follows at once.
     pub more: bool,
 }
@@ -85,7 +88,10 @@ pub struct Committer {
     shared: Arc<Shared>,
     log: Arc<dyn lockgate_log::Log>,
     /// Of a source; a sink writes only dead letters.
-    used_topics: Option<TopicTracker>,
+    used_topics: Option<Arc<TopicTracker>>,
+    /// What takes the parcels in place of the log. It passes on what is left of them to another view.
+    relay: Option<Inlet>,
+    is_view: bool,
 }
 
 #[derive(Default)]
@@ -99,18 +105,27 @@ struct Shared {
 impl Committer {
     /// Fences the task's predecessor, and then reads what it left under `offset_key`.
     pub async fn open(assignment: &Assignment, offset_key: Option<String>) -> Result<(Self, StoredOffset)> {
+        Self::open_as(assignment, &assignment.configured.name, offset_key).await
+    }
+
+    /// With `owner` for the connector's name, for a task that needs a second writer.
+    pub async fn open_as(
+        assignment: &Assignment,
+        owner: &str,
+        offset_key: Option<String>,
+    ) -> Result<(Self, StoredOffset)> {
         let Assignment { services, configured, monitor, .. } = assignment;
         let options = WriterOptions { buffer_bytes: services.buffer_bytes / 2, producer: configured.producer.clone() };
         // Before, so as not to fence a successor; and after, in case it has.
         assignment.lease.confirm().await?;
-        let name = task_writer_name(&configured.name, assignment.share.index);
+        let name = task_writer_name(owner, assignment.share.index);
         let writer = services.log.writer(&name, options).await.for_task()?;
         assignment.lease.confirm().await?;
         let offset = match &offset_key {
             Some(key) => StoredOffset::load(&*services.log, key).await?,
             None => StoredOffset::default(),
         };
-        let used_topics = offset_key.is_some().then(|| TopicTracker::start(assignment));
+        let used_topics = offset_key.is_some().then(|| Arc::new(TopicTracker::start(assignment)));
         let shared = Arc::new(Shared::default());
         let thread = CommitThread {
             writer,
@@ -126,10 +141,22 @@ impl Committer {
         spawned.map_err(|error| Error::Transient(format!("cannot start a thread: {error}")))?;
         let capacity = services.buffer_bytes / 4;
         let room = Arc::new(Semaphore::new(capacity));
-        Ok((
-            Self { requests: Arc::new(requests), room, capacity, shared, log: services.log.clone(), used_topics },
-            offset,
-        ))
+        let (requests, log) = (Arc::new(requests), services.log.clone());
+        Ok((Self { requests, room, capacity, shared, log, used_topics, relay: None, is_view: false }, offset))
+    }
+
+    /// Another way to the same writer, perhaps through a relay. Drop it before [`Self::close`].
+    pub fn view(&self, relay: Option<Inlet>) -> Self {
+        Self {
+            requests: self.requests.clone(),
+            room: self.room.clone(),
+            capacity: self.capacity,
+            shared: self.shared.clone(),
+            log: self.log.clone(),
+            used_topics: self.used_topics.clone(),
+            relay,
+            is_view: true,
+        }
     }
 
     pub fn tenure(&self, connector: &str) -> Arc<dyn Tenure> {
@@ -137,8 +164,16 @@ impl Committer {
         Arc::new(WriterTenure { owner, requests: Arc::downgrade(&self.requests) })
     }
 
-    /// Creates `topic` if it is missing, and says how large a record it takes.
+    /// Says how large a record `topic` takes. In a relay, that is left to each destination.
     pub async fn prepare_topic(&self, topic: &str, spec: &TopicSpec) -> Result<usize> {
+        match &self.relay {
+            Some(relay) => relay.admit(topic).map(|()| usize::MAX),
+            None => self.prepare_log_topic(topic, spec).await,
+        }
+    }
+
+    /// Creates `topic` in the log if it is missing, and says how large a record it takes.
+    pub async fn prepare_log_topic(&self, topic: &str, spec: &TopicSpec) -> Result<usize> {
         self.log.ensure_topic(topic, spec).await.for_task()?;
         let (reply, answer) = oneshot::channel();
         // A thread that has ended drops the request, and with it the reply.
@@ -151,6 +186,10 @@ impl Committer {
 
     /// Waits for room in the queue.
     pub async fn send(&self, parcel: Parcel) -> Result<()> {
+        if let Some(relay) = &self.relay {
+            relay.send(parcel).await;
+            return Ok(());
+        }
         if let Some(used_topics) = &self.used_topics {
             used_topics.note(parcel.records.topics());
         }
@@ -190,7 +229,7 @@ impl Committer {
 
 impl Drop for Committer {
     fn drop(&mut self) {
-        self.shared.closing.store(true, Ordering::Relaxed);
+        self.shared.closing.fetch_or(!self.is_view, Ordering::Relaxed);
     }
 }
 
@@ -281,7 +320,7 @@ impl CommitThread {
         open.records += parcel.records.len() as u64;
         open.moves_offset |= self.offset.advance(parcel.source_offset, parcel.contract_progress, parcel.rereads);
         open.expects_more = parcel.more;
-        open.on_durable.extend(parcel.on_durable);
+        open.on_durable.extend(parcel.on_durable.into_iter().chain(parcel.tally.into_call()));
         if open.bytes >= self.transaction_bytes || open.began.elapsed() >= TRANSACTION_TIME {
             self.commit()?;
         }

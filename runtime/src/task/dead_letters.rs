@@ -7,6 +7,7 @@ use lockgate_log::RecordBuffer;
 
 use super::Assignment;
 use super::committer::Committer;
+use super::relay::tags;
 use crate::config::DeadLetterPolicy;
 
 const MAX_CAUSE_BYTES: usize = 4096;
@@ -40,7 +41,9 @@ pub struct DeadLetters<'a> {
 
 impl<'a> DeadLetters<'a> {
     pub fn new(assignment: &'a Assignment) -> Self {
-        Self { assignment, max_record_bytes: None }
+        // A relay's destination for dead letters says itself what it takes.
+        let needs_no_topic = assignment.configured.relay().is_some_and(|relay| relay.dead_letters.is_some());
+        Self { assignment, max_record_bytes: needs_no_topic.then_some(usize::MAX) }
     }
 
     /// Fails with `cause` if a bad record is to stop the task.
@@ -57,7 +60,7 @@ impl<'a> DeadLetters<'a> {
         };
         let limit = match self.max_record_bytes {
             Some(limit) => limit,
-            None => *self.max_record_bytes.insert(committer.prepare_topic(&policy.topic, &policy.spec).await?),
+            None => *self.max_record_bytes.insert(committer.prepare_log_topic(&policy.topic, &policy.spec).await?),
         };
         letter.headers.iter().for_each(|(name, value)| records.push_header(name, *value));
         if let Some(contract) = letter.contract {
@@ -86,6 +89,7 @@ impl<'a> DeadLetters<'a> {
         }
         let (key, value) = (letter.key.map(|key| records.store(key)), letter.value.map(|value| records.store(value)));
         records.push(&policy.topic, None, key, value);
+        records.set_tag(tags::DEAD_LETTER);
         if let Some(timestamp_ms) = letter.timestamp_ms {
             records.set_timestamp(timestamp_ms);
         }

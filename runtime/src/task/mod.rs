@@ -11,6 +11,7 @@ mod isolation_tests;
 mod progress;
 #[cfg(test)]
 mod queue_tests;
+mod relay;
 mod retries;
 mod sink;
 mod source;
@@ -35,7 +36,10 @@ use tracing::Instrument;
 
 pub use committer::{task_writer_name, writer_name};
 pub use host::{BUG, Hosted};
-pub use sink::{LayerReader, forget_topic, group_of, note_as_placed, past_sinks, reset_group, topic_patterns};
+pub use sink::{
+    Declined, Handlers, LayerReader, Received, forget_topic, group_of, note_as_placed, past_sinks, reset_group,
+    topic_patterns,
+};
 pub use source::{
     Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, needs_of, needs_of_contracts,
     offset_key, task_offset_key, task_partition, tasks_with_offsets, topic_spec, version_id,
@@ -56,6 +60,7 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 pub struct Services {
     pub log: Arc<dyn Log>,
     pub registry: Arc<Registry>,
+    pub handlers: Arc<Handlers>,
     /// One task's byte budget, which sets all its queues.
     pub buffer_bytes: usize,
     /// The most that one log transaction holds.
@@ -63,6 +68,7 @@ pub struct Services {
 }
 
 /// All that one task needs.
+#[derive(Clone)]
 pub struct Assignment {
     pub services: Arc<Services>,
     pub configured: Arc<Configured>,
@@ -83,6 +89,7 @@ pub struct Monitor {
     defaults_used: AtomicU64,
     retries: AtomicU64,
     progress: Arc<Progress>,
+    destinations: relay::Destinations,
 }
 
 #[derive(Default, Clone, Serialize)]
@@ -120,13 +127,17 @@ pub struct Report {
     lag_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     snapshot: Option<Snapshot>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    destinations: Vec<relay::DestinationReport>,
 }
 
 impl Monitor {
     pub fn report(&self) -> Report {
         let mut condition = self.condition().clone();
         condition.warnings.append(&mut condition.reread_warnings);
-        condition.waiting = condition.stalls.overdue().or(condition.waiting);
+        let destinations = self.destinations.report(condition.trace.is_some());
+        let for_destination = destinations.iter().find_map(|it| it.wait()).filter(|_| condition.trace.is_none());
+        condition.waiting = condition.stalls.overdue().or(condition.waiting).or(for_destination);
         let texts = [&mut condition.waiting, &mut condition.backlog].into_iter().flatten();
         texts.chain(&mut condition.warnings).for_each(|text| *text = scrub(text));
         Report {
@@ -134,6 +145,7 @@ impl Monitor {
             snapshot: self.progress.snapshot(),
             retries: self.retries.load(Ordering::Relaxed),
             condition,
+            destinations,
             records: self.records.load(Ordering::Relaxed),
             dead_letters: self.dead_letters.load(Ordering::Relaxed),
             updates_left_out: self.updates_left_out.load(Ordering::Relaxed),

@@ -119,7 +119,7 @@ impl Worker {
             Registry::open(log.clone(), &settings.config).await.context("cannot open the schema registry")?;
         let configurer = Configurer::new(plugins, settings.config.clone(), registry.clone());
         let catalog = RwLock::new(Arc::new(Catalog::load(&*log, &configurer).await?));
-        let services = Arc::new(Services { log, registry, buffer_bytes, transaction_bytes });
+        let services = Arc::new(Services { log, registry, handlers: Arc::default(), buffer_bytes, transaction_bytes });
         let cluster = match services.log.shared() {
             Some(state) => {
                 Some(Cluster::new(state, settings.cluster.session, crate::rest::peer_client(&settings.api)?))

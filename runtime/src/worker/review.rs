@@ -5,12 +5,13 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use lockgate_connector::Error;
 use lockgate_transforms::Contract;
 use serde_json::json;
 
 use super::{Catalog, Refusal, derivation, suggestion};
-use crate::config::{Configured, Job, scrub};
+use crate::config::{Configured, ContractRef, Job, scrub};
 use crate::task::{needs_of, version_id};
 
 const CHECK_TIME: Duration = Duration::from_secs(45);
@@ -27,7 +28,40 @@ pub fn contracts_exist(connector: &Configured, proposed: &Catalog) -> Result<(),
             return Err(Refusal::Invalid(format!("Connector {name}: contracts: {wanted} has not been put{hint}")));
         }
     }
-    derivation::check_connector(connector, proposed)
+    derivation::check_connector(connector, proposed)?;
+    relayed_contracts(connector, proposed).map_err(|cause| Refusal::Invalid(format!("Connector {name}: {cause}")))
+}
+
+/// A version that is relayed has nothing in its topic, and goes only to destinations of its own source.
+fn relayed_contracts(connector: &Configured, catalog: &Catalog) -> Result<(), String> {
+    let sinks =
+        catalog.configured().map(|it| &**it).filter(|it| it.name != connector.name && connector.relay().is_some());
+    for sink in sinks.chain([connector]).filter(|it| it.source().is_none()) {
+        for stored in catalog.contracts_of(sink).iter().filter_map(|contract| contract.stored()) {
+            let publisher = catalog.publisher_of(stored).map(|it| &**it).filter(|it| it.name != connector.name);
+            let publisher = Some(connector).filter(|it| it.relay().is_some() && it.uses(stored)).or(publisher);
+            if let Some(relay) = publisher.filter(|it| it.relay().is_some()) {
+                return Err(format!(
+                    "{} relays {}, so its topic gets nothing, and sink {} reads that; make the sink a destination of \
+                     the relay, or publish the version from a source without `relay`",
+                    relay.name,
+                    version_id(stored),
+                    sink.name
+                ));
+            }
+        }
+    }
+    let published = catalog.contracts_of(connector);
+    for destination in connector.relay().into_iter().flat_map(|relay| &relay.destinations) {
+        let is_published = |wanted: &&ContractRef| published.iter().any(|it| wanted.covers(it.name(), it.version()));
+        if let Some(wanted) = destination.sink.contracts.iter().find(|wanted| !is_published(wanted)) {
+            return Err(format!(
+                "relay.{}.contracts: {wanted} is no version that the source publishes",
+                destination.name
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Checks a connector against the rest of the `proposed` catalog, and against what it was before.
@@ -149,6 +183,11 @@ pub async fn against_its_system(
             return Err(Refusal::Invalid(misfits.join("\n")));
         }
         source.connector.check(&needs_of(source, &contracts)).await.map_err(unfit)?;
+        let destinations = source.relay.iter().flat_map(|relay| relay.all()).map(|destination| async {
+            let checked = destination.job().connector.check().await;
+            checked.map_err(|error| unfit(error.context(format_args!("destination {}", destination.name))))
+        });
+        try_join_all(destinations.collect::<Vec<_>>()).await?;
         Ok(notes)
     };
     let silent = |_| Refusal::Unavailable(format!("Connector {name}: its system did not answer within {CHECK_TIME:?}"));

@@ -1,14 +1,14 @@
 //! Offers a batch to the sink until each record is delivered or dead-lettered, or one stops the task.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use lockgate_connector::{Error, Outcome, Result, Sink, SinkBatch, SinkRecord};
+use lockgate_connector::{Result, Sink, SinkBatch, SinkRecord};
 use lockgate_failpoints::failpoint;
 use lockgate_log::{Offsets, Record, RecordBuffer, WriterOptions};
 
 use super::input::Batch;
+use super::offers::Offers;
 use crate::task::chain::Stage;
 use crate::task::committer::{Committer, Parcel, task_writer_name};
 use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
@@ -84,22 +84,15 @@ impl<'a> Delivery<'a> {
         self.write_all(records.into(), offsets, &decoded).await
     }
 
-    /// After a refusal the rest is offered in slices that start at one record and double, so that
-    /// a run of bad records does not cost a whole batch each. `pending` is in the order that the sink
-    /// asked for. That keeps each partition's order, so a slice's offsets pass nothing still pending.
+    /// Each partition's records stay in order, so a slice's offsets pass nothing that is still pending.
     async fn write_all(&mut self, records: Arc<[SinkRecord]>, end: Offsets, originals: &[&Record]) -> Result<()> {
         if records.is_empty() && end.is_empty() {
             return Ok(());
         }
-        let mut pending: VecDeque<usize> = (0..records.len()).collect();
-        let mut slice_length = records.len();
+        let mut offers = Offers::new(records);
         loop {
-            let slice: Vec<usize> = pending.drain(..slice_length.min(pending.len())).collect();
-            let offered = match slice.iter().copied().eq(0..records.len()) {
-                true => records.clone(),
-                false => slice.iter().map(|index| records[*index].clone()).collect(),
-            };
-            let offsets = if pending.is_empty() { end.clone() } else { offsets_after(&offered) };
+            let (offered, is_last) = (offers.slice(), offers.is_last_slice());
+            let offsets = if is_last { end.clone() } else { offsets_after(&offered) };
             if let Some(committer) = &self.committer {
                 committer.flush().await?;
             }
@@ -113,22 +106,15 @@ impl<'a> Delivery<'a> {
             let undelivered = self.assignment.monitor.during(Call::Write, write).await?;
             drop(watch);
             failpoint!("sink.write.after");
-            self.assignment.monitor.records.fetch_add((slice.len() - undelivered.len()) as u64, Ordering::Relaxed);
-            if undelivered.is_empty() && pending.is_empty() {
+            let is_done = is_last && undelivered.is_empty();
+            let taken = offers.take(undelivered)?;
+            self.assignment.monitor.records.fetch_add(taken.delivered as u64, Ordering::Relaxed);
+            if is_done {
                 return Ok(());
             }
-            let mut again = Vec::new();
-            for (index, outcome) in &undelivered {
-                match outcome {
-                    Outcome::Refused(cause) => self.dead_letter(originals[slice[*index]], Stage::PUT, cause).await?,
-                    Outcome::Retry => again.push(slice[*index]),
-                }
+            for (index, cause) in &taken.refused {
+                self.dead_letter(originals[*index], Stage::PUT, cause).await?;
             }
-            if !again.is_empty() && again.len() == slice.len() {
-                return Err(Error::Transient("the target takes no records for now".to_owned()));
-            }
-            again.into_iter().rev().for_each(|index| pending.push_front(index));
-            slice_length = if undelivered.is_empty() { slice_length * 2 } else { 1 };
         }
     }
 

@@ -225,8 +225,7 @@ impl<'a> Input<'a> {
         let Assignment { services, configured, contracts, share, .. } = self.assignment;
         let wanted = |(name, &partitions): (&String, &usize)| {
             let contract = contracts.iter().find(|contract| contract.read_topic() == *name);
-            let matched = self.job.topics_regex.as_ref().is_some_and(|regex| regex.is_match(name));
-            (contract.is_some() || matched || self.job.topics.contains(name)).then(|| {
+            (contract.is_some() || self.job.reads(name)).then(|| {
                 let events = contract.is_some_and(|contract| contract.is_events());
                 let contract = contract.map(|contract| (contract.name().to_owned(), contract.version()));
                 let name = Arc::<str>::from(&**name);

@@ -6,7 +6,10 @@ mod adoption;
 mod continuity;
 mod decoding;
 mod delivery;
+mod handlers;
 mod input;
+mod offers;
+mod own_log;
 mod payloads;
 mod starts;
 #[cfg(test)]
@@ -17,23 +20,30 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_connector::advice::RESET_ADVICE;
-use lockgate_connector::{Result, SinkContext};
+use lockgate_connector::{Result, Sink, SinkContext};
 use lockgate_failpoints::failpoint;
 use lockgate_log::{Log, Offsets};
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
 
+use super::host::Contained;
 use super::progress::Unfinished;
 use super::stalls::Call;
 use super::task_state::{MEMOS, NOTES};
 use super::used_topics::TopicTracker;
 use super::{Assignment, LogResult};
-use crate::config::{Configured, SinkJob};
+use crate::config::{Configured, Inside, SinkJob};
 pub use adoption::note_as_placed;
 pub use continuity::{forget_topic, past_sinks};
 pub use decoding::LayerReader;
 use delivery::Delivery;
+use handlers::HandlerSink;
+pub use handlers::{Declined, Handlers, Received};
 use input::Input;
+pub use offers::Offers;
+use own_log::OwnLog;
+pub use payloads::Payloads;
+pub use transforming::Transforming;
 
 /// How often a busy sink tells its consumer group where it stands.
 const GROUP_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -57,19 +67,37 @@ pub async fn reset_group(log: &dyn Log, sink: &Configured) -> Result<()> {
     Ok(())
 }
 
+pub async fn open(assignment: &Assignment, job: &SinkJob) -> Result<Contained<dyn Sink>> {
+    let Assignment { services, configured, share, lease, monitor, .. } = assignment;
+    // Opening fences every other task of this share, which may be a successor.
+    lease.confirm().await?;
+    let sink: Box<dyn Sink> = match job.inside.clone() {
+        Some(Inside::Log { topic, creation }) => Box::new(OwnLog::open(assignment, topic, creation).await?),
+        Some(Inside::Handler(name)) => Box::new(HandlerSink::open(&services.handlers, &name)?),
+        None => {
+            let (connector, log_id) = (configured.name.clone(), services.log.id().to_owned());
+            let memos = MEMOS.load(&*services.log, &connector).await?.into_values().collect();
+            let context = SinkContext { connector, log_id, share: *share, memos };
+            monitor.during(Call::Open, job.connector.open(context)).await?
+        }
+    };
+    let sink = sink.into();
+    lease.confirm().await.map(|()| sink)
+}
+
+/// Says whether the sink had a new one.
+pub async fn save_memo(assignment: &Assignment, sink: &mut dyn Sink) -> Result<bool> {
+    let Some(memo) = sink.take_memo() else { return Ok(false) };
+    let key = MEMOS.key(&assignment.configured.name, assignment.share.index);
+    assignment.lease.save(&key, &memo).await.map(|()| true)
+}
+
 pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToken) -> Result<()> {
     let log = &assignment.services.log;
     let group = assignment.configured.group.clone();
     let mut uncommitted = Offsets::new();
     let pump = async {
-        let (connector, share) = (&assignment.configured.name, assignment.share);
-        // Opening fences every other task of this share, which may be a successor.
-        assignment.lease.confirm().await?;
-        let memos = MEMOS.load(&**log, connector).await?.into_values().collect();
-        let context = SinkContext { connector: connector.clone(), log_id: log.id().to_owned(), share, memos };
-        let sink = assignment.monitor.during(Call::Open, job.connector.open(context)).await?;
-        assignment.lease.confirm().await?;
-        let mut delivery = Delivery::open(assignment, sink.into()).await?;
+        let mut delivery = Delivery::open(assignment, open(assignment, job).await?).await?;
         let mut stored = delivery.sink.stored_offsets();
         if let Some(stored) = &mut stored {
             adoption::adopt_group(assignment, job, &mut delivery, stored).await?;
@@ -95,15 +123,10 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
                 return Ok(());
             }
             assignment.monitor.set_waiting(None);
-            let memo = delivery.sink.take_memo();
-            if let Some(memo) = &memo {
-                assignment.lease.save(&MEMOS.key(connector, share.index), memo).await?;
-            }
+            let had_memo = save_memo(assignment, &mut *delivery.sink).await?;
             uncommitted.extend(offsets);
-            let is_due = delivery.sink.minds_replay()
-                || memo.is_some()
-                || idle
-                || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL;
+            let is_due =
+                delivery.sink.minds_replay() || had_memo || idle || committed_at.elapsed() >= GROUP_COMMIT_INTERVAL;
             if !uncommitted.is_empty() && is_due {
                 failpoint!("group.commit.before");
                 assignment.lease.check().await?;

@@ -9,7 +9,7 @@
 //! tombstone for every key that has not been written since. A sweep keeps no place of its own, as
 //! it finds nothing to do for a key twice.
 
-use lockgate_connector::{Reread, Result, Source};
+use lockgate_connector::{Error, Reread, Result, Source};
 use lockgate_log::{Log, RecordBuffer, StaleKeys};
 use lockgate_schemas::{Change, Position};
 use lockgate_transforms::{Contract, KeyHistory};
@@ -39,6 +39,14 @@ impl Version {
         };
         let topic = self.contract.from().to_owned();
         source.reread(Reread { id: index as u64, topic, cursor: cursor.clone(), rate: *rate, raw: None })
+    }
+
+    /// Where its topic ends. A relay has none, and knows only whether it has delivered anything.
+    async fn mark(&self, log: &dyn Log) -> Result<Vec<i64>> {
+        match self.progress.relayed {
+            true => Ok(vec![self.progress.written.into()]),
+            false => topic_end(log, self.contract.topic()).await,
+        }
     }
 
     fn owe_sweep(&mut self, mark: Vec<i64>, position: Position) {
@@ -89,12 +97,15 @@ impl Versions<'_> {
     /// Whether this version still wants chunks. Everything before the chunk must have been handed
     /// to `committer`.
     pub async fn admit_chunk(&mut self, version: usize, committer: &Committer) -> Result<bool> {
-        let Some(Version { contract, progress, .. }) = self.versions.get_mut(version) else { return Ok(false) };
-        let Fill::Backfill { mark, cursor, .. } = &mut progress.fill else { return Ok(false) };
+        let Some(version) = self.versions.get_mut(version) else { return Ok(false) };
+        let Fill::Backfill { cursor, .. } = &version.progress.fill else { return Ok(false) };
         if cursor.is_none() {
             committer.flush().await?;
-            *mark = topic_end(&*self.assignment.services.log, contract.topic()).await?;
-            progress.letters.clear();
+            let end = version.mark(&*self.assignment.services.log).await?;
+            if let Fill::Backfill { mark, .. } = &mut version.progress.fill {
+                *mark = end;
+            }
+            version.progress.letters.clear();
         }
         Ok(true)
     }
@@ -114,7 +125,7 @@ impl Versions<'_> {
     pub async fn start_snapshot(&mut self, source: &mut dyn Source) -> Result<()> {
         for (index, version) in self.versions.iter_mut().enumerate() {
             source.cancel_reread(index as u64);
-            let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
+            let mark = version.mark(&*self.assignment.services.log).await?;
             version.progress.fill = Fill::Snapshot { mark };
             version.progress.letters.clear();
             self.changed = true;
@@ -137,7 +148,7 @@ impl Versions<'_> {
             |version: &&mut Version| version.contract.from() == truncate.table.topic && version.follows_stream();
         for version in self.versions.iter_mut().filter(affected) {
             committer.flush().await?;
-            let mark = topic_end(&*self.assignment.services.log, version.contract.topic()).await?;
+            let mark = version.mark(&*self.assignment.services.log).await?;
             version.owe_sweep(mark, truncate.position);
             version.progress.keys.clear();
             version.progress.letters.clear();
@@ -159,6 +170,22 @@ impl Versions<'_> {
         for version in &mut self.versions {
             let Some(sweep) = version.progress.sweep.take() else { continue };
             committer.flush().await?;
+            if let Some(relay) = self.assignment.configured.relay() {
+                let cause = format!(
+                    "the table of {} was truncated or read again, and a relay has no topic by which to tell the keys \
+                     that are gone, so its destinations may still hold them",
+                    version.id
+                );
+                if !relay.skips_sweeps {
+                    let advice = "Remove those there, and set contracts.sweep=skip to go on";
+                    return Err(Error::Fatal(format!("{cause}. {advice}")));
+                }
+                tracing::warn!("{cause}");
+                self.assignment.monitor.condition().warnings.retain(|earlier| *earlier != cause);
+                self.assignment.monitor.condition().warnings.push(cause);
+                self.changed = true;
+                continue;
+            }
             let topic = &version.topic.destination.topic;
             let mut stale =
                 StaleKeys::find(&*services.log, topic, &sweep.mark, services.buffer_bytes / 4).await.for_task()?;
@@ -200,6 +227,7 @@ pub fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bo
             keys: KeyHistory::new(),
             letters: Default::default(),
             coverage: None,
+            relayed: false,
         };
     };
     let was_deleted = stored.written && !written;
@@ -220,5 +248,6 @@ pub fn resumed(contract: &Contract, stored: Option<VersionProgress>, written: bo
         keys,
         letters: stored.letters,
         coverage: stored.coverage.filter(|_| !was_deleted),
+        relayed: stored.relayed,
     }
 }

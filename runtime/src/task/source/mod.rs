@@ -5,9 +5,11 @@ mod fills;
 mod misfits;
 mod offset;
 mod orders;
+mod outbox;
 mod output;
 mod publisher;
 mod raw_reads;
+mod reading;
 mod routed;
 mod signal_topic;
 mod transforming;
@@ -15,7 +17,7 @@ mod versions;
 
 use std::sync::Arc;
 
-use lockgate_connector::{Needs, Result, SourceContext, TableNeeds};
+use lockgate_connector::{Needs, Result, TableNeeds};
 use lockgate_failpoints::failpoint;
 use lockgate_transforms::Contract;
 use tokio_util::sync::CancellationToken;
@@ -25,19 +27,14 @@ pub use offset::{
     StoredOffset, VersionState, offset_key, task_offset_key, task_partition, tasks_with_offsets, version_id,
 };
 pub use orders::{Action, Order, Subject};
-pub use output::{Encoders, POSITION_HEADER};
+pub use output::{Destination, Encoders, POSITION_HEADER};
 pub use versions::topic_spec;
 
 use super::Assignment;
 use super::committer::Committer;
-use super::host::Contained;
-use super::stalls::Call;
 use super::task_state::OFFSET_HOLDERS;
 use crate::config::SourceJob;
-use publisher::Publisher;
-use raw_reads::RawReads;
-use signal_topic::SignalTopic;
-use versions::Versions;
+use reading::Reading;
 
 pub fn needs_of(job: &SourceJob, contracts: &[Arc<Contract>]) -> Needs {
     Needs { raw: job.raw, ..needs_of_contracts(contracts) }
@@ -60,50 +57,23 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
     let Some(opened) = stop.run_until_cancelled(Committer::open(assignment, Some(key))).await else { return Ok(()) };
     let (committer, stored) = opened?;
     failpoint!("offset.read.after");
-    // It outlives the committer, so that the last receipts still reach its upstream.
-    let mut source = None;
-    let pump = async {
+    let mut reading = Reading::new(assignment, job, None);
+    let read = async {
         if task > 0 {
             assignment.lease.save(&OFFSET_HOLDERS.key(name, task), &()).await?;
         }
-        let mut versions = Versions::resume(assignment, &committer, stored.progress()?).await?;
-        let rereads = stored.rereads()?;
-        let context = SourceContext {
-            connector: assignment.configured.name.clone(),
-            share: assignment.share,
-            destination: None,
-            demand: None,
-            offset: stored.source.clone(),
-            needs: needs_of(job, &assignment.contracts),
-            buffer_bytes: assignment.services.buffer_bytes / 4,
-            recover: rereads.recover,
-            tenure: committer.tenure(&assignment.configured.name),
-        };
-        let mut signals = SignalTopic::open(assignment, job).await?;
-        let source =
-            source.insert(Contained::from(assignment.monitor.during(Call::Open, job.connector.open(context)).await?));
-        assignment.monitor.set_waiting(None);
-        versions.request_backfills(&mut **source)?;
-        let raw_reads = RawReads::resume(rereads, job.raw, &assignment.monitor, &mut **source)?;
-        let mut publisher = Publisher::new(assignment, job, &committer, versions, raw_reads);
-        publisher.sweep().await?;
-        // That a deleted topic is to be filled must be stored before even an aborted record is in it.
-        committer.flush().await?;
-        while let Some(mut batch) = source.poll().await? {
-            assignment.monitor.progress.follow(&mut batch);
-            match &mut signals {
-                Some(signals) => signals.publish_after(batch, &mut publisher, &committer, &mut **source).await?,
-                None => publisher.publish(batch, &mut **source).await?,
-            }
+        match &job.relay {
+            None => reading.log(&committer, stored, stop).await,
+            Some(relay) if relay.is_outbox => outbox::run(assignment, relay, &committer, stop).await,
+            Some(relay) => reading.relay(relay, &relay.destinations, &committer, stored, stop).await,
         }
-        committer.flush().await
     };
+    let needs = || needs_of(job, &assignment.contracts);
     let outcome = tokio::select! {
-        outcome = pump => outcome,
-        error = committer.failure() => Err(error),
-        () = stop.cancelled() => Ok(()),
-        () = assignment.monitor.progress.estimate_snapshots(&*job.connector, || needs_of(job, &assignment.contracts)) => Ok(()),
+        outcome = read => outcome,
+        () = assignment.monitor.progress.estimate_snapshots(&*job.connector, needs) => Ok(()),
     };
     committer.close().await;
+    reading.end().await;
     outcome
 }

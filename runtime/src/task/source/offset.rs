@@ -70,6 +70,9 @@ pub struct VersionProgress {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub letters: BTreeMap<String, Vec<i64>>,
     pub coverage: Option<Coverage>,
+    /// All this is of a relay's destinations, and not of the topic.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub relayed: bool,
 }
 
 /// `mark` is the topic's end when the fill began: a key that has no record from there on by the

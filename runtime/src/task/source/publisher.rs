@@ -18,6 +18,7 @@ use crate::task::Assignment;
 use crate::task::chain::{Stage, Staged};
 use crate::task::committer::{Committer, Parcel};
 use crate::task::dead_letters::{DeadLetters, Letter};
+use crate::task::relay::{Tally, tags};
 
 /// The stream and its re-reads may each hold another shape of one table.
 const SHAPES_KEPT: usize = 4;
@@ -86,18 +87,35 @@ impl<'a> Publisher<'a> {
         self.raw_reads.unpack(&mut events, source)?;
         let expected_bytes = (events.len() * self.bytes_per_event).min(self.assignment.services.buffer_bytes / 4);
         self.records = RecordBuffer::with_capacity(expected_bytes + expected_bytes / 8, events.len());
-        let mut refused = Vec::new();
+        let (relay, mut tally) = (self.job.relay.as_deref(), Tally { receipt, ..Tally::default() });
         for index in 0..events.len() {
             let kept = self.records.len();
             let mut written = self.write(&mut events[index], source).await;
             if let Err(Error::Record(cause)) = written {
+                if relay.is_some_and(|relay| relay.is_outbox) {
+                    // The outbox knows which of the rest must wait for it.
+                    tally.undelivered.push((index, Outcome::Refused(cause)));
+                    tally.hand_back(index + 1..events.len());
+                    break;
+                }
                 written = self.dead_letter(&events[index], &cause).await;
-                refused.push((index, Outcome::Refused(cause)));
+                tally.undelivered.push((index, Outcome::Refused(cause)));
             }
             if let Err(error) = written {
                 self.records.truncate(kept);
-                self.keep_start(&events[..index], source).await?;
+                let is_message = matches!(events[index], Event::Message(_) | Event::Record(_) | Event::Unreadable(..));
+                if relay.is_some() && offset.is_none() && is_message {
+                    // A queue learns what has arrived, and keeps the rest.
+                    tally.hand_back(index..events.len());
+                    let records = std::mem::take(&mut self.records);
+                    self.committer.send(Parcel { records, tally, ..Parcel::default() }).await?;
+                } else {
+                    self.keep_start(&events[..index], source).await?;
+                }
                 return Err(error);
+            }
+            if relay.is_some() {
+                tally.ends.push(self.records.len());
             }
         }
         self.bytes_per_event = self.records.data.len() / events.len().max(1);
@@ -108,7 +126,8 @@ impl<'a> Publisher<'a> {
             source_offset: offset,
             contract_progress: self.versions.take_progress(),
             rereads: self.raw_reads.take_state(),
-            on_durable: receipt.map(|receipt| Box::new(move || receipt(&refused)) as Box<dyn FnOnce() + Send>),
+            on_durable: None,
+            tally,
             more,
         };
         self.committer.send(parcel).await?;
@@ -244,7 +263,9 @@ impl<'a> Publisher<'a> {
         let (kept, records) = (self.records.len(), &mut self.records);
         message.headers.iter().for_each(|(name, value)| records.push_header(name.as_bytes(), value.as_deref()));
         let [key, value] = [&message.key, &message.value].map(|bytes| bytes.as_ref().map(|bytes| records.store(bytes)));
-        destination.push(records, key, value).inspect_err(|_| records.truncate(kept)).map_err(Error::Record)
+        destination.push(records, key, value).inspect_err(|_| records.truncate(kept)).map_err(Error::Record)?;
+        records.set_tag(tags::MESSAGE);
+        Ok(())
     }
 
     /// The record could not be made or was too large, so its letter only tells which one it was.
@@ -257,7 +278,15 @@ impl<'a> Publisher<'a> {
                 position = change.position.to_text();
                 (letter.topic, letter.headers) = (&change.table.topic, vec![(POSITION_HEADER, Some(&position[..]))]);
             }
-            Event::Message(message) => (letter.topic, letter.key) = (&message.topic, message.key.as_deref()),
+            Event::Message(message) => {
+                (letter.topic, letter.key) = (&message.topic, message.key.as_deref());
+                // Its queue lets it go, so this is all that is left of it.
+                if self.job.relay.is_some() || !class.is_empty() {
+                    letter.value = message.value.as_deref();
+                    letter.headers =
+                        message.headers.iter().map(|(name, it)| (name.as_bytes(), it.as_deref())).collect();
+                }
+            }
             Event::Record(record) => letter.topic = &record.topic,
             Event::Unreadable(message, _) => {
                 (letter.topic, letter.key) = (&message.topic, message.key.as_deref());

@@ -13,6 +13,7 @@ use super::output::{Destination, Encoders, encoded};
 use crate::config::SourceJob;
 use crate::task::chain::{Stage, Staged, describe};
 use crate::task::committer::Committer;
+use crate::task::relay::tags;
 use crate::task::{Assignment, LogResult};
 
 pub struct Routed<'a> {
@@ -53,7 +54,7 @@ impl<'a> Routed<'a> {
                 self.topics.insert(&record.topic, topic)
             }
         };
-        if let Some(partition) = record.partition.filter(|number| !topic.has(*number)) {
+        if let Some(partition) = record.partition.filter(|number| self.job.relay.is_none() && !topic.has(*number)) {
             Box::pin(topic.look_for(partition, self.assignment)).await.map_err(misplaced)?;
         }
         if record.timestamp_ms.is_some_and(i64::is_negative) {
@@ -74,12 +75,16 @@ impl<'a> Routed<'a> {
         if let Some(timestamp_ms) = record.timestamp_ms {
             records.set_timestamp(timestamp_ms);
         }
+        let tag = |datum: &Datum, tag: u8| if is_opaque && matches!(datum.value, Value::Bytes(_)) { tag } else { 0 };
+        records.set_tag(tag(&record.key, tags::OPAQUE[0]) | tag(&record.value, tags::OPAQUE[1]));
         Ok(())
     }
 
     async fn prepare(&self, name: &Arc<str>) -> Result<Topic> {
         // A row's own value may have chosen the name.
-        check_topic_name(name).map_err(Error::Record)?;
+        if self.job.relay.is_none() {
+            check_topic_name(name).map_err(Error::Record)?;
+        }
         if self.assignment.contracts.iter().any(|contract| contract.topic() == &**name) {
             return Err(Error::Record("transforms sent it to the topic of a contract; route it elsewhere".to_owned()));
         }

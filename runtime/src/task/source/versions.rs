@@ -69,8 +69,14 @@ impl<'a> Versions<'a> {
                 key,
                 value: services.registry.wire_encoder(&format!("{name}-value"), contract.value_schema()).await?,
             };
-            let written = topic_end(&*services.log, name).await?.iter().any(|end| *end > 0);
-            let progress = resumed(contract, stored.remove(&id), written);
+            // A source that has begun or ceased to relay has other readers now, who lack what it has published.
+            let relayed = assignment.configured.relay().is_some();
+            let stored = stored.remove(&id).filter(|progress| progress.relayed == relayed);
+            let written = match relayed {
+                true => stored.as_ref().is_some_and(|progress| progress.written),
+                false => topic_end(&*services.log, name).await?.iter().any(|end| *end > 0),
+            };
+            let progress = VersionProgress { relayed, ..resumed(contract, stored, written) };
             versions.push(Version { id, contract: contract.clone(), topic, progress });
         }
         assignment.monitor.condition().warnings.clear();

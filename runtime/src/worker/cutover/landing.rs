@@ -209,6 +209,9 @@ impl Move<'_> {
         let Some((connector, job)) = publisher.and_then(|it| Some((it.name.clone(), it.source()?))) else {
             return gap(format!("no connector publishes {id}"), "");
         };
+        if job.relay.is_some() {
+            return gap(format!("{connector} relays {id}, so its topic gets nothing"), "");
+        }
         let stored = StoredOffset::load(&*self.worker.services.log, &offset_key(&connector, job)).await?;
         let origin = contract.from().to_owned();
         let place = stored.source.as_ref().and_then(|offset| job.connector.place(offset, &origin));

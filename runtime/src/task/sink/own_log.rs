@@ -1,0 +1,94 @@
+//! `KafkaSink` without `bootstrap.servers`: writes to the worker's own log, a transaction for each batch.
+
+use std::sync::Arc;
+
+use lockgate_connector::transform::PerTopic;
+use lockgate_connector::{Completion, Error, Result, Sink, SinkBatch, SinkRecord, async_trait};
+use lockgate_log::{RecordBuffer, check_topic_name};
+use lockgate_messaging::Template;
+use tokio::sync::oneshot;
+
+use crate::config::{Job, TopicCreation};
+use crate::task::committer::{Committer, Parcel};
+use crate::task::source::Destination;
+use crate::task::{Assignment, LogResult};
+
+pub struct OwnLog {
+    assignment: Assignment,
+    topic: Template,
+    creation: TopicCreation,
+    committer: Arc<Committer>,
+    /// Where each topic's records go, with its number of partitions.
+    topics: PerTopic<(Destination, i32)>,
+}
+
+impl OwnLog {
+    pub async fn open(assignment: &Assignment, topic: Template, creation: TopicCreation) -> Result<Self> {
+        // The task's own name is that of its dead letters' writer.
+        let writer = format!("{}/own-log", assignment.configured.name);
+        let committer = Arc::new(Committer::open_as(assignment, &writer, None).await?.0);
+        Ok(Self { assignment: assignment.clone(), topic, creation, committer, topics: PerTopic::default() })
+    }
+
+    async fn prepare(&mut self, record: &SinkRecord) -> Result<()> {
+        let Assignment { services, configured, contracts, .. } = &self.assignment;
+        let topic = self.topic.fill(&record.topic.name);
+        check_topic_name(&topic).map_err(Error::Record)?;
+        let is_read = matches!(&configured.job, Job::Sink(job) if job.reads(&topic));
+        let is_from_log = record.offset >= 0;
+        if (is_from_log && is_read) || contracts.iter().any(|contract| contract.read_topic() == topic) {
+            let cause =
+                format!("it would write to {topic}, which it reads or a contract owns; give `topic` another name");
+            return Err(Error::Fatal(cause));
+        }
+        let max_record_bytes = self.committer.prepare_topic(&topic, self.creation.spec_of(&topic)).await?;
+        let partitions = services.log.watermarks(&topic).await.for_task()?.len().max(1) as i32;
+        let destination = Destination { topic: topic.into(), max_record_bytes };
+        self.topics.insert(&record.topic.name, (destination, partitions));
+        Ok(())
+    }
+
+    async fn add(&mut self, record: &SinkRecord, records: &mut RecordBuffer) -> Result<()> {
+        if self.topics.find(&record.topic.name).is_none() {
+            Box::pin(self.prepare(record)).await?;
+        }
+        let (destination, partitions) = self.topics.find(&record.topic.name).expect("it was just prepared");
+        for (name, value) in &record.headers {
+            records.push_header(name, value.as_deref());
+        }
+        let [key, value] = [record.key_bytes(), record.payload()].map(|it| it.map(|bytes| records.store(bytes)));
+        // Only a relay's source chooses a partition.
+        let partition = (record.offset < 0 && record.partition >= 0).then(|| record.partition % *partitions);
+        destination.push_to(partition, records, key, value).map_err(Error::Record)?;
+        records.set_timestamp(record.timestamp_ms);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Sink for OwnLog {
+    async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
+        let (mut records, mut undelivered) = (RecordBuffer::default(), Vec::new());
+        for (index, record) in batch.records.iter().enumerate() {
+            match self.add(record, &mut records).await {
+                Ok(()) => {}
+                Err(Error::Record(cause)) => {
+                    records.truncate(index);
+                    undelivered = batch.refuse(index, cause);
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let (done, durable) = oneshot::channel();
+        let on_durable = Box::new(move || done.send(()).unwrap_or_default());
+        self.committer.send(Parcel { records, on_durable: Some(on_durable), ..Parcel::default() }).await?;
+        let committer = self.committer.clone();
+        Ok(Box::pin(async move {
+            match durable.await {
+                Ok(()) => Ok(undelivered),
+                Err(_) => Err(committer.failure().await),
+            }
+        }))
+    }
+}
