@@ -1,5 +1,7 @@
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use lockgate_connector::Config;
@@ -10,7 +12,12 @@ use serde_json::{Value, json};
 use super::client::{Client, items, send, text};
 use super::connector_files::{DECLARED_STATE, verb_for};
 use super::files::{Documents, Selection};
+use super::progress::wait_until_filled;
+use super::{check, lines};
 use crate::worker::ApprovedSchemas;
+use crate::worker::finding::Grade;
+
+const LOCATING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,38 +26,62 @@ pub struct Arguments {
     /// Register schemas in this registry, with no worker; LOCKGATE_REGISTRY_USER_INFO holds user:password
     #[arg(long, value_name = "URL")]
     registry: Option<String>,
+    /// Show the progress until the files' contracts are filled; exits with 1 if one fails
+    #[arg(long, conflicts_with = "registry")]
+    wait: bool,
     #[command(flatten)]
     client: Client,
 }
 
-pub async fn run(Arguments { files, registry, client }: Arguments) -> anyhow::Result<ExitCode> {
+pub async fn run(Arguments { files, registry, wait, client }: Arguments) -> anyhow::Result<ExitCode> {
     let documents = files.load().map_err(|faults| anyhow!("nothing was applied\n{faults:#}"))?;
     let outcomes: Value = match registry {
         Some(url) => register_in(url, documents).await?,
         None => apply_on(&client, &documents).await?,
     };
-    let mut out = std::io::stdout().lock();
-    if client.json {
-        writeln!(out, "{outcomes}")?;
-        return Ok(ExitCode::SUCCESS);
+    print(&outcomes, client.json)?;
+    if wait {
+        let contracts = items(&outcomes).iter().filter(|outcome| outcome["kind"] == "contract");
+        wait_until_filled(&client, contracts.map(|outcome| text(&outcome["name"])).collect()).await?;
     }
-    for outcome in items(&outcomes) {
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(outcomes: &Value, as_json: bool) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    if as_json {
+        return writeln!(out, "{outcomes}");
+    }
+    for outcome in items(outcomes) {
         writeln!(out, "{} {} {}", text(&outcome["kind"]), text(&outcome["name"]), text(&outcome["effect"]))?;
         for note in items(&outcome["notes"]) {
             writeln!(out, "  {}", text(note))?;
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 async fn apply_on(client: &Client, documents: &Documents) -> anyhow::Result<Value> {
-    let outcomes = send(client.request(Method::POST, &["apply"])?.json(&documents.to_json())).await?.json().await?;
+    let outcomes = match send(client.request(Method::POST, &["apply"])?.json(&documents.to_json())).await {
+        Ok(reply) => reply.json().await?,
+        Err(refusal) => bail!("{refusal}{}", places_at_fault(client, documents).await),
+    };
     for connector in &documents.connectors {
         if let Some(state) = connector[DECLARED_STATE].as_str() {
             send(client.request(Method::PUT, &["connectors", text(&connector["name"]), verb_for(state)])?).await?;
         }
     }
     Ok(outcomes)
+}
+
+/// A refusal is only words. A check of the same files tells what they are about.
+async fn places_at_fault(client: &Client, documents: &Documents) -> String {
+    let asked = tokio::time::timeout(LOCATING_TIME, check::on_worker(client, documents)).await;
+    let mut findings = asked.ok().and_then(Result::ok).unwrap_or_default();
+    findings.retain(|finding| finding.verdict >= Grade::Refused);
+    lines::locate(&mut findings, &documents.origins);
+    let places: BTreeSet<_> = findings.iter().flat_map(|it| &it.reasons).filter_map(check::report::place).collect();
+    places.iter().map(|place| format!("\n  at {place}")).collect()
 }
 
 async fn register_in(url: String, documents: Documents) -> anyhow::Result<Value> {

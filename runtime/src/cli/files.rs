@@ -9,7 +9,7 @@ use lockgate_schemas::avro::{AvroSchema, Library, Linked};
 use lockgate_transforms::Contract;
 use serde_json::{Value, json};
 
-use super::{connector_files, read_text};
+use super::{connector_files, lines, read_text};
 use crate::config::{BareSource, Plugins, config_from_json, problem_lines};
 use crate::worker::ProposedSchema;
 use crate::worker::finding::Kind;
@@ -46,8 +46,15 @@ pub struct Origin {
 
 /// Each file that is at fault, and why.
 #[derive(Debug, thiserror::Error)]
-#[error("{}", .0.iter().map(|(file, fault)| format!("{}: {fault}", file.display())).collect::<Vec<_>>().join("\n"))]
+#[error("{}", .0.iter().map(located).collect::<Vec<_>>().join("\n"))]
 pub struct Faults(pub Vec<(PathBuf, String)>);
+
+/// A line for each of a contract's problems.
+fn located((file, fault): &(PathBuf, String)) -> String {
+    let problems = fault.strip_prefix("\n  ").map_or(vec![&**fault], |list| list.split("\n  ").collect());
+    let line = |problem| format!("{}: {problem}", lines::place(file, lines::of_fault(file, problem)));
+    problems.into_iter().map(line).collect::<Vec<_>>().join("\n")
+}
 
 struct Loader<'a> {
     /// The types of all the `.avsc` files.

@@ -5,9 +5,13 @@ mod check;
 mod client;
 mod connector_files;
 mod contract;
+mod control;
 mod files;
 mod import;
+mod init;
 mod limits;
+mod lines;
+mod progress;
 mod reread;
 mod run;
 mod status;
@@ -18,13 +22,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use lockgate_connector::AnyPlugin;
 
 /// Streams database changes through versioned contracts.
 #[derive(Parser)]
 #[command(name = "lockgate", version)]
 enum Command {
+    /// Check a database, and write a source and a draft contract for each of its tables
+    Init(init::Arguments),
     /// Start a worker
     Run(run::Arguments),
     /// Put schemas, contracts and connectors from files: checks all first, never deletes, safe to repeat
@@ -35,6 +41,8 @@ enum Command {
     Import(import::Arguments),
     /// Show every connector and contract; exits with 1 if one has failed
     Status(status::Arguments),
+    #[command(flatten)]
+    Control(control::Command),
     /// Print a topic's records as JSON lines
     Tail(tail::Arguments),
     /// Read a table or collection into its raw topic again, beside the stream
@@ -44,6 +52,8 @@ enum Command {
     Contract(contract::Command),
     /// Print every setting, and every option of this binary's plugins, as Markdown
     Reference,
+    /// Print completions for a shell, as in: source <(lockgate completions bash)
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command line, with these plugins in its worker.
@@ -54,6 +64,14 @@ pub fn main(plugins: Vec<AnyPlugin>) -> ExitCode {
         let outcome = runtime.block_on(async {
             match command {
                 Command::Run(arguments) => run::run(arguments, plugins).await,
+                Command::Init(arguments) => init::run(arguments, plugins).await,
+                Command::Control(command) => control::run(command).await,
+                Command::Completions { shell } => {
+                    let mut script = Vec::new();
+                    clap_complete::generate(shell, &mut Command::command(), "lockgate", &mut script);
+                    std::io::stdout().write_all(&script)?;
+                    Ok(ExitCode::SUCCESS)
+                }
                 Command::Apply(arguments) => apply::run(arguments).await,
                 Command::Check(arguments) => Ok(check::run(arguments, plugins).await),
                 Command::Import(arguments) => import::run(arguments).await,

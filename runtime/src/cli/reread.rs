@@ -2,14 +2,12 @@
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::{Client, items, send, text};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
+use super::progress::{Display, POLL_INTERVAL, Read};
 
 #[derive(clap::Args)]
 pub struct Steering {
@@ -47,18 +45,17 @@ impl Steering {
         client: &Client,
         path: &[&str],
         order: Option<Value>,
-        running: impl Fn(&Value) -> Option<String>,
+        source: &str,
+        running: impl Fn(&Value) -> Option<Read>,
     ) -> anyhow::Result<Value> {
         let mut status: Value = match order {
             Some(order) => send(client.request(Method::POST, path)?.json(&order)).await?.json().await?,
             None => client.get(path, &[]).await?.json().await?,
         };
-        let mut shown = String::new();
-        while let Some(line) = running(&status).filter(|_| self.wait && status["standstill"].is_null()) {
-            if line != shown {
-                eprintln!("{line}");
-                shown = line;
-            }
+        let mut display = Display::default();
+        while let Some(read) = running(&status).filter(|_| self.wait && status["standstill"].is_null()) {
+            let estimate = display.estimate(client, source, &read).await;
+            display.show(vec![(read, estimate)]);
             tokio::time::sleep(POLL_INTERVAL).await;
             status = client.get(path, &[]).await?.json().await?;
         }
@@ -119,9 +116,12 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         format!("{}{filter}: {}{error}", text(&read["table"]), progress(read))
     };
     let running = |status: &Value| {
-        items(&status["rereads"]).iter().filter(is_meant).find(|read| read["state"] == "running").map(line)
+        let read = items(&status["rereads"]).iter().filter(is_meant).find(|read| read["state"] == "running")?;
+        let table = read["filter"].is_null().then(|| text(&read["topic"]).to_owned());
+        let (label, rows) = (text(&read["table"]).to_owned(), read["rows"].as_u64().unwrap_or(0));
+        Some(Read { label, line: line(read), rows, table })
     };
-    let status = steering.send(&client, &["connectors", &connector, "rereads"], order, running).await?;
+    let status = steering.send(&client, &["connectors", &connector, "rereads"], order, &connector, running).await?;
     let reads: Vec<&Value> = items(&status["rereads"]).iter().filter(is_meant).collect();
     let mut lines: Vec<String> = reads.iter().copied().map(line).collect();
     if lines.is_empty() {

@@ -1,63 +1,145 @@
-use std::io::Write;
-use std::process::ExitCode;
+//! `lockgate status`.
 
+use std::collections::HashMap;
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use console::{Term, style};
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
 use super::client::{Client, items, text};
 use super::contract::{all_contracts, write_versions};
+use super::progress::snapshot_line;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Show it again every two seconds, with rates, until Ctrl-C
+    #[arg(long, short)]
+    watch: bool,
     #[command(flatten)]
     client: Client,
 }
 
-pub async fn run(Arguments { client }: Arguments) -> anyhow::Result<ExitCode> {
-    let expanded: serde_json::Map<String, Value> =
-        client.get(&["connectors"], &[("expand", "status")]).await?.json().await?;
-    let connectors: Vec<&Value> = expanded.values().map(|connector| &connector["status"]).collect();
-    let contracts = all_contracts(&client).await?;
-    if client.json {
-        writeln!(std::io::stdout(), "{}", json!({"connectors": connectors, "contracts": contracts}))?;
-    } else {
-        print_tables(&connectors, &contracts)?;
-    }
-    let failed =
-        connectors.iter().flat_map(|connector| items(&connector["tasks"])).any(|task| task["state"] == "FAILED")
-            || contracts
-                .iter()
-                .flat_map(|contract| items(&contract["versions"]))
-                .any(|version| version["state"] == "failed");
-    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+struct Status {
+    connectors: Vec<Value>,
+    contracts: Vec<Value>,
+    taken: Instant,
 }
 
-fn print_tables(connectors: &[&Value], contracts: &[Value]) -> std::io::Result<()> {
-    let mut out = TabWriter::new(std::io::stdout());
-    let mut remarks = Vec::new();
-    match connectors {
-        [] => writeln!(out, "No connectors yet. Add some with `lockgate apply`.")?,
-        _ => writeln!(out, "CONNECTOR\tTYPE\tSTATE\tRECORDS\tDEAD LETTERS\tWORKER")?,
+pub async fn run(Arguments { watch, client }: Arguments) -> anyhow::Result<ExitCode> {
+    let mut status = Status::take(&client).await?;
+    if !watch {
+        write!(std::io::stdout(), "{}", status.text(client.json, None)?)?;
+        return Ok(if status.has_failure() { ExitCode::FAILURE } else { ExitCode::SUCCESS });
     }
-    for connector in connectors {
-        let (name, kind, tasks) = (text(&connector["name"]), text(&connector["type"]), items(&connector["tasks"]));
-        if tasks.is_empty() {
-            writeln!(out, "{name}\t{kind}\t{}\t\t\t", text(&connector["connector"]["state"]))?;
+    let mut text = status.text(client.json, Some(&status))?;
+    loop {
+        if std::io::stdout().is_terminal() && !client.json {
+            Term::stdout().clear_screen()?;
         }
-        for task in tasks {
-            let name = if tasks.len() > 1 { format!("{name}/{}", task["id"]) } else { name.to_owned() };
-            let [records, dead_letters] = ["records", "dead_letters"].map(|count| task[count].as_u64().unwrap_or(0));
-            let [state, worker] = ["state", "worker_id"].map(|field| text(&task[field]));
-            writeln!(out, "{name}\t{kind}\t{state}\t{records}\t{dead_letters}\t{worker}")?;
-            let said = [("stopped", &task["trace"]), ("is waiting", &task["waiting"]), ("meanwhile", &task["backlog"])];
-            let said = said.into_iter().chain(items(&task["warnings"]).iter().map(|warning| ("warns", warning)));
-            remarks.extend(said.filter_map(|(verb, remark)| Some(format!("{name} {verb}: {}", remark.as_str()?))));
+        writeln!(std::io::stdout(), "{text}")?;
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        // A worker that restarts is what one is watching for.
+        text = match Status::take(&client).await {
+            Ok(next) => {
+                let earlier = std::mem::replace(&mut status, next);
+                status.text(client.json, Some(&earlier))?
+            }
+            Err(error) if client.json => json!({"error": format!("{error:#}")}).to_string(),
+            Err(error) => format!("error: {error:#}\n"),
+        };
+    }
+}
+
+impl Status {
+    async fn take(client: &Client) -> anyhow::Result<Self> {
+        let expanded: serde_json::Map<String, Value> =
+            client.get(&["connectors"], &[("expand", "status")]).await?.json().await?;
+        let connectors = expanded.into_values().map(|mut connector| connector["status"].take()).collect();
+        Ok(Self { connectors, taken: Instant::now(), contracts: all_contracts(client).await? })
+    }
+
+    /// Each with its connector.
+    fn tasks(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        self.connectors
+            .iter()
+            .flat_map(|connector| items(&connector["tasks"]).iter().map(move |task| (connector, task)))
+    }
+
+    fn has_failure(&self) -> bool {
+        let mut versions = self.contracts.iter().flat_map(|contract| items(&contract["versions"]));
+        self.tasks().any(|(_, task)| task["state"] == "FAILED") || versions.any(|version| version["state"] == "failed")
+    }
+
+    /// With an `earlier` one it has rates, and JSON has no line break of its own.
+    fn text(&self, as_json: bool, earlier: Option<&Self>) -> anyhow::Result<String> {
+        if as_json {
+            let end = if earlier.is_some() { "" } else { "\n" };
+            return Ok(format!("{}{end}", json!({"connectors": self.connectors, "contracts": self.contracts})));
         }
+        let mut out = TabWriter::new(Vec::new());
+        self.write_connectors(&mut out, earlier)?;
+        if !self.contracts.is_empty() {
+            writeln!(out)?;
+            write_versions(&mut out, &self.contracts)?;
+        }
+        out.flush()?;
+        let mut text = String::from_utf8(out.into_inner()?)?;
+        for (word, styled) in [" FAILED ", " failed "].map(|word| (word, style(word).red().bold())) {
+            text = text.replace(word, &styled.to_string());
+        }
+        text.extend(self.tasks().flat_map(remarks).map(|remark| format!("\n{remark}\n")));
+        Ok(text)
     }
-    if !contracts.is_empty() {
-        writeln!(out)?;
-        write_versions(&mut out, contracts)?;
+
+    fn write_connectors(&self, out: &mut impl Write, earlier: Option<&Self>) -> std::io::Result<()> {
+        if self.connectors.is_empty() {
+            return writeln!(out, "No connectors yet. Start with `lockgate init`, or add some with `lockgate apply`.");
+        }
+        let rate_column = if earlier.is_some() { "\tA SECOND" } else { "" };
+        writeln!(out, "CONNECTOR\tTYPE\tSTATE\tRECORDS{rate_column}\tDEAD LETTERS\tLAG\tWORKER")?;
+        let counts = earlier.into_iter().flat_map(Self::tasks).map(|it| (label(it), it.1["records"].as_u64()));
+        let counts: HashMap<_, _> = counts.collect();
+        for connector in &self.connectors {
+            let (kind, tasks) = (text(&connector["type"]), items(&connector["tasks"]));
+            if tasks.is_empty() {
+                let [name, state] = [&connector["name"], &connector["connector"]["state"]].map(text);
+                writeln!(out, "{name}\t{kind}\t{state}\t\t\t\t{}", if earlier.is_some() { "\t" } else { "" })?;
+            }
+            for task in tasks {
+                let name = label((connector, task));
+                let [records, letters] = ["records", "dead_letters"].map(|count| task[count].as_u64().unwrap_or(0));
+                let [state, worker] = ["state", "worker_id"].map(|field| text(&task[field]));
+                let lag = task["lag_seconds"].as_f64().map_or("-".to_owned(), |seconds| format!("{seconds:.1} s"));
+                let rate = earlier.map_or(String::new(), |earlier| {
+                    let added = counts.get(&name).and_then(|before| records.checked_sub((*before)?));
+                    let seconds = (self.taken - earlier.taken).as_secs_f64();
+                    added.filter(|_| seconds > 0.0).map_or("\t-".into(), |it| format!("\t{:.0}", it as f64 / seconds))
+                });
+                writeln!(out, "{name}\t{kind}\t{state}\t{records}{rate}\t{letters}\t{lag}\t{worker}")?;
+            }
+        }
+        Ok(())
     }
-    remarks.iter().try_for_each(|remark| writeln!(out, "\n{remark}"))?;
-    out.flush()
+}
+
+fn label((connector, task): (&Value, &Value)) -> String {
+    let name = text(&connector["name"]);
+    if items(&connector["tasks"]).len() > 1 { format!("{name}/{}", task["id"]) } else { name.to_owned() }
+}
+
+fn remarks((connector, task): (&Value, &Value)) -> Vec<String> {
+    let name = label((connector, task));
+    let said = [("stopped", &task["trace"]), ("is waiting", &task["waiting"]), ("meanwhile", &task["backlog"])];
+    let said = said.into_iter().chain(items(&task["warnings"]).iter().map(|warning| ("warns", warning)));
+    let mut remarks: Vec<_> = said.filter_map(|(verb, it)| Some(format!("{name} {verb}: {}", it.as_str()?))).collect();
+    let outage =
+        |it: &Value| Some(format!("{name} cannot deliver to {}: {}", text(&it["name"]), it["cause"].as_str()?));
+    remarks.extend(items(&task["destinations"]).iter().filter_map(outage));
+    remarks.extend(task.get("snapshot").map(|snapshot| format!("{name} {}", snapshot_line(snapshot))));
+    remarks
 }

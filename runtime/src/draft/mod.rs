@@ -68,6 +68,9 @@ pub struct Draft {
     pub obstacle: Option<String>,
     /// The connector's `contracts` option covers this version already.
     pub named_by_connector: bool,
+    /// Only where it was drafted.
+    #[serde(skip)]
+    pub contract: Option<Arc<Contract>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,7 +123,19 @@ pub async fn draft(
     let tables = answer(source.describe()).await?;
     let table = find(&tables, request.from.trim())?;
     let name = request.name.as_ref().map_or_else(|| contract_name(&table.name), |name| name.trim().to_owned());
-    let mut outline = Outline::new(name, request.version.unwrap_or(1), &table.topic);
+    let draft = draft_table(source, table, name, request.version.unwrap_or(1), limit).await?;
+    Ok(Draft { named_by_connector: contracts.iter().any(|wanted| wanted.covers(&draft.name, draft.version)), ..draft })
+}
+
+/// Of a collection, `limit` documents are looked at.
+pub async fn draft_table(
+    source: &dyn SourceConnector,
+    table: &Arc<Table>,
+    name: String,
+    version: u32,
+    limit: usize,
+) -> Result<Draft, Refusal> {
+    let mut outline = Outline::new(name, version, &table.topic);
     let mut sample = None;
     if table.documents {
         let census = take_census(source, &table.topic, limit).await?;
@@ -138,7 +153,8 @@ pub async fn draft(
         schema: outline.schema(),
         sample,
         obstacle: contract.plan(table).err().map(|misfit| misfit.to_string()),
-        named_by_connector: contracts.iter().any(|wanted| wanted.covers(&outline.name, outline.version)),
+        contract: Some(Arc::new(contract)),
+        named_by_connector: false,
         name: outline.name,
         version: outline.version,
         disagreements: outline.disagreements,
@@ -190,7 +206,7 @@ pub fn find<'a>(tables: &'a [Arc<Table>], wanted: &str) -> Result<&'a Arc<Table>
     }
 }
 
-fn contract_name(table: &str) -> String {
+pub fn contract_name(table: &str) -> String {
     let allowed = |letter: char| if letter.is_ascii_alphanumeric() || "._-".contains(letter) { letter } else { '_' };
     let name = table.chars().skip_while(|letter| !letter.is_ascii_alphanumeric()).map(allowed);
     Some(name.take(MAX_NAME_BYTES).collect::<String>()).filter(|name| !name.is_empty()).unwrap_or("draft".to_owned())

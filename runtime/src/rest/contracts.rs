@@ -64,7 +64,7 @@ async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract, role:
     };
     let publisher = catalog.publisher_of(contract).and_then(|publisher| Some((&publisher.name, publisher.source()?)));
     let Some((name, job)) = publisher else { return Ok(status) };
-    status["publisher"] = json!(name);
+    (status["publisher"], status["from"]) = (json!(name), json!(contract.from()));
     let stored = StoredOffset::load(&*api.worker.services.log, &offset_key(name, job)).await?;
     if let Some(backfill) = stored.backfill_of(contract)? {
         status["backfill"] = backfill;

@@ -3,7 +3,6 @@
 mod against;
 mod database;
 mod git;
-mod lines;
 mod local;
 pub mod report;
 
@@ -22,6 +21,7 @@ use self::local::Local;
 use super::apply::outside_registry;
 use super::client::{Client, send};
 use super::files::{Documents, Faults, Origin, Selection};
+use super::lines;
 use crate::config::{Plugins, scrub};
 use crate::draft::DEFAULT_SAMPLE;
 use crate::worker::finding::{Finding, Grade, Objection};
@@ -81,7 +81,7 @@ async fn check(arguments: &Arguments, plugins: &Plugins) -> anyhow::Result<Vec<F
     refuse_repeats(&documents)?;
     let sources = database::sources(connector, plugins)?;
     let mut findings = if past.is_none() && registry.is_none() && sources.is_empty() {
-        send(client.request(Method::POST, &["check"])?.json(&documents.to_json())).await?.json().await?
+        on_worker(client, &documents).await?
     } else {
         let local = Local::new(&documents, past.as_ref())?;
         let mut findings = match (&past, registry) {
@@ -100,6 +100,10 @@ async fn check(arguments: &Arguments, plugins: &Plugins) -> anyhow::Result<Vec<F
     }
     lines::locate(&mut findings, &documents.origins);
     Ok(findings)
+}
+
+pub async fn on_worker(client: &Client, documents: &Documents) -> anyhow::Result<Vec<Finding>> {
+    Ok(send(client.request(Method::POST, &["check"])?.json(&documents.to_json())).await?.json().await?)
 }
 
 fn refuse_repeats(documents: &Documents) -> Result<(), Faults> {

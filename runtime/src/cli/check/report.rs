@@ -102,9 +102,8 @@ fn complaint(Objection { part, path, breaks, cause, count, ids, .. }: &Objection
     }
 }
 
-fn place(Objection { file, line, .. }: &Objection) -> Option<String> {
-    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-    file.as_ref().map(|file| format!("{}{line}", file.display()))
+pub fn place(Objection { file, line, .. }: &Objection) -> Option<String> {
+    file.as_ref().map(|file| crate::cli::lines::place(file, *line))
 }
 
 /// A name or a value must not start a line of its own, which a terminal or a CI runner might obey.

@@ -7,6 +7,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use crate::cli::client::{Client, text};
+use crate::cli::progress::{Read, version_status};
 use crate::cli::reread::{Steering, progress};
 
 #[derive(clap::Args)]
@@ -24,8 +25,13 @@ pub async fn run(Arguments { version: id, steering, client }: Arguments) -> anyh
     let (name, version) = id.rsplit_once('@').with_context(|| format!("name a version, as in {id}@1"))?;
     let path = ["contracts", name, "versions", version, "backfill"];
     let order = steering.action().map(|action| json!({"action": action, "rate": steering.rate}));
-    let line = |status: &Value| (status["state"] == "running").then(|| format!("{id}: {}", progress(status)));
-    let status = steering.send(&client, &path, order, line).await?;
+    let published = version_status(&client, &id).await?;
+    let running = |status: &Value| {
+        let (line, rows) = (format!("{id}: {}", progress(status)), status["rows"].as_u64().unwrap_or(0));
+        let table = published["from"].as_str().map(str::to_owned);
+        (status["state"] == "running").then(|| Read { label: id.clone(), line, rows, table })
+    };
+    let status = steering.send(&client, &path, order, text(&published["publisher"]), running).await?;
     let mut out = std::io::stdout();
     if client.json {
         writeln!(out, "{status}")?;

@@ -46,7 +46,7 @@ pub async fn run(arguments: Arguments, plugins: Vec<AnyPlugin>) -> anyhow::Resul
             send(client.request(Method::POST, &["connectors", name, "draft"])?.json(&request)).await?.json().await?
         }
     };
-    let files = write_files(&draft, &out.unwrap_or_default(), force)?;
+    let files = write_draft(&draft, &out.unwrap_or_default(), force)?;
     if client.json {
         let mut json = json!(draft);
         json["files"] = files.iter().map(|file| file.to_string_lossy()).collect();
@@ -78,7 +78,7 @@ async fn from_file(file: &Path, plugins: &Plugins, request: &Request) -> anyhow:
 }
 
 /// Gives the contract's file and the schema's.
-fn write_files(draft: &Draft, folder: &Path, force: bool) -> anyhow::Result<[PathBuf; 2]> {
+pub fn write_draft(draft: &Draft, folder: &Path, force: bool) -> anyhow::Result<[PathBuf; 2]> {
     let files = ["yaml", "avsc"].map(|extension| folder.join(file_name(&draft.name, draft.version, extension)));
     if let Some(file) = files.iter().find(|file| !force && file.symlink_metadata().is_ok()) {
         bail!(

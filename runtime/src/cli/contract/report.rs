@@ -80,7 +80,7 @@ fn next_steps(draft: &Draft, contract: &Path, schema: &Path, origin: &Origin) ->
     steps
 }
 
-fn shell_word(path: &Path) -> String {
+pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     match text.chars().all(|letter| letter.is_alphanumeric() || "._-/".contains(letter)) {
         true => text.into_owned(),

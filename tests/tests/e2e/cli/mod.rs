@@ -1,6 +1,7 @@
 //! `lockgate run`, `apply`, `status` and `tail`, as typed.
 
 mod connector_files;
+mod first_steps;
 
 use std::fs;
 
@@ -42,7 +43,8 @@ async fn apply_status_and_tail_show_a_whole_pipeline() {
 
     let status = worker.cli(&["status"]).await.success();
     let rows: Vec<Vec<&str>> = status.lines().map(|line| line.split_whitespace().collect()).collect();
-    assert!(rows.contains(&vec!["source", "source", "RUNNING", "1", "0", worker.id()]), "{status}");
+    let source = rows.iter().find(|row| row.starts_with(&["source", "source", "RUNNING", "1", "0"]));
+    assert_eq!(source.and_then(|row| row.last()), Some(&worker.id()), "{status}");
     assert!(rows.iter().any(|row| row.starts_with(&["items@1", "items.v1", "active", "source"])), "{status}");
     assert_eq!(worker.cli(&["status", "--json"]).await.json_lines()[0]["contracts"][0]["name"], "items");
 

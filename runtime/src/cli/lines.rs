@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_saphyr::granit_parser::{Event, Parser};
 
-use crate::cli::files::Origin;
+use crate::cli::files::{Origin, extension};
 use crate::cli::read_text;
-use crate::worker::finding::{Finding, Objection};
+use crate::worker::finding::{Finding, Kind, Objection};
 
 const MAX_DEPTH: usize = 1000;
 
@@ -95,6 +95,32 @@ impl Node {
         let text = |key| self.get(key).map_or("", |value| value.text.trim());
         label.split_once('@') == Some((text("name"), text("version")))
     }
+
+    /// In the REST API's form, or in Strimzi's.
+    fn is_connector(&self, name: &str) -> bool {
+        let given = self.get("metadata").unwrap_or(self).get("name");
+        self.get("from").is_none() && given.is_some_and(|given| given.text.trim() == name)
+    }
+
+    fn line_of_option(&self, option: &str) -> Option<usize> {
+        self.get("spec").unwrap_or(self).get("config").unwrap_or(self).line_of(option, None)
+    }
+}
+
+/// As in `shop.json:7`.
+pub fn place(file: &Path, line: Option<usize>) -> String {
+    format!("{}{}", file.display(), line.map(|line| format!(":{line}")).unwrap_or_default())
+}
+
+/// The line of the first option that a refusal lists and the file has.
+fn of_connector(file: &Path, document: Option<&Node>, refusal: &str) -> Option<usize> {
+    let mut options = refusal.split("\n  ").skip(1).filter_map(|problem| Some(problem.split_once(": ")?.0));
+    if extension(file) != "properties" {
+        return options.find_map(|option| document?.line_of_option(option));
+    }
+    let text = read_text(file).ok()?;
+    let sets = |line: &str, option| line.trim_start().split(['=', ':', ' ', '\t']).next() == Some(option);
+    options.find_map(|option| text.lines().position(|line| sets(line, option))).map(|index| index + 1)
 }
 
 pub fn locate(findings: &mut [Finding], origins: &[Origin]) {
@@ -106,14 +132,16 @@ pub fn locate(findings: &mut [Finding], origins: &[Origin]) {
             continue;
         }
         let (documents, schemas) = (Node::read(&origin.file), origin.schema_file.as_deref().map(Node::read));
-        let document = documents.iter().find(|document| documents.len() == 1 || document.is_contract(&origin.name));
-        for Objection { part, path, example, file, line, .. } in &mut finding.reasons {
+        let is_it = |document: &&Node| document.is_contract(&origin.name) || document.is_connector(&origin.name);
+        let document = documents.iter().find(|document| documents.len() == 1 || is_it(document));
+        for Objection { part, path, example, file, line, cause, .. } in &mut finding.reasons {
             let (place, schema) = match (&origin.schema_file, &schemas) {
                 (Some(file), Some(schemas)) if path.is_some() => (file, schemas.first()),
                 _ => (&origin.file, document.and_then(|document| document.get("schema"))),
             };
             *file = Some(place.clone());
             *line = match path {
+                _ if origin.kind == Kind::Connector => of_connector(place, document, cause),
                 Some(path) => schema.map(|schema| schema.line_of_field(path)),
                 None => document.map(|it| part.as_ref().and_then(|key| it.line_of(key, *example)).unwrap_or(it.line)),
             };
@@ -128,7 +156,8 @@ pub fn of_fault(file: &Path, message: &str) -> Option<usize> {
         return found[1].parse().ok();
     }
     let (found, documents) = (KEY.captures(message)?, Node::read(file));
-    let [document] = &documents[..] else { return None };
+    let contracts = documents.iter().filter(|it| documents.len() == 1 || it.get("from").or(it.get("schema")).is_some());
+    let [document] = contracts.collect::<Vec<_>>()[..] else { return None };
     match found.get(2) {
         Some(list) => document.line_of(&format!("{}s", list.as_str()), found[3].parse().ok()),
         None => document.line_of(found.get(1).or(found.get(4))?.as_str(), None),
