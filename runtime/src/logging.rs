@@ -23,10 +23,11 @@ const MAX_NAME_BYTES: usize = 256;
 const LIBRARY_LEVEL: LevelFilter = LevelFilter::WARN;
 
 /// Each logger, and how the paths of the modules that it stands for begin.
-const MODULES: [(&str, &str); 8] = [
+const MODULES: [(&str, &str); 9] = [
     (ROOT, "lockgate"),
     ("org.apache.kafka.connect", "lockgate::"),
     ("org.apache.kafka.clients", "lockgate_log"),
+    ("org.apache.kafka.clients", "lockgate_kafka"),
     ("io.confluent.kafka.schemaregistry", "lockgate_registry"),
     ("io.debezium.connector.postgresql", "lockgate_postgres"),
     ("io.debezium.connector.jdbc", "lockgate_postgres::sink"),

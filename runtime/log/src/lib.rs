@@ -3,12 +3,10 @@
 //! Both keep records, source offsets, consumer offsets and the worker's state, and both commit a
 //! source's records together with its offset.
 
-mod common;
 mod embedded;
 mod guard;
 mod interface;
 mod kafka;
-mod records;
 mod search;
 mod sqlite;
 mod stale;
@@ -16,13 +14,12 @@ mod succession;
 
 pub use common::{check_topic_name, now_ms};
 pub use embedded::{EmbeddedOptions, open_embedded};
-pub use interface::{
-    ClientOverrides, ConsumerGroup, Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer,
-    WriterOptions,
+pub use interface::{Log, Writer, WriterOptions};
+pub use kafka::{CONNECT_STORES, KafkaOptions, Membership, Session, SharedState, Standing, open_kafka};
+use lockgate_kafka_client::common;
+pub use lockgate_kafka_client::{
+    ClientOverrides, ConsumerGroup, Error, Offsets, ReadFrom, Reader, Record, RecordBuffer, RecordView, Result,
+    TopicSpec, Watermarks, check_overrides,
 };
-pub use kafka::{
-    CONNECT_STORES, KafkaOptions, Membership, Session, SharedState, Standing, check_overrides, open_kafka,
-};
-pub use records::{Record, RecordBuffer, RecordView};
 pub use search::Search;
 pub use stale::StaleKeys;

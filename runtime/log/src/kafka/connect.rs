@@ -3,9 +3,9 @@
 
 use std::fs;
 
+use lockgate_kafka_client::admin::End;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::admin::End;
 use super::cluster::Cluster;
 use crate::{Error, Result};
 

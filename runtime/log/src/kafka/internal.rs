@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use lockgate_kafka_client::failure::Failure;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
 use super::cluster::Cluster;
-use super::failure::Failure;
 use crate::{Error, Result, TopicSpec};
 
 const SOUND_REPLICAS: usize = 3;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lockgate_kafka_client::admin::Admin;
 use parking_lot::Mutex;
 
-use super::admin::Admin;
 use super::cluster::Cluster;
 use super::shared::Shared;
 use crate::Result;

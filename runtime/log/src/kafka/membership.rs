@@ -3,20 +3,17 @@
 //! Members are static, named after their addresses, so a worker that is killed and started again takes
 //! its own place at once. An address is also the member's client id, which is how the others learn it.
 
-use std::collections::BTreeSet;
 use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::bindings::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+use lockgate_kafka_client::client::{Client, Owned, Queue, millis};
+use lockgate_kafka_client::failure::{Outcome, check, text};
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaType};
 use rdkafka::{TopicPartitionList, bindings as sys};
 use tokio::sync::{oneshot, watch};
 
-use super::admin::{Admin, items};
-use super::client::{Client, Owned, Queue, c_string};
 use super::cluster::Cluster;
-use super::failure::{Outcome, check, check_borrowed, text};
 use crate::{Error, Result};
 
 const POLL_WAIT: Duration = Duration::from_millis(50);
@@ -165,28 +162,6 @@ impl Member {
         let mut partition = TopicPartitionList::new();
         partition.add_partition(&self.cluster.state_topic, 0);
         // SAFETY: the client and the list are live.
-        unsafe { sys::rd_kafka_committed(self.client.get(), partition.ptr(), super::client::millis(LEAVE_WAIT)) };
-    }
-}
-
-impl Admin {
-    pub(super) fn client_ids(&self, group: &str) -> Outcome<BTreeSet<String>> {
-        let group = c_string(group)?;
-        let mut ids = BTreeSet::new();
-        // SAFETY: see `request`.
-        unsafe {
-            let answer = self.request(RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, |client, options, queue| {
-                sys::rd_kafka_DescribeConsumerGroups(client, [group.as_ptr()].as_mut_ptr(), 1, options, queue);
-                Ok(())
-            })?;
-            for &group in items(answer.get(), sys::rd_kafka_DescribeConsumerGroups_result_groups) {
-                check_borrowed(sys::rd_kafka_ConsumerGroupDescription_error(group))?;
-                for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
-                    let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
-                    ids.insert(text(sys::rd_kafka_MemberDescription_client_id(member)));
-                }
-            }
-        }
-        Ok(ids)
+        unsafe { sys::rd_kafka_committed(self.client.get(), partition.ptr(), millis(LEAVE_WAIT)) };
     }
 }

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use lockgate_kafka_client::admin::End;
+use lockgate_kafka_client::reader::Consumer;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
-use super::admin::End;
 use super::cluster::Cluster;
-use super::reader::Consumer;
 use super::{internal, table};
 use crate::common::now_ms;
 use crate::{Error, Offsets, Result, Watermarks};
@@ -146,7 +146,7 @@ impl Follower {
     fn read_afresh(&self) -> Result<Consumer> {
         let marks = self.cluster.state_marks(End::Settled)?;
         let from = Offsets::from([((self.cluster.state_topic.clone(), 0), marks.start)]);
-        let mut consumer = Consumer::open_at(self.cluster.clone(), from, BUFFER_BYTES)?;
+        let mut consumer = Consumer::open_at(self.cluster.brokers.clone(), from, BUFFER_BYTES)?;
         let mut entries = BTreeMap::new();
         while position_of(&consumer) < marks.end {
             self.poll(&mut consumer)?.into_iter().for_each(|(key, value)| put(&mut entries, key, value));

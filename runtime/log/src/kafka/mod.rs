@@ -1,29 +1,15 @@
 //! The log on Kafka. librdkafka's calls block, so all of them are
 //! made off the async threads.
 
-mod admin;
-mod client;
 mod cluster;
 mod connect;
-mod failure;
-mod groups;
 mod internal;
-mod lane;
 mod listings;
 mod membership;
 mod mirror;
-mod oauth;
-mod overrides;
-mod polling;
-mod producer;
-mod reader;
-mod security;
-mod settings;
 mod shared;
 mod state;
-mod stores;
 mod table;
-mod tokens;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -31,17 +17,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
+use lockgate_kafka_client::admin::{Admin, End};
+use lockgate_kafka_client::client::Detached;
+use lockgate_kafka_client::polling::KafkaReader;
+use lockgate_kafka_client::reader::Consumer;
 use parking_lot::Mutex;
 
-use self::admin::{Admin, End};
-use self::client::Detached;
 use self::cluster::Cluster;
 pub use self::connect::CONNECT_STORES;
 use self::listings::Listings;
 pub use self::membership::{Membership, Session, Standing};
-pub use self::overrides::check_overrides;
-use self::polling::KafkaReader;
-use self::reader::Consumer;
 use self::shared::Shared;
 pub use self::state::SharedState;
 use self::table::Table;
@@ -196,7 +181,7 @@ impl Log for KafkaLog {
     async fn reader(&self, from: &BTreeMap<(Arc<str>, i32), ReadFrom>, buffer_bytes: usize) -> Result<Box<dyn Reader>> {
         let from = from.clone();
         let open = move |cluster: &Arc<Cluster>| {
-            Consumer::open(cluster.clone(), &from, buffer_bytes)
+            Consumer::open(cluster.brokers.clone(), &from, buffer_bytes)
                 .map(|consumer| KafkaReader::new(consumer, buffer_bytes))
         };
         let reader = self.with_cluster(open).await?;

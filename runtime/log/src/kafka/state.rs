@@ -8,12 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use lockgate_kafka_client::admin::End;
+use lockgate_kafka_client::client::Detached;
+use lockgate_kafka_client::lane::Lane;
 use parking_lot::{FairMutex, Mutex};
 
-use super::admin::End;
-use super::client::Detached;
 use super::cluster::Cluster;
-use super::lane::Lane;
 use super::membership::{Membership, Session};
 use super::mirror::Mirror;
 use super::shared::Shared;

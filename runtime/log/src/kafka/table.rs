@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::admin::End;
+use lockgate_kafka_client::admin::End;
+use lockgate_kafka_client::reader::Consumer;
+
 use super::cluster::Cluster;
 use super::internal;
-use super::reader::Consumer;
 use crate::common::now_ms;
 use crate::{Error, Offsets, Record, RecordBuffer, Result};
 
@@ -86,7 +87,7 @@ impl Table {
     fn read_until(&mut self, end: i64) -> Result<()> {
         let partition = (self.topic.clone(), 0);
         let from = Offsets::from([(partition.clone(), self.position)]);
-        let mut consumer = Consumer::open_at(self.cluster.clone(), from, BUFFER_BYTES)?;
+        let mut consumer = Consumer::open_at(self.cluster.brokers.clone(), from, BUFFER_BYTES)?;
         let mut headway = Instant::now();
         while self.position < end {
             consumer.poll(POLL_WAIT)?.into_iter().try_for_each(|record| self.apply(record))?;

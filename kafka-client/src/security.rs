@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::settings::{JavaSettings, Properties, Translation, is_among};
-use super::{oauth, stores};
+use crate::settings::{JavaSettings, Properties, Translation, is_among};
+use crate::{oauth, stores};
 
 const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
 const TUNING: [&str; 7] = [
@@ -19,11 +19,11 @@ const TUNING: [&str; 7] = [
 ];
 
 /// It holds for the Java names and for librdkafka's.
-pub(super) fn owns(name: &str) -> bool {
+pub(crate) fn owns(name: &str) -> bool {
     is_among(name, &["security.", "ssl.", "sasl."])
 }
 
-pub(super) fn translate(name: &str, value: &str, given: &JavaSettings) -> Translation {
+pub(crate) fn translate(name: &str, value: &str, given: &JavaSettings) -> Translation {
     let to = |name| Ok(vec![(name, value.to_owned())]);
     let is_pem = |setting: &str| given.get(setting).is_some_and(|kind| kind.trim().eq_ignore_ascii_case("PEM"));
     match name {
@@ -66,13 +66,13 @@ pub(super) fn translate(name: &str, value: &str, given: &JavaSettings) -> Transl
     }
 }
 
-pub(super) fn mechanism(properties: &Properties) -> Option<&str> {
+pub(crate) fn mechanism(properties: &Properties) -> Option<&str> {
     let uses_sasl = properties.get("security.protocol").is_some_and(|protocol| protocol.starts_with("SASL"));
     uses_sasl.then(|| properties.get("sasl.mechanism").map_or("", String::as_str))
 }
 
 /// A setting that the others call for and that is missing.
-pub(super) fn check_complete(properties: &Properties) -> Option<(String, String)> {
+pub(crate) fn check_complete(properties: &Properties) -> Option<(String, String)> {
     let (name, why) = match mechanism(properties)? {
         "" => ("sasl.mechanism", "is needed with a SASL `security.protocol`"),
         "OAUTHBEARER" => oauth::check_complete(properties)?,

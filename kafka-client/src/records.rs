@@ -128,6 +128,13 @@ impl RecordBuffer {
         self.headers.truncate(self.headers_end());
     }
 
+    /// Empties it, and keeps its room.
+    pub fn clear(&mut self) {
+        self.truncate(0);
+        self.data.clear();
+        self.topics.clear();
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

@@ -13,28 +13,28 @@ use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr, RDKafkaType};
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 use tokio::sync::Notify;
 
-use super::admin::{End, REQUEST_WAIT};
-use super::client::{Client, Event, Owned, SILENT_WAIT, TopicHandle};
-use super::cluster::Cluster;
-use super::failure::{Failure, Outcome, check, text};
+use crate::admin::{End, REQUEST_WAIT};
+use crate::brokers::Brokers;
+use crate::client::{Client, Event, Owned, SILENT_WAIT, TopicHandle};
 use crate::common::{first_offset, no_such_topic, out_of_range};
+use crate::failure::{Failure, Outcome, check, text};
 use crate::{Error, Offsets, ReadFrom, Record, RecordBuffer, Result};
 
 /// How long a broker holds a fetch that finds nothing. A new record ends that wait at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pace {
+pub enum Pace {
     /// Once the queue has been full, a partition with records may wait for a fetch of idle ones.
     Eager,
     Calm,
 }
 
-pub(super) struct Consumer {
+pub struct Consumer {
     /// By the address of the handle, which is how a message names its topic.
     topics: HashMap<usize, (Arc<str>, TopicHandle)>,
     /// The partitions that are being fetched, in the order of `positions`.
     assignment: TopicPartitionList,
     client: Client,
-    cluster: Arc<Cluster>,
+    brokers: Arc<Brokers>,
     pub positions: Offsets,
     pub pace: Pace,
     /// Notified when a poll has something to do.
@@ -56,36 +56,36 @@ struct Gathered {
 
 impl Consumer {
     pub fn open(
-        cluster: Arc<Cluster>,
+        brokers: Arc<Brokers>,
         from: &BTreeMap<(Arc<str>, i32), ReadFrom>,
         buffer_bytes: usize,
     ) -> Result<Self> {
         let (mut positions, mut watermarks) = (Offsets::new(), BTreeMap::new());
         for ((topic, partition), from) in from {
             if !watermarks.contains_key(topic) {
-                watermarks.insert(topic, cluster.expected_watermarks(topic, End::Written)?);
+                watermarks.insert(topic, brokers.expected_watermarks(topic, End::Written)?);
             }
             if watermarks[topic].is_empty() {
                 return Err(no_such_topic(topic));
             }
             positions.insert((topic.clone(), *partition), first_offset(topic, *partition, *from, &watermarks[topic])?);
         }
-        Self::open_at(cluster, positions, buffer_bytes)
+        Self::open_at(brokers, positions, buffer_bytes)
     }
 
-    pub fn open_at(cluster: Arc<Cluster>, positions: Offsets, buffer_bytes: usize) -> Result<Self> {
+    pub fn open_at(brokers: Arc<Brokers>, positions: Offsets, buffer_bytes: usize) -> Result<Self> {
         let pace = if positions.len() > 1 { Pace::Eager } else { Pace::Calm };
-        Self::open_paced(cluster, positions, buffer_bytes, pace)
+        Self::open_paced(brokers, positions, buffer_bytes, pace)
     }
 
     /// A consumer that goes on where this one stands.
     pub fn again(&self, pace: Pace) -> Result<Self> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        Self::open_paced(self.cluster.clone(), self.positions.clone(), 2 * self.poll_bytes, pace)
+        Self::open_paced(self.brokers.clone(), self.positions.clone(), 2 * self.poll_bytes, pace)
     }
 
-    fn open_paced(cluster: Arc<Cluster>, positions: Offsets, buffer_bytes: usize, pace: Pace) -> Result<Self> {
-        let mut properties = cluster.settings.consumer(buffer_bytes);
+    fn open_paced(brokers: Arc<Brokers>, positions: Offsets, buffer_bytes: usize, pace: Pace) -> Result<Self> {
+        let mut properties = brokers.settings.consumer(buffer_bytes);
         properties.entry("fetch.wait.max.ms").or_insert(if pace == Pace::Eager { "100" } else { "1000" }.to_owned());
         let client = Client::new(RDKafkaType::RD_KAFKA_CONSUMER, properties);
         let client = client.map_err(|failure| failure.into_error("start a Kafka consumer"))?;
@@ -95,7 +95,7 @@ impl Consumer {
             arrivals: client.announce_events(),
             pace,
             client,
-            cluster,
+            brokers,
             positions,
             poll_bytes: buffer_bytes / 2,
             failure: None,
@@ -196,7 +196,7 @@ impl Consumer {
         match (failure.code, place) {
             (Code::PartitionEOF, Ok((topic, partition, offset))) => Ok(Some(((topic.into(), partition), offset))),
             (Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation, Ok((topic, partition, offset))) => {
-                let marks = self.cluster.watermarks(&topic, End::Written)?;
+                let marks = self.brokers.expected_watermarks(&topic, End::Written)?;
                 let marks = marks.get(partition as usize).ok_or_else(|| no_such_topic(&topic))?;
                 Err(out_of_range(&topic, partition, offset, *marks))
             }

@@ -2,20 +2,21 @@
 //! here, or refused by name. No message repeats the value of a secret.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::sync::Arc;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
-use super::{oauth, overrides, security, stores};
 use crate::{ClientOverrides, Error, Result};
+use crate::{oauth, overrides, security, stores};
 
 /// Settings under librdkafka's names.
-pub(super) type Properties = BTreeMap<&'static str, String>;
+pub type Properties = BTreeMap<&'static str, String>;
 /// Settings under the Java clients' names.
-pub(super) type JavaSettings = BTreeMap<String, String>;
+pub type JavaSettings = BTreeMap<String, String>;
 /// What one Java setting becomes, or what is wrong with it.
-pub(super) type Translation = Result<Vec<(&'static str, String)>, String>;
+pub type Translation = Result<Vec<(&'static str, String)>, String>;
 
 /// For every client, with librdkafka's name where it differs.
 const COMMON: [(&str, Option<&str>); 13] = [
@@ -46,7 +47,7 @@ const TUNING: [&str; 7] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub enum Role {
     Admin,
     Producer,
     Consumer,
@@ -62,11 +63,13 @@ impl Role {
     }
 }
 
-pub(super) struct Settings {
+pub struct Settings {
     worker: Arc<JavaSettings>,
     admin: Properties,
     producer: Properties,
     consumer: Properties,
+    /// Those that the settings name by their descriptors, which each new client opens again.
+    files: Arc<[File]>,
 }
 
 impl Settings {
@@ -84,8 +87,19 @@ impl Settings {
             admin: read_role(Role::Admin),
             producer: read_role(Role::Producer),
             consumer: read_role(Role::Consumer),
+            files: Arc::default(),
         };
         refuse(problems).map(|()| settings)
+    }
+
+    /// What is wrong with each setting that [`Self::read`] would refuse.
+    pub fn problems(bootstrap_servers: &str, given: &JavaSettings) -> JavaSettings {
+        let roles = [Role::Admin, Role::Producer, Role::Consumer];
+        roles.into_iter().flat_map(|role| read_role(role, bootstrap_servers, given).1).collect()
+    }
+
+    pub fn keeping_open(self, files: Vec<File>) -> Self {
+        Self { files: files.into(), ..self }
     }
 
     /// One of the worker's own settings, unless it is blank.
@@ -124,7 +138,8 @@ impl Settings {
             for_lookups.retain(|name, _| !security::owns(name));
             for_lookups.extend(own.iter().filter(|(name, _)| security::owns(name)).map(|(name, v)| (*name, v.clone())));
         }
-        (Self { worker: self.worker.clone(), admin, producer: self.producer.clone(), consumer }, for_lookups)
+        let (worker, files) = (self.worker.clone(), self.files.clone());
+        (Self { worker, admin, producer: self.producer.clone(), consumer, files }, for_lookups)
     }
 
     /// Half of `buffer_bytes` is for the client's queue. A fetch is counted before it is
@@ -141,7 +156,7 @@ impl Settings {
 }
 
 /// One kind of client's properties, and what is wrong with each bad setting.
-pub(super) fn read_role(role: Role, bootstrap_servers: &str, worker: &JavaSettings) -> (Properties, JavaSettings) {
+pub fn read_role(role: Role, bootstrap_servers: &str, worker: &JavaSettings) -> (Properties, JavaSettings) {
     let prefix = format!("{}.", role.name());
     let shared = worker.iter().filter(|(name, _)| is_shared(name)).map(|(name, value)| (name.as_str(), value));
     let own = worker.iter().filter_map(|(name, value)| Some((name.strip_prefix(&prefix)?, value)));
@@ -164,7 +179,7 @@ pub(super) fn read_role(role: Role, bootstrap_servers: &str, worker: &JavaSettin
 }
 
 /// A setting that has a default here, and so is present and was checked.
-pub(super) fn number(properties: &Properties, name: &str) -> usize {
+pub fn number(properties: &Properties, name: &str) -> usize {
     properties[name].parse().expect("checked by `translate`")
 }
 
@@ -173,12 +188,17 @@ fn refuse(problems: impl IntoIterator<Item = (String, String)>) -> Result<()> {
     if problems.is_empty() { Ok(()) } else { Err(Error::Fatal(format!("bad Kafka settings: {}", problems.join("; ")))) }
 }
 
-pub(super) fn is_among(name: &str, names: &[&str]) -> bool {
+pub fn is_among(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| name == *known || (known.ends_with('.') && name.starts_with(known)))
 }
 
-fn is_shared(name: &str) -> bool {
-    name == "request.timeout.ms" || security::owns(name) || COMMON.iter().any(|(common, _)| *common == name)
+/// The settings that every client takes without a prefix, beside those of security.
+pub fn common_names() -> impl Iterator<Item = &'static str> {
+    COMMON.iter().map(|(name, _)| *name).chain(["request.timeout.ms"])
+}
+
+pub fn is_shared(name: &str) -> bool {
+    security::owns(name) || common_names().any(|common| common == name)
 }
 
 fn defaults(role: Role) -> Properties {
@@ -223,7 +243,7 @@ fn defaults(role: Role) -> Properties {
     common.iter().chain(own).map(|(name, value)| (*name, (*value).to_owned())).collect()
 }
 
-pub(super) fn translate_all(role: Role, given: &JavaSettings) -> (Properties, Vec<(String, String)>) {
+pub fn translate_all(role: Role, given: &JavaSettings) -> (Properties, Vec<(String, String)>) {
     let (mut properties, mut problems) = (Properties::new(), Vec::new());
     for (name, value) in given {
         match translate(role, name, value.trim(), given).and_then(check_with_librdkafka) {

@@ -13,10 +13,10 @@ use parking_lot::{Condvar, Mutex};
 use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::client::c_string;
-use super::failure::{Failure, Outcome, check};
-use super::oauth::{Login, Token, outage};
+use crate::client::c_string;
+use crate::failure::{Failure, Outcome, check};
 use crate::now_ms;
+use crate::oauth::{Login, Token, outage};
 
 /// librdkafka logs in again after 90% of a session, which ends with its token.
 const RENEW_AT: f64 = 0.7;
@@ -53,7 +53,7 @@ unsafe impl Send for Handle {}
 unsafe impl Sync for Handle {}
 
 /// A client gets each new token for as long as this lives.
-pub(super) struct Subscription {
+pub(crate) struct Subscription {
     supply: Arc<Supply>,
     client: Handle,
 }

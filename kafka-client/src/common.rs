@@ -1,4 +1,4 @@
-//! The rules and refusals that both logs share.
+//! The rules and refusals that Kafka and the embedded log share.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -25,7 +25,7 @@ pub fn check_topic_name(name: &str) -> Result<(), String> {
 }
 
 /// The offset at which a reader begins, given the watermarks of every partition of its topic.
-pub(crate) fn first_offset(topic: &str, partition: i32, from: ReadFrom, watermarks: &[Watermarks]) -> Result<i64> {
+pub fn first_offset(topic: &str, partition: i32, from: ReadFrom, watermarks: &[Watermarks]) -> Result<i64> {
     let marks = usize::try_from(partition).ok().and_then(|index| watermarks.get(index));
     let marks = *marks.ok_or_else(|| no_such_partition(topic, partition))?;
     match from {
@@ -35,7 +35,7 @@ pub(crate) fn first_offset(topic: &str, partition: i32, from: ReadFrom, watermar
     }
 }
 
-pub(crate) fn out_of_range(topic: &str, partition: i32, offset: i64, marks: Watermarks) -> Error {
+pub fn out_of_range(topic: &str, partition: i32, offset: i64, marks: Watermarks) -> Error {
     let cause = if offset < marks.start {
         "records were deleted before they were read"
     } else {
@@ -49,26 +49,26 @@ pub(crate) fn out_of_range(topic: &str, partition: i32, offset: i64, marks: Wate
 }
 
 /// Not fatal: the newer writer may be a predecessor's that woke late, and a task that has moved ends anyway.
-pub(crate) fn fenced(writer: &str) -> Error {
+pub fn fenced(writer: &str) -> Error {
     Error::Transient(format!("the writer `{writer}` was fenced by a newer one of the same name"))
 }
 
-pub(crate) fn no_such_topic(topic: &str) -> Error {
+pub fn no_such_topic(topic: &str) -> Error {
     Error::Fatal(format!("topic `{topic}` does not exist"))
 }
 
-pub(crate) fn no_such_partition(topic: &str, partition: i32) -> Error {
+pub fn no_such_partition(topic: &str, partition: i32) -> Error {
     Error::Fatal(format!("partition {partition} of topic `{topic}` does not exist"))
 }
 
-pub(crate) fn too_large(topic: &str, size: usize, limit: usize) -> Error {
+pub fn too_large(topic: &str, size: usize, limit: usize) -> Error {
     Error::Fatal(format!(
         "a record of {size} bytes is too large for topic `{topic}`, which takes {limit}: \
          raise the topic's `max.message.bytes`, or leave the large column out"
     ))
 }
 
-pub(crate) fn key_needed(topic: &str) -> Error {
+pub fn key_needed(topic: &str) -> Error {
     Error::Fatal(format!(
         "topic `{topic}` is compacted and takes no record without a key: \
          give the table a key, or use a topic with `cleanup.policy=delete`"
@@ -76,7 +76,7 @@ pub(crate) fn key_needed(topic: &str) -> Error {
 }
 
 /// Whether a `cleanup.policy`, which is a list, has `policy` in it.
-pub(crate) fn has_policy(list: &str, policy: &str) -> bool {
+pub fn has_policy(list: &str, policy: &str) -> bool {
     list.split(',').any(|item| item.trim() == policy)
 }
 
@@ -86,7 +86,7 @@ pub fn now_ms() -> i64 {
 }
 
 /// Runs `work` off the async threads. It runs to its end even if the caller is cancelled.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),

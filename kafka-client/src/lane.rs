@@ -9,15 +9,15 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::admin::{Admin, REQUEST_WAIT};
-use super::client::SILENT_WAIT;
-use super::failure::Outcome;
-use super::settings::Properties;
 use crate::Result;
+use crate::admin::{Admin, REQUEST_WAIT};
+use crate::client::SILENT_WAIT;
+use crate::failure::Outcome;
+use crate::settings::Properties;
 
-pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(50);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-pub(super) struct Lane {
+pub struct Lane {
     pub properties: Properties,
     group_id: String,
     admin: Mutex<Option<Arc<Admin>>>,

@@ -6,17 +6,16 @@ use rdkafka::bindings as sys;
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::admin::{Admin, items};
-use super::client::c_string;
-use super::cluster::Cluster;
-use super::failure::{Outcome, check_borrowed, text};
+use crate::admin::{Admin, items};
+use crate::brokers::Brokers;
+use crate::client::c_string;
+use crate::failure::{Outcome, check_borrowed, text};
 use crate::{ConsumerGroup, Result};
 
-impl Cluster {
+impl Brokers {
     /// Kafka keeps no list of a topic's groups, so each group is asked.
     pub fn consumer_groups(&self, topics: &[String]) -> Result<Vec<ConsumerGroup>> {
-        let names = self.groups.ask("list the consumer groups", Admin::group_names)?;
-        let mut groups = self.groups.ask("describe the consumer groups", |admin| admin.describe_groups(&names))?;
+        let mut groups = self.described_groups()?;
         for group in &mut groups {
             let name = &group.name;
             group.offsets = self
@@ -27,6 +26,17 @@ impl Cluster {
         }
         groups.retain(|group| !group.offsets.is_empty() || !group.assigned.is_empty());
         Ok(groups)
+    }
+
+    /// The topics of which some member of some group holds a partition.
+    pub fn topics_in_use(&self) -> Result<BTreeSet<String>> {
+        let groups = self.described_groups()?;
+        Ok(groups.into_iter().flat_map(|group| group.assigned).collect())
+    }
+
+    fn described_groups(&self) -> Result<Vec<ConsumerGroup>> {
+        let names = self.groups.ask("list the consumer groups", Admin::group_names)?;
+        self.groups.ask("describe the consumer groups", |admin| admin.describe_groups(&names))
     }
 }
 
@@ -46,6 +56,27 @@ impl Admin {
             let names = listed.map(|&group| text(sys::rd_kafka_ConsumerGroupListing_group_id(group)));
             Ok(names.filter(|name| !name.is_empty()).collect())
         }
+    }
+
+    /// Of the group's members.
+    pub fn client_ids(&self, group: &str) -> Outcome<BTreeSet<String>> {
+        let group = c_string(group)?;
+        let mut ids = BTreeSet::new();
+        // SAFETY: see `request`.
+        unsafe {
+            let answer = self.request(RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, |client, options, queue| {
+                sys::rd_kafka_DescribeConsumerGroups(client, [group.as_ptr()].as_mut_ptr(), 1, options, queue);
+                Ok(())
+            })?;
+            for &group in items(answer.get(), sys::rd_kafka_DescribeConsumerGroups_result_groups) {
+                check_borrowed(sys::rd_kafka_ConsumerGroupDescription_error(group))?;
+                for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
+                    let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
+                    ids.insert(text(sys::rd_kafka_MemberDescription_client_id(member)));
+                }
+            }
+        }
+        Ok(ids)
     }
 
     /// Without their offsets.

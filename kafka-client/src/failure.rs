@@ -9,10 +9,10 @@ use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr};
 
 use crate::Error;
 
-pub(super) type Outcome<T = ()> = Result<T, Failure>;
+pub type Outcome<T = ()> = Result<T, Failure>;
 
 #[derive(Debug, Clone)]
-pub(super) struct Failure {
+pub struct Failure {
     pub code: Code,
     pub text: String,
 }
@@ -79,18 +79,18 @@ impl From<KafkaError> for Failure {
 
 /// # Safety
 /// `pointer` is null or a C string.
-pub(super) unsafe fn text(pointer: *const c_char) -> String {
+pub unsafe fn text(pointer: *const c_char) -> String {
     if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
 }
 
-pub(super) fn check(code: RDKafkaRespErr) -> Outcome {
+pub fn check(code: RDKafkaRespErr) -> Outcome {
     // SAFETY: a null detail is allowed.
     unsafe { check_with(code, std::ptr::null()) }
 }
 
 /// # Safety
 /// `detail` is null or a C string.
-pub(super) unsafe fn check_with(code: RDKafkaRespErr, detail: *const c_char) -> Outcome {
+pub unsafe fn check_with(code: RDKafkaRespErr, detail: *const c_char) -> Outcome {
     if code == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
         return Ok(());
     }
@@ -100,7 +100,7 @@ pub(super) unsafe fn check_with(code: RDKafkaRespErr, detail: *const c_char) -> 
 
 /// # Safety
 /// `error` is null or a live error object.
-pub(super) unsafe fn check_borrowed(error: *const sys::rd_kafka_error_t) -> Outcome {
+pub unsafe fn check_borrowed(error: *const sys::rd_kafka_error_t) -> Outcome {
     if error.is_null() {
         return Ok(());
     }
@@ -109,7 +109,7 @@ pub(super) unsafe fn check_borrowed(error: *const sys::rd_kafka_error_t) -> Outc
 
 /// # Safety
 /// `error` is null or an error object that the caller owns, and gives up.
-pub(super) unsafe fn check_owned(error: *mut sys::rd_kafka_error_t) -> Outcome {
+pub unsafe fn check_owned(error: *mut sys::rd_kafka_error_t) -> Outcome {
     let outcome = unsafe { check_borrowed(error) };
     if !error.is_null() {
         unsafe { sys::rd_kafka_error_destroy(error) };

@@ -15,17 +15,17 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use serde_json::Value as Json;
 use url::{Url, form_urlencoded};
 
-use super::failure::{Failure, Outcome};
-use super::security;
-use super::settings::{JavaSettings, Properties, Translation};
+use crate::failure::{Failure, Outcome};
 use crate::now_ms;
+use crate::security;
+use crate::settings::{JavaSettings, Properties, Translation};
 
-pub(super) const ENDPOINT_SETTING: &str = "sasl.oauthbearer.token.endpoint.url";
-pub(super) const ENDPOINT: &str = "sasl.lockgate.endpoint";
-pub(super) const CLIENT_ID: &str = "sasl.lockgate.client.id";
-pub(super) const CLIENT_SECRET: &str = "sasl.lockgate.client.secret";
+pub const ENDPOINT_SETTING: &str = "sasl.oauthbearer.token.endpoint.url";
+pub(crate) const ENDPOINT: &str = "sasl.lockgate.endpoint";
+pub(crate) const CLIENT_ID: &str = "sasl.lockgate.client.id";
+pub(crate) const CLIENT_SECRET: &str = "sasl.lockgate.client.secret";
 /// Form-encoded pairs.
-pub(super) const EXTENSIONS: &str = "sasl.lockgate.extensions";
+pub(crate) const EXTENSIONS: &str = "sasl.lockgate.extensions";
 const SCOPE: &str = "sasl.lockgate.scope";
 const URLENCODE: &str = "sasl.lockgate.urlencode";
 
@@ -34,16 +34,16 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 /// For a token that does not say when it expires.
 const ASSUMED_LIFETIME_MS: i64 = 300_000;
 
-pub(super) fn is_ours(property: &str) -> bool {
+pub(crate) fn is_ours(property: &str) -> bool {
     property.starts_with("sasl.lockgate.")
 }
 
-pub(super) fn is_file(endpoint: &str) -> bool {
+pub fn is_file(endpoint: &str) -> bool {
     Url::parse(endpoint).is_ok_and(|url| url.scheme() == "file")
 }
 
 /// `None` for a setting that is not known here.
-pub(super) fn translate(name: &str, value: &str) -> Option<Translation> {
+pub(crate) fn translate(name: &str, value: &str) -> Option<Translation> {
     let to = |name| Ok(vec![(name, value.to_owned())]);
     let built_in = |classes: &[&str]| match value.rsplit_once('.') {
         Some((package, class)) if package.starts_with("org.apache.kafka.") && classes.contains(&class) => {
@@ -72,7 +72,7 @@ pub(super) fn translate(name: &str, value: &str) -> Option<Translation> {
 }
 
 /// The settings of their own sort after `sasl.jaas.config`, and so win over these, as in Java.
-pub(super) fn from_jaas(options: JavaSettings) -> Translation {
+pub(crate) fn from_jaas(options: JavaSettings) -> Translation {
     let (mut properties, mut extensions) = (Vec::new(), Vec::new());
     for (name, value) in options {
         match (name.as_str(), name.strip_prefix("extension_")) {
@@ -90,7 +90,7 @@ pub(super) fn from_jaas(options: JavaSettings) -> Translation {
     Ok(properties)
 }
 
-pub(super) fn check_complete(properties: &Properties) -> Option<(&'static str, &'static str)> {
+pub(crate) fn check_complete(properties: &Properties) -> Option<(&'static str, &'static str)> {
     let has_credentials = properties.contains_key(CLIENT_ID) && properties.contains_key(CLIENT_SECRET);
     match properties.get(ENDPOINT) {
         None => Some((ENDPOINT_SETTING, "is needed with OAUTHBEARER")),
@@ -104,9 +104,9 @@ pub(super) fn check_complete(properties: &Properties) -> Option<(&'static str, &
 
 /// All that decides which token a client gets.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Login(BTreeMap<&'static str, String>);
+pub(crate) struct Login(BTreeMap<&'static str, String>);
 
-pub(super) struct Token {
+pub(crate) struct Token {
     pub value: String,
     pub expires_ms: i64,
 }
@@ -201,7 +201,7 @@ fn unreached(error: reqwest::Error) -> Failure {
     outage(&causes.last().map(|cause| cause.to_string()).unwrap_or_default())
 }
 
-pub(super) fn outage(why: &str) -> Failure {
+pub(crate) fn outage(why: &str) -> Failure {
     Failure { code: Code::BrokerTransportFailure, ..refusal(why) }
 }
 

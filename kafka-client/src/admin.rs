@@ -11,12 +11,12 @@ use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaType};
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 use uuid::Uuid;
 
-use super::client::{Client, Event, Owned, c_string, millis};
-use super::failure::{Failure, Outcome, check, check_borrowed, check_owned, check_with, text};
-use super::settings::Properties;
+use crate::client::{Client, Event, Owned, c_string, millis};
+use crate::failure::{Failure, Outcome, check, check_borrowed, check_owned, check_with, text};
+use crate::settings::Properties;
 use crate::{Offsets, TopicSpec, Watermarks};
 
-pub(super) const REQUEST_WAIT: Duration = Duration::from_secs(20);
+pub const REQUEST_WAIT: Duration = Duration::from_secs(20);
 /// A request waits for its leader, coordinator or controller even when that broker is dead and
 /// replaced, so it is given up and sent anew.
 const ROUTED_WAIT: Duration = Duration::from_secs(5);
@@ -26,14 +26,14 @@ const NO_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Which end of a partition to ask for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
+pub enum End {
     /// Past all that was written.
     Written,
     /// At the first transaction that is still open.
     Settled,
 }
 
-pub(super) struct Admin {
+pub struct Admin {
     pub client: Client,
 }
 
@@ -331,10 +331,7 @@ type ArrayGetter<Parent, Item> = unsafe extern "C" fn(*const Parent, *mut usize)
 
 /// # Safety
 /// `parent` is of the kind that `getter` expects, and outlives the slice.
-pub(super) unsafe fn items<'a, Parent, Item>(
-    parent: *const Parent,
-    getter: ArrayGetter<Parent, Item>,
-) -> &'a [*const Item] {
+pub unsafe fn items<'a, Parent, Item>(parent: *const Parent, getter: ArrayGetter<Parent, Item>) -> &'a [*const Item] {
     let mut count = 0;
     let first = unsafe { getter(parent, &mut count) };
     if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Buf;
 use openssl_sys as ssl;
 
-use super::settings::Properties;
+use crate::settings::Properties;
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const MAX_STORE_BYTES: u64 = 16 << 20;
@@ -17,7 +17,7 @@ const HASHED_CERTIFICATES: &str = "/etc/ssl/certs";
 
 /// Left to itself, each client parses the system's whole bundle of authorities and keeps it. From a
 /// folder with OpenSSL's hashed names, it reads only the one that it needs.
-pub(super) fn trust_the_system_lazily(properties: &mut Properties) {
+pub(crate) fn trust_the_system_lazily(properties: &mut Properties) {
     let uses_tls = properties.get("security.protocol").is_some_and(|protocol| protocol.ends_with("SSL"));
     let is_chosen = properties.keys().any(|name| name.starts_with("ssl.ca."))
         || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| env::var_os(name).is_some());
@@ -28,7 +28,7 @@ pub(super) fn trust_the_system_lazily(properties: &mut Properties) {
 }
 
 /// As in Java, the file decides between JKS and PKCS12, whatever type was declared.
-pub(super) fn trusted_certificates(path: &str, password: &str) -> Result<String, String> {
+pub(crate) fn trusted_certificates(path: &str, password: &str) -> Result<String, String> {
     let store = read(path)?;
     let certificates = match store.strip_prefix(&JKS_MAGIC) {
         Some(entries) => jks_certificates(entries),
@@ -43,7 +43,7 @@ pub(super) fn trusted_certificates(path: &str, password: &str) -> Result<String,
     }
 }
 
-pub(super) fn check_key_store(path: &str) -> Result<(), String> {
+pub(crate) fn check_key_store(path: &str) -> Result<(), String> {
     if read(path)?.starts_with(&JKS_MAGIC) {
         return Err("is a JKS key store: convert it with `keytool -importkeystore -deststoretype PKCS12`".into());
     }

@@ -4,10 +4,10 @@
 //! override names no file and no host, and one that changes how or as whom the client logs in gets
 //! none of the worker's passwords or tokens.
 
-use super::oauth::{self, ENDPOINT, ENDPOINT_SETTING};
-use super::security;
-use super::settings::{JavaSettings, Properties, Role, read_role, translate_all};
 use crate::ClientOverrides;
+use crate::oauth::{self, ENDPOINT, ENDPOINT_SETTING};
+use crate::security;
+use crate::settings::{JavaSettings, Properties, Role, read_role, translate_all};
 
 const CREDENTIALS: [&str; 5] =
     ["sasl.username", "sasl.password", oauth::CLIENT_ID, oauth::CLIENT_SECRET, oauth::EXTENSIONS];
@@ -31,7 +31,7 @@ pub fn check_overrides(worker: &JavaSettings, overrides: ClientOverrides<'_>) ->
 }
 
 /// `base` under the sound ones of `given`, and what is wrong with the others.
-pub(super) fn apply(role: Role, base: &Properties, given: &JavaSettings) -> (Properties, Vec<(String, String)>) {
+pub fn apply(role: Role, base: &Properties, given: &JavaSettings) -> (Properties, Vec<(String, String)>) {
     let (mut allowed, mut problems) = (JavaSettings::new(), Vec::new());
     for (name, value) in given {
         let is_the_workers = |property| base.get(property).is_some_and(|own| own.trim() == value.trim());

@@ -1,4 +1,4 @@
-//! A transactional producer with a bounded queue.
+//! A producer with a bounded queue, in transactions if it has a transactional id.
 //!
 //! Only failed deliveries are reported, so a delivered record costs no event.
 //!
@@ -8,17 +8,19 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rdkafka::bindings as sys;
 use rdkafka::bindings::rd_kafka_vtype_t::*;
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr, RDKafkaType};
 
-use super::client::{Client, SILENT_WAIT, TopicHandle, millis};
-use super::failure::{Failure, Outcome, check, check_owned};
-use super::settings::Properties;
 use crate::RecordView;
+use crate::client::{Client, SILENT_WAIT, TopicHandle, millis};
 use crate::common::now_ms;
+use crate::failure::{Failure, Outcome, check, check_owned};
+use crate::settings::Properties;
 
 /// How long a step may make no headway before it counts as an outage.
 const STALL: Duration = Duration::from_secs(30);
@@ -36,12 +38,15 @@ const RECORD_OVERHEAD: usize = 256;
 const HEADER_OVERHEAD: usize = 96;
 const ANY_PARTITION: i32 = -1;
 
-pub(super) fn weight(record: &RecordView<'_>) -> usize {
+pub fn weight(record: &RecordView<'_>) -> usize {
     record.size() + RECORD_OVERHEAD + record.headers().len() * HEADER_OVERHEAD
 }
 
-pub(super) struct Producer {
+pub struct Producer {
     pub client: Client,
+    /// Once set, it ends the wait for the queue.
+    pub is_abandoned: Arc<AtomicBool>,
+    is_transactional: bool,
     /// When the open transaction began.
     began: Option<Instant>,
     queue_bytes: usize,
@@ -54,10 +59,22 @@ pub(super) struct Producer {
 impl Producer {
     /// Fences earlier producers with the same transactional id, and settles their transactions.
     pub fn start(properties: Properties, queue_bytes: usize) -> Outcome<Self> {
+        let is_transactional = properties.contains_key("transactional.id");
         let client = Client::new(RDKafkaType::RD_KAFKA_PRODUCER, properties)?;
         // Without a connection, librdkafka puts off the search for the coordinator by half a second.
         client.reach(SILENT_WAIT)?;
-        let producer = Self { client, began: None, queue_bytes, queued_at_most: 0, heaviest: 0 };
+        let producer = Self {
+            client,
+            is_abandoned: Arc::default(),
+            is_transactional,
+            began: None,
+            queue_bytes,
+            queued_at_most: 0,
+            heaviest: 0,
+        };
+        if !is_transactional {
+            return Ok(producer);
+        }
         // SAFETY: the client is live, and the error is ours.
         let started = unsafe { check_owned(sys::rd_kafka_init_transactions(producer.client.get(), millis(STALL))) };
         started.map_err(|failure| producer.explain(failure))?;
@@ -76,7 +93,7 @@ impl Producer {
 
     /// Queues records for one topic, whose weights add up to `weight` and reach `heaviest`.
     pub fn send(&mut self, topic: &TopicHandle, records: &[RecordView<'_>], weight: usize, heaviest: usize) -> Outcome {
-        if self.began.is_none() {
+        if self.is_transactional && self.began.is_none() {
             // SAFETY: the client is live, and the error is ours.
             unsafe { check_owned(sys::rd_kafka_begin_transaction(self.client.get())) }?;
             self.began = Some(Instant::now());
@@ -153,6 +170,9 @@ impl Producer {
             }
             if self.queued_at_most <= limit {
                 return Ok(());
+            }
+            if self.is_abandoned.load(Ordering::Relaxed) {
+                return Err(Failure::new(Code::PurgeQueue, "the task has ended"));
             }
             if queued < fewest {
                 (fewest, headway, nudge_at) = (queued, Instant::now(), Instant::now() + patience);

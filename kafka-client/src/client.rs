@@ -16,16 +16,16 @@ use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaType};
 use rdkafka::{ClientConfig, bindings as sys};
 use tokio::sync::Notify;
 
-use super::failure::{Failure, Outcome, check, check_with, text};
-use super::oauth::Login;
-use super::settings::Properties;
-use super::tokens::Subscription;
+use crate::failure::{Failure, Outcome, check, check_with, text};
+use crate::oauth::Login;
+use crate::settings::Properties;
+use crate::tokens::Subscription;
 
 /// How long the first answer from a broker is waited for.
-pub(super) const SILENT_WAIT: Duration = Duration::from_secs(15);
+pub const SILENT_WAIT: Duration = Duration::from_secs(15);
 
 /// A librdkafka object that is destroyed when this is dropped.
-pub(super) struct Owned<T> {
+pub struct Owned<T> {
     pointer: NonNull<T>,
     destroy: unsafe extern "C" fn(*mut T),
 }
@@ -56,9 +56,9 @@ impl<T> Drop for Owned<T> {
     }
 }
 
-pub(super) type Event = Owned<sys::rd_kafka_event_t>;
-pub(super) type Queue = Owned<sys::rd_kafka_queue_t>;
-pub(super) type TopicHandle = Owned<sys::rd_kafka_topic_t>;
+pub type Event = Owned<sys::rd_kafka_event_t>;
+pub type Queue = Owned<sys::rd_kafka_queue_t>;
+pub type TopicHandle = Owned<sys::rd_kafka_topic_t>;
 
 impl Queue {
     pub fn is_empty(&self) -> bool {
@@ -86,7 +86,7 @@ impl Event {
 }
 
 /// Whatever holds a topic, queue or event of this client declares it first, so that it goes first.
-pub(super) struct Client {
+pub struct Client {
     tokens: Option<Subscription>,
     pub events: Queue,
     /// The last thing that went wrong with a connection, which is what explains a time-out.
@@ -251,16 +251,16 @@ fn delivery_outcome(report: &Event) -> Outcome {
     }
 }
 
-pub(super) fn c_string(text: &str) -> Outcome<CString> {
+pub fn c_string(text: &str) -> Outcome<CString> {
     CString::new(text).map_err(|_| Failure::new(Code::InvalidArgument, "a name or a setting has a NUL character in it"))
 }
 
-pub(super) fn millis(duration: Duration) -> c_int {
+pub fn millis(duration: Duration) -> c_int {
     duration.as_micros().div_ceil(1000).try_into().unwrap_or(c_int::MAX)
 }
 
 /// Holds something that joins librdkafka's threads when dropped, and keeps that off the async threads.
-pub(super) struct Detached<T: Send + Sync + 'static>(Option<Arc<T>>);
+pub struct Detached<T: Send + Sync + 'static>(Option<Arc<T>>);
 
 impl<T: Send + Sync + 'static> Detached<T> {
     pub fn new(value: T) -> Self {

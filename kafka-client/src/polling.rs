@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::client::Detached;
-use super::reader::{Consumer, Pace};
+use crate::client::Detached;
 use crate::common::blocking;
+use crate::reader::{Consumer, Pace};
 use crate::{Offsets, Reader, Record, Result};
 
 /// Without a backlog for this long, a reader of several partitions calms down.
@@ -17,7 +17,7 @@ const CALM_AFTER: Duration = Duration::from_secs(10);
 /// What a record counts for beside its key and value, as in the limits on the consumer's queue.
 const RECORD_OVERHEAD: usize = 256;
 
-pub(super) struct KafkaReader {
+pub struct KafkaReader {
     consumer: Detached<Mutex<Consumer>>,
     /// A poll of this weight shows that the consumer's queue may fill.
     backlog_bytes: usize,
@@ -27,6 +27,11 @@ pub(super) struct KafkaReader {
 impl KafkaReader {
     pub fn new(consumer: Consumer, buffer_bytes: usize) -> Self {
         Self { consumer: Detached::new(consumer.into()), backlog_bytes: buffer_bytes / 8, backlog_at: Instant::now() }
+    }
+
+    /// Whether a poll would not have to wait.
+    pub fn has_more(&self) -> bool {
+        !self.consumer.get().lock().is_idle()
     }
 
     fn pace(&self, consumer: &Consumer) -> Pace {

@@ -1,0 +1,123 @@
+//! Which topics the source reads, and whether its positions still hold in them. Every call blocks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockgate_connector::{Options, Share};
+use lockgate_kafka_client::admin::{Admin, End};
+use lockgate_kafka_client::common::check_topic_name;
+use lockgate_kafka_client::{Brokers, Error, KAFKAS_OWN_TOPICS, Offsets, Result};
+use lockgate_messaging::{Route, Template};
+use regex::Regex;
+
+use super::offset::{Offset, Position};
+
+/// Each has an entry in the offset, which is stored with every transaction.
+const MAX_PARTITIONS: usize = 10_000;
+
+pub struct Selection {
+    pub listed: Vec<Route>,
+    pattern: Option<Regex>,
+    template: Template,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Topic {
+    pub id: String,
+    pub partitions: usize,
+    pub travels_as: Arc<str>,
+}
+
+pub type Topics = BTreeMap<Arc<str>, Topic>;
+
+impl Selection {
+    pub fn read(options: &Options) -> Self {
+        let listed = Route::read(options, "topics", |name| name);
+        if listed.is_empty() != options.is_set("topics.regex") {
+            options.reject("topics", "set exactly one of topics and topics.regex");
+        }
+        for why in listed.iter().filter_map(|route| check_topic_name(&route.from).err()) {
+            options.reject("topics", why);
+        }
+        let pattern = options.get("topics.regex").and_then(|pattern| {
+            let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
+            whole.inspect_err(|error| options.reject("topics.regex", error.to_string())).ok()
+        });
+        Self { listed, pattern, template: Template::read(options, Route::TOPIC.name) }
+    }
+
+    fn travel_name(&self, topic: &str) -> Option<Arc<str>> {
+        match &self.pattern {
+            Some(pattern) if pattern.is_match(topic) && !KAFKAS_OWN_TOPICS.contains(&topic) => {
+                Some(self.template.fill(topic).into())
+            }
+            _ => self.listed.iter().find(|route| route.from == topic).map(|route| route.topic.clone()),
+        }
+    }
+
+    pub fn find(&self, brokers: &Brokers) -> Result<Topics> {
+        let mut found = Topics::new();
+        for (name, partitions) in brokers.ask("list the topics", Admin::topics)? {
+            let topic = self.travel_name(&name).map(|travels_as| Topic { id: String::new(), partitions, travels_as });
+            found.extend(topic.map(|topic| (name.into(), topic)));
+        }
+        if found.values().map(|topic| topic.partitions).sum::<usize>() > MAX_PARTITIONS {
+            return Err(Error::Fatal(format!(
+                "its topics have more than {MAX_PARTITIONS} partitions; divide them among several connectors"
+            )));
+        }
+        let names: Vec<String> = found.keys().map(|name| name.to_string()).collect();
+        if !names.is_empty() {
+            let mut ids = brokers.ask("read the topics' ids", |admin| admin.topic_ids(&names))?;
+            found.iter_mut().for_each(|(name, topic)| topic.id = ids.remove(&**name).unwrap_or_default());
+        }
+        Ok(found)
+    }
+
+    /// A sentence for each listed topic that was not found.
+    pub fn missing(&self, found: &Topics) -> Vec<String> {
+        let advice = "create it, or set declare=true";
+        let missing = self.listed.iter().map(|route| &route.from).filter(|name| !found.contains_key(name.as_str()));
+        missing.map(|name| format!("topic `{name}` does not exist, or is hidden from this user; {advice}")).collect()
+    }
+}
+
+fn lost(topic: &str, cause: String, way_out: String) -> Error {
+    Error::Fatal(format!(
+        "topic `{topic}` {cause}. To go on with what it holds now, stop the connector, PATCH its offsets with the \
+         offset {{\"{way_out}\": \"start\"}} and resume it"
+    ))
+}
+
+/// Where to read the partitions of `share`. Those that `offset` lacks are added to it, at their start.
+pub fn resume(brokers: &Brokers, topics: &Topics, share: Share, offset: &mut Offset) -> Result<Offsets> {
+    let mut from = Offsets::new();
+    for (name, topic) in topics {
+        let all_marks = brokers.expected_watermarks(name, End::Written)?;
+        if all_marks.len() < topic.partitions {
+            return Err(Error::Transient(format!("topic `{name}` is being made or deleted")));
+        }
+        let known = offset.positions.range((name.clone(), 0)..=(name.clone(), i32::MAX));
+        let is_other = |id: &str| id != topic.id && !id.is_empty() && !topic.id.is_empty();
+        if known.into_iter().any(|(_, position)| is_other(&position.topic_id)) {
+            return Err(lost(name, "was deleted and made anew, so records may be missed".into(), name.to_string()));
+        }
+        for (number, marks) in (0..topic.partitions as i32).zip(all_marks) {
+            if !share.holds(name, number) {
+                continue;
+            }
+            let start = Position { next: marks.start, topic_id: topic.id.clone() };
+            let next = offset.positions.entry((name.clone(), number)).or_insert(start).next;
+            if !(marks.start..=marks.end).contains(&next) {
+                let why = if next < marks.start { "deleted before they were read" } else { "lost by the cluster" };
+                let cause = format!(
+                    "no longer has offset {next} in partition {number}, which runs from {} to {}: records were {why}",
+                    marks.start, marks.end
+                );
+                return Err(lost(name, cause, format!("{name}:{number}")));
+            }
+            from.insert((name.clone(), number), next);
+        }
+    }
+    Ok(from)
+}
