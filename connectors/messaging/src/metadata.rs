@@ -24,6 +24,8 @@ pub mod names {
     pub const EXPIRES: &str = "lockgate.expires.ms";
     pub const ROUTING_KEY: &str = "lockgate.routing.key";
     pub const TEXT: &str = "lockgate.text";
+    /// The sites that a message has been at, with commas between them. It stays among [`super::Metadata::headers`].
+    pub const SITES: &str = "lockgate.sites";
     /// A JSON object with the type of each header that its bytes do not tell.
     pub const TYPES: &str = "lockgate.types";
 }
