@@ -40,5 +40,9 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
         lockgate_file::sink::plugin(),
     ];
     let transforms = [lockgate_transforms::plugins(), lockgate_debezium_transforms::plugins()].concat();
-    connectors.into_iter().map(AnyPlugin::from).chain(transforms).collect()
+    let brokers: &[Vec<AnyPlugin>] = &[
+        #[cfg(feature = "http")]
+        lockgate_http::plugins(),
+    ];
+    connectors.into_iter().map(AnyPlugin::from).chain(brokers.concat()).chain(transforms).collect()
 }

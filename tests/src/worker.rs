@@ -105,6 +105,11 @@ impl Worker {
         self.url().rsplit('/').next().expect("an address")
     }
 
+    /// That of its cluster, on Kafka.
+    pub fn group_id(&self) -> Option<&str> {
+        self.launch.arguments.iter().skip_while(|argument| *argument != "--group-id").nth(1).map(String::as_str)
+    }
+
     /// `kill -9`.
     pub async fn kill(&self) {
         self.process.stop(libc::SIGKILL).await;

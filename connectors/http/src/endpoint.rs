@@ -26,12 +26,12 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// The same each time that a record is read from the log, and for no other record. `None` if it is from no log.
-    pub fn identity_of(&self, record: &SinkRecord) -> Option<Uuid> {
+    /// The same each time that a record is read from the log, and for no other record.
+    pub fn identity_of(&self, record: &SinkRecord) -> Uuid {
         let SinkRecord { topic, partition, offset, timestamp_ms, .. } = record;
         // The time tells a topic from an earlier one of its name.
         let place = format!("{} {} {partition} {offset} {timestamp_ms}", self.log_id, topic.original);
-        (*offset >= 0).then(|| Uuid::from_slice(&Sha256::digest(place)[..16]).expect("it has the length"))
+        Uuid::from_slice(&Sha256::digest(place)[..16]).expect("it has the length")
     }
 
     /// `identity` stands in for a message id that the record lacks.

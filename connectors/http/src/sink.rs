@@ -81,7 +81,7 @@ impl Sink for Sender {
     }
 
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
-        Ok(Box::pin(self.clone().deliver(batch.records)))
+        Ok(Box::pin(self.clone().deliver(batch)))
     }
 }
 
@@ -104,29 +104,35 @@ impl Sender {
         self.memory.lock().expect("nothing panics while it holds the memory")
     }
 
-    async fn deliver(self, records: Arc<[SinkRecord]>) -> Result<Vec<(usize, Outcome)>> {
-        let settings = &self.endpoint.settings;
+    async fn deliver(self, batch: SinkBatch) -> Result<Vec<(usize, Outcome)>> {
+        let (settings, records) = (&self.endpoint.settings, &batch.records);
         // No record from here on sets out. Requests under way are awaited, so that none overtakes a later attempt.
         let halt = AtomicUsize::new(records.len());
-        let lanes = stream::iter(lanes_of(&records, settings.keeps_order)).map(|lane| self.run(lane, &records, &halt));
+        let lanes = stream::iter(lanes_of(records, settings.keeps_order)).map(|lane| self.run(lane, &batch, &halt));
         let lanes: Vec<_> = lanes.buffer_unordered(settings.max_in_flight).collect().await;
         let mut undelivered = lanes.into_iter().collect::<Result<Vec<_>>>()?.concat();
         undelivered.sort_by_key(|(index, _)| *index);
         let mut memory = self.memory();
-        for identity in records.iter().filter_map(|record| self.endpoint.identity_of(record)) {
+        for identity in records.iter().filter_map(|record| self.identity_of(record, &batch)) {
             memory.delivered.remove(&identity);
         }
         Ok(undelivered)
     }
 
-    async fn run(&self, lane: Vec<usize>, records: &[SinkRecord], halt: &AtomicUsize) -> Result<Vec<(usize, Outcome)>> {
+    /// A relay's batch has no offsets, and its records no lasting place.
+    fn identity_of(&self, record: &SinkRecord, batch: &SinkBatch) -> Option<Uuid> {
+        (!batch.offsets.is_empty()).then(|| self.endpoint.identity_of(record))
+    }
+
+    async fn run(&self, lane: Vec<usize>, batch: &SinkBatch, halt: &AtomicUsize) -> Result<Vec<(usize, Outcome)>> {
         let mut undelivered = Vec::new();
         for index in lane {
             if index >= halt.load(Ordering::Relaxed) {
                 undelivered.push((index, Outcome::Retry));
                 continue;
             }
-            match self.send(&records[index]).await {
+            let record = &batch.records[index];
+            match self.send(record, self.identity_of(record, batch)).await {
                 Ok(()) => {}
                 Err(Error::Record(cause)) => {
                     halt.fetch_min(index, Ordering::Relaxed);
@@ -141,8 +147,7 @@ impl Sender {
         Ok(undelivered)
     }
 
-    async fn send(&self, record: &SinkRecord) -> Result<()> {
-        let identity = self.endpoint.identity_of(record);
+    async fn send(&self, record: &SinkRecord, identity: Option<Uuid>) -> Result<()> {
         if identity.is_some_and(|identity| self.memory().delivered.contains(&identity)) {
             return Ok(());
         }

@@ -14,7 +14,8 @@ const OPTIONS: &[OptionSpec] = &[
     OptionSpec::new(
         "api.users.*",
         Kind::Text,
-        "`NAME.role` (admin, read-only or ci), with `NAME.password`, `NAME.token` or both.",
+        "`NAME.role` (admin, read-only, ci or messages), with `NAME.password`, `NAME.token` or both. \
+         The role messages also needs `NAME.topics`, a list of regular expressions.",
     ),
     OptionSpec::refused("rest.extension.classes")
         .instead("for Basic credentials, set api.users.NAME.role and api.users.NAME.password"),

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use lockgate_connector::Options;
+use regex::RegexSet;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
+
+use super::topic_creation::patterns;
 
 const TOKEN: &str = "api.token";
 const USERS: &str = "api.users.";
@@ -17,6 +20,8 @@ pub enum Role {
     ReadOnly,
     /// Checks and registers schemas and contracts.
     Ci,
+    /// Posts to some topics, and pulls from them.
+    Messages,
 }
 
 impl fmt::Display for Role {
@@ -28,6 +33,8 @@ impl fmt::Display for Role {
 pub struct User {
     pub name: String,
     pub role: Role,
+    /// For [`Role::Messages`].
+    pub topics: RegexSet,
     password: Option<String>,
     token: Option<String>,
 }
@@ -40,15 +47,16 @@ impl Credentials {
         let mut fields: BTreeMap<&str, BTreeMap<&str, &str>> = BTreeMap::new();
         for (key, value) in &given {
             match key.rsplit_once('.') {
-                Some((name, field @ ("role" | "password" | "token"))) if !name.is_empty() && !name.contains(':') => {
+                Some((name, field @ ("role" | "password" | "token" | "topics"))) if !name.is_empty() && !name.contains(':') => {
                     fields.entry(name).or_default().insert(field, value.trim());
                 }
-                _ => options.reject(&format!("{USERS}{key}"), "must be api.users.NAME.role, .password or .token"),
+                _ => options.reject(&format!("{USERS}{key}"), "must be api.users.NAME.role, .password, .token or .topics"),
             }
         }
         let admin = secret(options.get(TOKEN)).map(|token| User {
             name: TOKEN.to_owned(),
             role: Role::Admin,
+            topics: RegexSet::empty(),
             password: None,
             token: Some(token),
         });
@@ -88,12 +96,20 @@ impl User {
             "admin" => Role::Admin,
             "readonly" => Role::ReadOnly,
             "ci" => Role::Ci,
+            "messages" => Role::Messages,
             _ => {
-                options.reject(&format!("{USERS}{name}.role"), "must be admin, read-only or ci");
+                options.reject(&format!("{USERS}{name}.role"), "must be admin, read-only, ci or messages");
                 return None;
             }
         };
-        Some(Self { name: name.to_owned(), role, password, token })
+        let option = format!("{USERS}{name}.topics");
+        let topics = patterns(options, &option);
+        match (role == Role::Messages, options.is_set(&option)) {
+            (true, false) => options.reject(&option, "is required: a list of regular expressions, or .* for all"),
+            (false, true) => options.reject(&option, "binds only the role messages; remove it, or give that role"),
+            _ => {}
+        }
+        Some(Self { name: name.to_owned(), role, topics, password, token })
     }
 }
 

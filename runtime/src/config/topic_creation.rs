@@ -69,7 +69,7 @@ fn spec(options: &Options, group: &str, default: &TopicSpec) -> TopicSpec {
 }
 
 /// Each matches whole names.
-fn patterns(options: &Options, option: &str) -> RegexSet {
+pub(super) fn patterns(options: &Options, option: &str) -> RegexSet {
     let patterns = options.list(option);
     let whole = RegexSet::new(&patterns).and_then(|_| RegexSet::new(patterns.iter().map(|one| format!("^(?:{one})$"))));
     whole.inspect_err(|error| options.reject(option, error.to_string())).unwrap_or_default()

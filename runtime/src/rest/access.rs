@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::limits::with_whole_body;
@@ -43,12 +44,17 @@ pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Req
     if !permits(role, &method, &path) {
         return forbidden(&format!("The role {role} may not {method} {path}; use an admin's credentials"));
     }
+    let topic = percent_decode_str(path.split('/').nth(2).unwrap_or_default()).decode_utf8_lossy();
+    if let Some(user) = user.filter(|user| role == Role::Messages && !user.topics.is_match(&topic)) {
+        return forbidden(&format!("The topic {topic} is not among api.users.{}.topics", user.name));
+    }
     request.extensions_mut().insert(role);
     let mut response = match with_whole_body(request).await {
         Ok(request) => next.run(request).await,
         Err((status, message)) => error_reply(status, message),
     };
-    if let Some(user) = user.filter(|_| !permits(Role::ReadOnly, &method, &path)) {
+    let moves_messages = method == Method::POST && permits(Role::Messages, &method, &path);
+    if let Some(user) = user.filter(|_| !moves_messages && !permits(Role::ReadOnly, &method, &path)) {
         tracing::info!(user = user.name, "{method} {path}: {}", response.status());
     }
     // Another site's page could otherwise load a reply as a script.

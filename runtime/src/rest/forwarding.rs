@@ -65,6 +65,8 @@ fn need_of(request: &Request) -> Need {
     } else if reads
         || (request.method() == Method::POST && (is_any(&["/subjects/*"]) || path.starts_with("/compatibility/")))
         || path.starts_with("/connector-plugins/")
+        // Every worker writes the posts that it gets.
+        || is_any(&["/topics/*/messages", "/topics/*/batch"])
     {
         Need::Read
     } else {

@@ -12,6 +12,8 @@ mod life;
 mod limits;
 mod listener;
 mod loggers;
+#[cfg(feature = "http")]
+mod messages;
 mod metrics;
 mod permissions;
 mod plugins;
@@ -55,7 +57,10 @@ pub async fn serve(
 ) -> Infallible {
     let api = Api { worker: worker.clone() };
     let owners = worker.clone();
-    let router = Router::new()
+    let router = Router::new();
+    #[cfg(feature = "http")]
+    let router = router.merge(messages::routes(worker.clone()));
+    let router = router
         .route("/", get(about))
         .merge(cluster::routes())
         .merge(connectors::routes())
@@ -85,7 +90,8 @@ pub async fn serve(
 
 /// A handler is dropped when its caller hangs up, which must not leave a change half made.
 async fn run_to_the_end(State(unfinished): State<Unfinished>, request: Request, next: Next) -> Response {
-    if request.method() == Method::GET {
+    // A pull changes nothing, and may wait long.
+    if request.method() == Method::GET || permissions::fits("/topics/*/consumers/*/pull", request.uri().path()) {
         return next.run(request).await;
     }
     let bug = |_| error_reply(StatusCode::INTERNAL_SERVER_ERROR, "The request met a bug; see the worker's log".into());

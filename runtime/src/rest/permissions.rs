@@ -55,6 +55,8 @@ const READ_ONLY: &[&str] = &[
     "GET /connector-plugins",
     "GET /connector-plugins/*/config",
     "GET /contracts/*/versions/*/backfill",
+    "GET /consumers",
+    "GET /topics/*/consumers",
     "GET /admin/loggers",
     "GET /admin/loggers/*",
 ];
@@ -68,15 +70,27 @@ const CI: &[&str] = &[
     "POST /apply",
 ];
 
+/// All that its role may call, and only on the user's own topics.
+const MESSAGES: &[&str] = &[
+    "POST /topics/*/messages",
+    "POST /topics/*/batch",
+    "GET /topics/*/consumers",
+    "PUT /topics/*/consumers/*",
+    "DELETE /topics/*/consumers/*",
+    "POST /topics/*/consumers/*/pull",
+    "POST /topics/*/consumers/*/ack",
+];
+
 /// `path` is as the router sees it, with its percent escapes.
 pub fn permits(role: Role, method: &Method, path: &str) -> bool {
-    let own = match role {
+    let lists = match role {
         Role::Admin => return true,
-        Role::ReadOnly => READ_ONLY,
-        Role::Ci => CI,
+        Role::ReadOnly => [BOTH, READ_ONLY],
+        Role::Ci => [BOTH, CI],
+        Role::Messages => [&[], MESSAGES],
     };
     let method = if method == Method::HEAD { "GET" } else { method.as_str() };
-    let mut routes = BOTH.iter().chain(own).filter_map(|route| route.split_once(' '));
+    let mut routes = lists.into_iter().flatten().filter_map(|route| route.split_once(' '));
     routes.any(|(allowed, pattern)| allowed == method && fits(pattern, path))
 }
 

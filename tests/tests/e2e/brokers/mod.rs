@@ -1,1 +1,3 @@
 //! Brokers, outboxes and the relay between them.
+
+mod http;

@@ -106,7 +106,7 @@ async fn a_user_that_is_not_whole_keeps_the_worker_from_starting() {
          api.users.b.role=root\napi.users.b.password=hidden-2\napi.users.c.role=admin\napi.users.c.pasword=hidden-3",
     )
     .await;
-    for wanted in ["a: shares a token", "b.role: must be admin, read-only or ci", "c: needs a .password", "c.pasword"] {
+    for wanted in ["a: shares a token", "b.role: must be admin, read-only, ci", "c: needs a .password", "c.pasword"] {
         assert_has(&said, wanted);
     }
     ["shared-1", "hidden-"].iter().for_each(|secret| assert_lacks(&said, secret));
