@@ -47,10 +47,13 @@ impl Credentials {
         let mut fields: BTreeMap<&str, BTreeMap<&str, &str>> = BTreeMap::new();
         for (key, value) in &given {
             match key.rsplit_once('.') {
-                Some((name, field @ ("role" | "password" | "token" | "topics"))) if !name.is_empty() && !name.contains(':') => {
+                Some((name, field @ ("role" | "password" | "token" | "topics")))
+                    if !name.is_empty() && !name.contains(':') =>
+                {
                     fields.entry(name).or_default().insert(field, value.trim());
                 }
-                _ => options.reject(&format!("{USERS}{key}"), "must be api.users.NAME.role, .password, .token or .topics"),
+                _ => options
+                    .reject(&format!("{USERS}{key}"), "must be api.users.NAME.role, .password, .token or .topics"),
             }
         }
         let admin = secret(options.get(TOKEN)).map(|token| User {

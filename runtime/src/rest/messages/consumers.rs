@@ -71,7 +71,8 @@ pub async fn create(State(desk): State<Arc<Desk>>, Path((topic, name)): Named, q
     // Kafka forgets the place of a group that was idle for long, and the end would then skip what has come since.
     if known.is_none() {
         let marks = (0..).zip(log.watermarks(&consumer.topic).await?);
-        let place = marks.map(|(n, marks)| ((consumer.topic.clone(), n), if from_end { marks.end } else { marks.start }));
+        let place =
+            marks.map(|(n, marks)| ((consumer.topic.clone(), n), if from_end { marks.end } else { marks.start }));
         consumer.advance(log, place.collect()).await?;
     }
     Ok(if known.is_some() { StatusCode::OK } else { StatusCode::CREATED })

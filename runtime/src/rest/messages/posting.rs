@@ -91,7 +91,8 @@ fn add_batch(post: &mut Post, body: &[u8]) -> Result<(), Refusal> {
         #[serde(borrow)]
         messages: Vec<&'a RawValue>,
     }
-    let malformed = |error| Refusal::Invalid(format!(r#"The body must be {{"messages": [{{"value": "…"}}]}}: {error}"#));
+    let malformed =
+        |error| Refusal::Invalid(format!(r#"The body must be {{"messages": [{{"value": "…"}}]}}: {error}"#));
     let Batch { messages } = serde_json::from_slice(body).map_err(malformed)?;
     if messages.len() > MAX_BATCH_MESSAGES {
         let count = messages.len();

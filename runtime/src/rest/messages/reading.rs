@@ -62,7 +62,7 @@ impl Reading {
         self.lease.as_ref().is_some_and(|(until, _)| Instant::now() < *until)
     }
 
-    pub async fn is_behind(&self, log: &dyn Log, topic: &str) -> Reply<bool> {
+    pub async fn is_behind(&mut self, log: &dyn Log, topic: &str) -> Reply<bool> {
         let positions = self.feed.as_ref().map(|feed| feed.reader.positions()).unwrap_or_default();
         Ok(positions.values().zip(log.watermarks(topic).await?).any(|(position, marks)| *position < marks.end))
     }

@@ -57,9 +57,18 @@ async fn a_bad_post_is_refused_whole_and_fails_no_other() {
 
     let contract = unique("people");
     let schema = json!({"type": "record", "name": "Person", "fields": [{"name": "id", "type": "int"}]});
-    worker.put_contract(json!({"name": contract, "version": 1, "from": "db.public.t", "key": ["id"], "schema": schema})).await.success();
+    worker
+        .put_contract(json!({"name": contract, "version": 1, "from": "db.public.t", "key": ["id"], "schema": schema}))
+        .await
+        .success();
     let group = worker.group_id().expect("it is on Kafka");
-    for topic in [&format!("{group}-state"), &format!("{group}-offsets"), &format!("{contract}.v1"), "__consumer_offsets", "a%20b"] {
+    for topic in [
+        &format!("{group}-state"),
+        &format!("{group}-offsets"),
+        &format!("{contract}.v1"),
+        "__consumer_offsets",
+        "a%20b",
+    ] {
         worker.post(&format!("/topics/{topic}/messages"), json!(1)).await.refusal(400);
         worker.put(&format!("/topics/{topic}/consumers/app"), Value::Null).await.refusal(400);
     }
