@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 
@@ -89,6 +90,16 @@ impl Metadata {
             metadata.headers.push((name.into_owned(), HeaderValue::from_plain(value.as_ref(), type_name)));
         }
         metadata
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.ms_left().is_some_and(|left| left <= 0)
+    }
+
+    /// Until it expires, if it ever does.
+    pub fn ms_left(&self) -> Option<i64> {
+        let expires_ms = self.expires_ms?;
+        Some(expires_ms.saturating_sub(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64))
     }
 
     /// Fills the part that a header of this name stands for. False if it stands for none, or does not read.
