@@ -16,9 +16,9 @@ use crate::worker::{Proposal, ProposedConnector, TargetState, Worker};
 
 /// A worker that runs in the caller's tokio runtime. Dropping it stops its tasks without waiting for them.
 ///
-/// `examples/subscribe.rs` is a whole program.
+/// `runtime/examples/subscribe.rs` is a whole program.
 pub struct EmbeddedWorker {
-    worker: Arc<Worker>,
+    pub(crate) worker: Arc<Worker>,
     runtime: Handle,
     running: JoinHandle<anyhow::Result<()>>,
     stop: DropGuard,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use lockgate_connector::{Outcome, Result};
-use lockgate_failpoints::failpoint;
 use lockgate_log::{Record, RecordBuffer};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
@@ -100,7 +99,6 @@ impl<'a> Settling<'a> {
         }
         // Only what is written to the log gains by waiting for the next parcel. A queue would lack its credit meanwhile.
         parcel.more &= parcel.source_offset.is_some();
-        failpoint!("relay.settle.before");
         self.committer.send(parcel).await
     }
 

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use lockgate_connector::{Error, Result, Sink, SinkBatch, SinkOffsets};
-use lockgate_failpoints::failpoint;
 
 use super::DestinationMonitor;
 use super::demand::Port;
@@ -76,12 +75,10 @@ impl<'a> Target<'a> {
         let monitor = &self.assignment.monitor;
         loop {
             self.open().await?;
-            failpoint!("relay.write.before");
             self.assignment.lease.check().await?;
             let sink = self.sink.as_mut().expect("it was just opened");
             let batch = SinkBatch { records: offers.slice(), offsets: SinkOffsets::new() };
             let written = monitor.during(Call::Write, async { sink.write(batch).await?.await }).await;
-            failpoint!("relay.write.after");
             match written.and_then(|undelivered| offers.take(undelivered)) {
                 Ok(taken) => {
                     sink::save_memo(self.assignment, &mut **sink).await?;

@@ -1,3 +1,4 @@
 //! Brokers, outboxes and the relay between them.
 
 mod http;
+mod relay;
