@@ -36,6 +36,8 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
         lockgate_mongodb::source::debezium::plugin(),
         lockgate_mongodb::source::mongo_kafka::plugin(),
         lockgate_mongodb::sink::plugin(),
+        lockgate_mongodb::outbox::plugin(),
+        lockgate_postgres::outbox::plugin(),
         lockgate_file::source::plugin(),
         lockgate_file::sink::plugin(),
     ];

@@ -2,5 +2,6 @@
 
 pub mod connection;
 mod mongo_kafka_options;
+pub mod outbox;
 pub mod sink;
 pub mod source;

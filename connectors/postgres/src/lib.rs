@@ -2,6 +2,7 @@
 
 mod connection;
 mod envelope;
+pub mod outbox;
 mod replication;
 pub mod sink;
 pub mod source;

@@ -11,6 +11,7 @@ mod import;
 mod init;
 mod limits;
 mod lines;
+mod outbox;
 mod progress;
 mod reread;
 mod run;
@@ -50,6 +51,9 @@ enum Command {
     /// Work with contracts
     #[command(subcommand)]
     Contract(contract::Command),
+    /// List an outbox's failed events, or send them again
+    #[command(subcommand)]
+    Outbox(outbox::Command),
     /// Print every setting, and every option of this binary's plugins, as Markdown
     Reference,
     /// Print completions for a shell, as in: source <(lockgate completions bash)
@@ -79,6 +83,7 @@ pub fn main(plugins: Vec<AnyPlugin>) -> ExitCode {
                 Command::Tail(arguments) => tail::run(arguments).await,
                 Command::Reread(arguments) => reread::run(arguments).await,
                 Command::Contract(command) => contract::run(command, plugins).await,
+                Command::Outbox(command) => outbox::run(command).await,
                 Command::Reference => {
                     std::io::stdout().write_all(crate::config::reference(plugins).as_bytes())?;
                     Ok(ExitCode::SUCCESS)

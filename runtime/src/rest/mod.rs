@@ -15,6 +15,7 @@ mod loggers;
 #[cfg(feature = "http")]
 mod messages;
 mod metrics;
+mod outbox;
 mod permissions;
 mod plugins;
 mod reply;
@@ -73,6 +74,7 @@ pub async fn serve(
         .merge(life::routes())
         .merge(loggers::routes())
         .merge(metrics::routes())
+        .merge(outbox::routes())
         .merge(tail::routes())
         .with_state(api.clone())
         .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)))

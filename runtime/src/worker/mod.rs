@@ -16,6 +16,7 @@ mod lease;
 mod life;
 mod offsets;
 mod orders;
+mod outbox;
 mod placement;
 mod proposal;
 mod readers;

@@ -29,7 +29,10 @@ pub struct OffsetEntry {
 }
 
 /// Asks a connector's own system.
-async fn ask<T>(name: &str, request: impl Future<Output = lockgate_connector::Result<T>>) -> Result<T, Refusal> {
+pub(super) async fn ask<T>(
+    name: &str,
+    request: impl Future<Output = lockgate_connector::Result<T>>,
+) -> Result<T, Refusal> {
     match tokio::time::timeout(PATIENCE, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(Error::Transient(cause))) => Err(Refusal::Unavailable(format!("Connector {name}: {}", scrub(&cause)))),
@@ -39,7 +42,7 @@ async fn ask<T>(name: &str, request: impl Future<Output = lockgate_connector::Re
 }
 
 impl Worker {
-    fn configured(&self, name: &str) -> Result<Arc<Configured>, Refusal> {
+    pub(super) fn configured(&self, name: &str) -> Result<Arc<Configured>, Refusal> {
         self.catalog().connector(name)?.configured.clone().map_err(Refusal::Invalid)
     }
 

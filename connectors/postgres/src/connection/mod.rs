@@ -1,19 +1,24 @@
 //! How to reach a Postgres server, shared by SQL and replication connections.
 
 mod errors;
+mod options;
 mod silence;
 mod tls;
 mod verify;
 
 use std::fmt;
+use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_connector::{Error, Result};
 pub(crate) use postgres_protocol::escape::{escape_identifier as quote_identifier, escape_literal as quote_literal};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio_postgres::config::SslMode as Encryption;
-use tokio_postgres::{Client, Config, NoTls};
+use tokio_postgres::{AsyncMessage, Client, Config, Connection, NoTls, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub(crate) use errors::{Fault, classify};
@@ -65,6 +70,37 @@ impl fmt::Debug for Settings {
 pub(crate) struct Session {
     client: Client,
     connection: AbortHandle,
+    news: Arc<Notify>,
+}
+
+impl Session {
+    fn new<T>(client: Client, mut connection: Connection<Socket, T>) -> Self
+    where
+        T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let news = Arc::new(Notify::new());
+        let bell = news.clone();
+        let task = tokio::spawn(async move {
+            while let Some(message) = poll_fn(|context| connection.poll_message(context)).await {
+                match message {
+                    Ok(AsyncMessage::Notification(_)) => bell.notify_one(),
+                    Ok(_) => {}
+                    Err(error) => {
+                        tracing::debug!("a Postgres connection ended: {}", classify(error));
+                        break;
+                    }
+                }
+            }
+            bell.notify_one();
+        });
+        Self { client, connection: task.abort_handle(), news }
+    }
+
+    /// Waits until a channel that it has run `LISTEN` on is notified, or the connection ends. Either may have
+    /// happened since the last call.
+    pub async fn notified(&self) {
+        self.news.notified().await;
+    }
 }
 
 impl Deref for Session {
@@ -144,24 +180,14 @@ impl Settings {
         if let Some(password) = &self.password {
             config.password(password);
         }
-        let (client, connection) = if encryption == Encryption::Disable {
+        let session = if encryption == Encryption::Disable {
             let (client, connection) = config.connect(NoTls).await?;
-            (client, drive(connection))
+            Session::new(client, connection)
         } else {
             let (client, connection) = config.connect(MakeRustlsConnect::new(self.tls.client_config()?)).await?;
-            (client, drive(connection))
+            Session::new(client, connection)
         };
-        let session = Session { client, connection };
         session.batch_execute(SESSION_SETUP).await?;
         Ok(session)
     }
-}
-
-fn drive(connection: impl Future<Output = Result<(), tokio_postgres::Error>> + Send + 'static) -> AbortHandle {
-    let task = tokio::spawn(async {
-        if let Err(error) = connection.await {
-            tracing::debug!("a Postgres connection ended: {}", classify(error));
-        }
-    });
-    task.abort_handle()
 }

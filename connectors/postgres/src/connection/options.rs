@@ -1,0 +1,50 @@
+//! The options with which a connector of one table names its database.
+
+use std::path::Path;
+
+use lockgate_connector::{Kind, OptionSpec, Options};
+
+use super::{APPLICATION_NAME, Settings, SslMode, TlsSettings};
+
+impl Settings {
+    pub const SPECS: &[OptionSpec] = &[
+        OptionSpec::new("database.hostname", Kind::Text, "The primary server, or the folder of its Unix socket.")
+            .required(),
+        OptionSpec::new("database.port", Kind::Int { min: 1, max: 65535 }, "The server's port.").default("5432"),
+        OptionSpec::new("database.user", Kind::Text, "A role that may use the table.").required(),
+        OptionSpec::new("database.password", Kind::Secret, "That role's password."),
+        OptionSpec::new("database.dbname", Kind::Text, "The database that has the table.").required(),
+        OptionSpec::new("database.sslmode", Kind::Choice(SslMode::NAMES), "As libpq's sslmode.").default("prefer"),
+        OptionSpec::new("database.sslrootcert", Kind::Text, "A file of the certificates to trust, or `system`."),
+        OptionSpec::new("database.sslcert", Kind::Text, "A file with the client certificate."),
+        OptionSpec::new("database.sslkey", Kind::Text, "A file with that certificate's key."),
+    ];
+
+    pub fn read(options: &Options) -> Self {
+        let file = |name| {
+            let path = Path::new(options.get(name)?);
+            if name != "database.sslrootcert" || path != Path::new("system") {
+                options.files().readable.resolve(path).map_err(|why| options.reject(name, why.to_string())).ok()?;
+            }
+            Some(path.to_owned())
+        };
+        let host = options.text("database.hostname");
+        if host.contains(',') {
+            options.reject("database.hostname", "names several hosts; name one that always leads to the primary");
+        }
+        Self {
+            host: host.to_owned(),
+            port: options.int("database.port") as u16,
+            user: options.text("database.user").to_owned(),
+            password: options.get("database.password").map(str::to_owned),
+            dbname: options.text("database.dbname").to_owned(),
+            tls: TlsSettings {
+                mode: options.text("database.sslmode").parse().unwrap_or_default(),
+                root_cert: file("database.sslrootcert"),
+                cert: file("database.sslcert"),
+                key: file("database.sslkey"),
+            },
+            application_name: APPLICATION_NAME.to_owned(),
+        }
+    }
+}
