@@ -1,0 +1,156 @@
+//! A running source: one connection, whose lanes run apart from `poll`, so that receipts take effect at once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::future::try_join_all;
+use lapin::types::ShortString;
+use lockgate_connector::{Error, Event, Outcome, Receipt, Result, Source, SourceBatch, SourceContext, async_trait};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::AbortHandle;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::gate;
+use super::lane::{Arrival, Lane, Settlement};
+use super::renewal::Renewal;
+use super::settings::{Feed, Settings};
+use super::window::Window;
+use crate::connection::{CLOSE_PATIENCE, Session};
+
+/// A fraction of the largest prefetch, so that one batch arrives while another is delivered.
+const BATCH_MESSAGES: usize = 1024;
+
+/// What all lanes use.
+pub struct Shared {
+    pub session: Session,
+    pub reads_copies: bool,
+    pub renewal: Option<Renewal>,
+    /// The lanes' windows bound it.
+    pub arrivals: mpsc::UnboundedSender<Arrival>,
+    pub stop: CancellationToken,
+    /// Whether a renewal, and a failed one, have been logged.
+    noted: [AtomicBool; 2],
+}
+
+impl Shared {
+    pub fn note_renewal(&self, queue: &ShortString, failure: Option<Error>) {
+        if self.noted[usize::from(failure.is_some())].swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let near = format!("messages of {queue} are near a quorum queue's delivery limit");
+        match failure {
+            None => tracing::warn!("{near}; they go to its end as new ones"),
+            Some(error) => tracing::error!("{near} and cannot be renewed ({error}); set its delivery-limit to -1"),
+        }
+    }
+}
+
+pub struct Running {
+    first: Option<SourceBatch>,
+    arrivals: mpsc::UnboundedReceiver<Arrival>,
+    settlers: Arc<[mpsc::UnboundedSender<Settlement>]>,
+    failure: oneshot::Receiver<Error>,
+    stop: CancellationToken,
+    lanes: AbortHandle,
+    /// Its sender goes once the connection is closed.
+    closed: std::sync::mpsc::Receiver<()>,
+}
+
+impl Running {
+    pub async fn start(
+        session: Session,
+        settings: &Settings,
+        feeds: &[Feed],
+        context: &SourceContext,
+        first: Option<SourceBatch>,
+    ) -> Result<Self> {
+        let demand = context.demand.clone().filter(|_| settings.follows_consumers);
+        let (mut lanes, mut settlers, mut gates) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, feed) in feeds.iter().enumerate() {
+            let ((settler, settlements), (keeper, gate)) = (mpsc::unbounded_channel(), watch::channel(false));
+            let (channel, window) = (session.channel().await?, Window::new(context.buffer_bytes / feeds.len()));
+            let gate = demand.is_some().then_some(gate);
+            lanes.push(Lane { index, feed: feed.clone(), channel, window, settlements, gate });
+            settlers.push(settler);
+            gates.push((feed.clone(), keeper));
+        }
+        let ((sender, arrivals), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
+        let shared = Shared {
+            session,
+            reads_copies: settings.copies.is_some(),
+            renewal: settings.renews_after.map(|count| Renewal::new(settings.broker.clone(), count)),
+            arrivals: sender,
+            stop: stop.clone(),
+            noted: Default::default(),
+        };
+        let ((fail, failure), (open, closed)) = (oneshot::channel(), std::sync::mpsc::channel());
+        let run = async move {
+            let keep_gates = async {
+                let Some(demand) = &demand else { return Ok(()) };
+                shared.stop.run_until_cancelled(gate::keep(&shared.session, &**demand, &gates)).await.unwrap_or(Ok(()))
+            };
+            let running: Vec<_> = lanes.into_iter().map(|lane| lane.run(&shared)).collect();
+            if let Err(error) = tokio::try_join!(try_join_all(running), keep_gates) {
+                let _ = fail.send(error);
+            }
+            shared.session.close().await;
+            drop(open);
+        };
+        let lanes = tokio::spawn(run.in_current_span()).abort_handle();
+        Ok(Self { first, arrivals, settlers: settlers.into(), failure, stop, lanes, closed })
+    }
+
+    /// A refused message has become a dead letter, so it is done with too.
+    fn receipt(&self, tags: Vec<(usize, u64)>) -> Receipt {
+        let settlers = self.settlers.clone();
+        Box::new(move |outcomes| {
+            let mut is_done = vec![true; tags.len()];
+            outcomes.iter().for_each(|(index, outcome)| is_done[*index] = *outcome != Outcome::Retry);
+            let mut settlements = BTreeMap::<usize, Settlement>::new();
+            for ((lane, tag), is_done) in tags.into_iter().zip(is_done) {
+                let Settlement { done, undelivered } = settlements.entry(lane).or_default();
+                if is_done { done } else { undelivered }.push(tag);
+            }
+            for (lane, settlement) in settlements {
+                let _ = settlers[lane].send(settlement);
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Source for Running {
+    async fn poll(&mut self) -> Result<Option<SourceBatch>> {
+        if let Some(first) = self.first.take() {
+            return Ok(Some(first));
+        }
+        let mut arrivals = Vec::new();
+        tokio::select! {
+            // The broker has taken back what a closed channel left here.
+            biased;
+            error = &mut self.failure => {
+                return Err(error.unwrap_or_else(|_| Error::Fatal("the RabbitMQ source has a bug; see the log".to_owned())));
+            }
+            _ = self.arrivals.recv_many(&mut arrivals, BATCH_MESSAGES) => {}
+        }
+        let (tags, events) = arrivals.into_iter().map(|it| ((it.lane, it.tag), Event::Message(it.message))).unzip();
+        Ok(Some(SourceBatch {
+            events,
+            offset: None,
+            receipt: Some(self.receipt(tags)),
+            more: !self.arrivals.is_empty(),
+        }))
+    }
+}
+
+impl Drop for Running {
+    /// It waits, on the task's own thread, so that the last acknowledgements are not lost with the process, and so that
+    /// a successor finds what was not acknowledged back at the head of its queue.
+    fn drop(&mut self) {
+        self.stop.cancel();
+        let _ = self.closed.recv_timeout(CLOSE_PATIENCE);
+        self.lanes.abort();
+    }
+}
