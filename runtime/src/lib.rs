@@ -43,6 +43,8 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
     ];
     let transforms = [lockgate_transforms::plugins(), lockgate_debezium_transforms::plugins()].concat();
     let brokers: &[Vec<AnyPlugin>] = &[
+        #[cfg(feature = "amqp")]
+        lockgate_amqp::plugins(),
         #[cfg(feature = "http")]
         lockgate_http::plugins(),
     ];

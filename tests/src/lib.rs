@@ -16,6 +16,7 @@
 //! and their folders go when they are dropped, or else with this process, even if it is killed.
 //! The shared servers serve many tests at once, so roles, topics and contracts need [`unique`] names.
 
+mod activemq;
 mod certificates;
 mod compare;
 mod connect;
@@ -32,6 +33,7 @@ mod tools;
 mod wait;
 mod worker;
 
+pub use activemq::{ACTIVEMQ_PASSWORD, ActiveMq};
 pub use certificates::make_certificates;
 pub use compare::{same_rows, same_table};
 pub use connect::{ConnectOptions, KafkaConnect, Original, WITHOUT_MONGO_KAFKA};

@@ -1,4 +1,5 @@
 //! Brokers, outboxes and the relay between them.
 
+mod amqp;
 mod http;
 mod relay;
