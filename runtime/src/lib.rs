@@ -45,6 +45,10 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
     let brokers: &[Vec<AnyPlugin>] = &[
         #[cfg(feature = "amqp")]
         lockgate_amqp::plugins(),
+        #[cfg(feature = "aws")]
+        lockgate_aws::plugins(),
+        #[cfg(feature = "azure")]
+        lockgate_azure::plugins(),
         #[cfg(feature = "http")]
         lockgate_http::plugins(),
     ];

@@ -17,6 +17,8 @@
 //! The shared servers serve many tests at once, so roles, topics and contracts need [`unique`] names.
 
 mod activemq;
+mod aws;
+mod azurite;
 mod certificates;
 mod compare;
 mod connect;
@@ -34,6 +36,8 @@ mod wait;
 mod worker;
 
 pub use activemq::{ACTIVEMQ_PASSWORD, ActiveMq};
+pub use aws::{Aws, Exchange, Mishap};
+pub use azurite::{AZURITE_KEY, Azurite};
 pub use certificates::make_certificates;
 pub use compare::{same_rows, same_table};
 pub use connect::{ConnectOptions, KafkaConnect, Original, WITHOUT_MONGO_KAFKA};

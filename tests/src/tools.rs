@@ -57,6 +57,12 @@ pub(crate) fn worker_command(binary: &Path) -> Command {
     for setting in ["URL", "TOKEN", "USER_INFO", "CA_CERT", "CLIENT_CERT", "ALLOW"] {
         command.env_remove(format!("LOCKGATE_{setting}"));
     }
+    // No test may find the caller's AWS credentials, or ask a metadata service for some.
+    command.env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+        .envs([("AWS_ACCESS_KEY_ID", "ambient"), ("AWS_SECRET_ACCESS_KEY", "ambient")])
+        .env_remove("AWS_SESSION_TOKEN");
+    command.envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")]);
     command.env("NO_COLOR", "1");
     command
 }

@@ -1,5 +1,6 @@
 //! Brokers, outboxes and the relay between them.
 
 mod amqp;
+mod cloud;
 mod http;
 mod relay;
