@@ -51,6 +51,10 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
         lockgate_azure::plugins(),
         #[cfg(feature = "http")]
         lockgate_http::plugins(),
+        #[cfg(feature = "kafka")]
+        lockgate_kafka::plugins(),
+        #[cfg(feature = "postgres-queue")]
+        lockgate_postgres::queue::plugins(),
     ];
     connectors.into_iter().map(AnyPlugin::from).chain(brokers.concat()).chain(transforms).collect()
 }

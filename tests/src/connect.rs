@@ -19,6 +19,7 @@ pub enum Original {
     DebeziumPostgres,
     DebeziumMongo,
     MongoKafka,
+    MirrorMaker,
 }
 
 impl Original {
@@ -30,6 +31,7 @@ impl Original {
         match self {
             Self::DebeziumPostgres => class_path(&["connect", "debezium-postgres"]),
             Self::DebeziumMongo => class_path(&["connect-4.3", "debezium-mongodb"]),
+            Self::MirrorMaker => class_path(&["mirror"]),
             Self::MongoKafka => {
                 format!("{}:{}/*", class_path(&["connect"]), mongo_kafka_jars().expect(WITHOUT_MONGO_KAFKA).display())
             }

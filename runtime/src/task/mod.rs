@@ -41,8 +41,8 @@ pub use sink::{
     topic_patterns,
 };
 pub use source::{
-    Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, needs_of, needs_of_contracts,
-    offset_key, task_offset_key, task_partition, tasks_with_offsets, topic_spec, version_id,
+    Action, Coverage, Order, POSITION_HEADER, StoredOffset, Subject, VersionState, merged_offset, needs_of,
+    needs_of_contracts, offset_key, task_offset_key, task_partition, tasks_with_offsets, topic_spec, version_id,
 };
 pub use used_topics::{reset_used_topics, used_topics};
 

@@ -64,6 +64,10 @@ impl Worker {
             }
         };
         let (log, mut entries) = (&*self.services.log, Vec::new());
+        if let Some(merged) = task::merged_offset(log, &connector, job).await? {
+            let offset = job.connector.shown_offset(&merged)?;
+            return Ok(vec![OffsetEntry { partition: job.connector.shown_partition(), offset }]);
+        }
         for index in task::tasks_with_offsets(log, &connector).await? {
             let stored = StoredOffset::load(log, &task::task_offset_key(name, job, index)).await?;
             let Some(own) = stored.source else { continue };
@@ -135,6 +139,17 @@ impl Control<'_> {
         entries: Vec<OffsetEntry>,
     ) -> Result<Vec<String>, Refusal> {
         let known = task::tasks_with_offsets(&*self.worker.services.log, source).await?;
+        if let Some(merged) = task::merged_offset(&*self.worker.services.log, source, job).await? {
+            // Another task's offset would undo a step back. The first takes them all over before they are removed.
+            for &index in &known {
+                let source_offset = Some(merged.clone());
+                let keep = |mut stored: StoredOffset| async move {
+                    stored.source = source_offset;
+                    Ok(((index == 0).then_some(stored), Vec::new()))
+                };
+                self.edit_source(source, job, index, keep).await?;
+            }
+        }
         let mut by_task = BTreeMap::<usize, Vec<OffsetEntry>>::new();
         for entry in entries {
             let named = entry.partition["task"].as_u64().filter(|_| job.connector.shares_work());

@@ -64,9 +64,6 @@ struct Settings {
 
 impl Settings {
     fn read(options: &Options) -> Self {
-        if !options.is_set(SERVERS) {
-            options.reject(SERVERS, "is required, except for a relay's destination");
-        }
         let topic = Template::read(options, "topic");
         if let Err(why) = check_topic_name(&topic.fill("topic")) {
             options.reject("topic", why);

@@ -34,7 +34,6 @@ pub struct Targets {
 #[derive(Clone)]
 pub struct Target {
     pub topic: Arc<str>,
-    partitions: usize,
     keeps_partitions: bool,
 }
 
@@ -45,7 +44,7 @@ pub fn missing(topic: &str) -> String {
 impl Target {
     /// `None` leaves it to the key.
     pub fn partition_of(&self, record: &SinkRecord) -> Option<i32> {
-        Some(record.partition).filter(|number| self.keeps_partitions && (0..self.partitions as i32).contains(number))
+        Some(record.partition).filter(|number| self.keeps_partitions && *number >= 0)
     }
 }
 
@@ -95,7 +94,7 @@ impl Targets {
             Partitioning::KeepIfAsMany => partitions == came_from,
             Partitioning::ByKey => false,
         };
-        Ok(Ok(Target { topic, partitions, keeps_partitions }))
+        Ok(Ok(Target { topic, keeps_partitions }))
     }
 
     fn partitions(&self, topic: &Arc<str>, came_from: usize) -> Result<usize> {

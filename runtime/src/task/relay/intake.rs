@@ -46,20 +46,35 @@ impl<'a> Intake<'a> {
         }
     }
 
-    fn topic_of(&mut self, record: &Record) -> Option<Arc<SinkTopic>> {
+    fn topic_named(&mut self, name: &Arc<str>) -> Option<&mut Arc<SinkTopic>> {
         let Assignment { contracts, share, .. } = self.assignment;
         let new = || {
-            let contract = contracts.iter().find(|contract| contract.topic() == &*record.topic);
+            let contract = contracts.iter().find(|contract| contract.topic() == &**name);
             let topic = SinkTopic {
                 events: contract.is_some_and(|contract| contract.is_events()),
                 contract: contract.map(|contract| (contract.name().to_owned(), contract.version())),
-                ..SinkTopic::new(record.topic.clone(), share.count)
+                ..SinkTopic::new(name.clone(), share.count)
             };
-            Ok::<_, Infallible>(self.spec.takes(&record.topic, contracts).then(|| Arc::new(topic)))
+            Ok::<_, Infallible>(self.spec.takes(name, contracts).then(|| Arc::new(topic)))
         };
-        let Ok(topic) = self.topics.get(&record.topic, new);
-        let topic = topic.as_mut()?;
+        let Ok(topic) = self.topics.get(name, new);
+        topic.as_mut()
+    }
+
+    pub fn learn(&mut self, counts: &[(Arc<str>, usize)]) {
+        for (name, count) in counts {
+            if let Some(topic) = self.topic_named(name).filter(|topic| topic.partitions != *count) {
+                Arc::make_mut(topic).partitions = *count;
+            }
+        }
+    }
+
+    fn topic_of(&mut self, record: &Record) -> Option<Arc<SinkTopic>> {
+        // A broker's sink places records by the count, so a guess that grew would move their keys.
+        let may_grow = self.payloads.is_none();
+        let topic = self.topic_named(&record.topic)?;
         if let Ok(partition) = usize::try_from(record.partition)
+            && may_grow
             && partition >= topic.partitions
         {
             Arc::make_mut(topic).partitions = partition + 1;

@@ -132,6 +132,7 @@ impl LaneThread {
         let (count, mut verdict) = (load.records.len(), Verdict::default());
         let (mut records, mut origins) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let mut back_off = BackOff::up_to(self.longest_delay);
+        intake.learn(&load.partitions);
         let mut index = 0;
         while index < count {
             if (index + 1) % RECORDS_BETWEEN_YIELDS == 0 {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use lockgate_connector::{Outcome, Receipt};
 use lockgate_log::{Record, RecordBuffer, now_ms};
 
+use crate::task::source::PartitionCounts;
+
 /// What a record takes beyond its bytes, with its decoded form in a lane.
 const RECORD_BYTES: usize = 384;
 /// So that empty parcels cannot pile up.
@@ -22,6 +24,7 @@ pub struct Load {
     /// They have no offsets, and partition -1 unless the source chose one.
     pub records: Vec<Record>,
     pub tags: Vec<u8>,
+    pub partitions: PartitionCounts,
 }
 
 impl Load {
@@ -29,10 +32,10 @@ impl Load {
         PARCEL_BYTES + records.data.len() + records.len() * RECORD_BYTES
     }
 
-    pub fn new(buffer: RecordBuffer) -> Self {
+    pub fn new(buffer: RecordBuffer, partitions: PartitionCounts) -> Self {
         let (now, tags) = (now_ms(), buffer.iter().map(|record| record.tag).collect());
         let places = buffer.iter().map(|record| (-1, record.timestamp_ms.unwrap_or(now))).collect();
-        Self { records: buffer.into_records(places), tags }
+        Self { records: buffer.into_records(places), tags, partitions }
     }
 }
 
@@ -43,6 +46,7 @@ pub struct Tally {
     pub undelivered: Vec<(usize, Outcome)>,
     /// In a relay: for each event, how many records it and those before it have yielded.
     pub ends: Vec<usize>,
+    pub partitions: PartitionCounts,
 }
 
 impl Tally {

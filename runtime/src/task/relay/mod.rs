@@ -94,7 +94,8 @@ impl Inlet {
         // Two always fit, so that one can be prepared while the other is written.
         let weight = Load::weight(&parcel.records).min(self.capacity / 2) as u32;
         let room = self.room.clone().acquire_many_owned(weight).await.expect("the semaphore is never closed");
-        let load = Arc::new(Load::new(std::mem::take(&mut parcel.records)));
+        let load =
+            Arc::new(Load::new(std::mem::take(&mut parcel.records), std::mem::take(&mut parcel.tally.partitions)));
         let lanes = self.lanes.iter().filter(|_| !load.records.is_empty());
         let verdicts = lanes.map(|lane| (lane.port.clone(), lane.send(load.clone()))).collect();
         // If nothing settles any more, the task is ending.

@@ -105,7 +105,7 @@ impl<'a> Settling<'a> {
     /// Takes `letters` to the dead-letter destination, if there is one.
     async fn divert(&self, letters: &mut RecordBuffer) -> Result<()> {
         let Some(lane) = &self.letter_lane else { return Ok(()) };
-        let mut load = Load::new(std::mem::take(letters));
+        let mut load = Load::new(std::mem::take(letters), Vec::new());
         load.tags.fill(tags::MESSAGE);
         match lane.send(Arc::new(load)).await {
             Ok(verdict) if verdict.unsent.is_empty() => Ok(()),

@@ -7,6 +7,7 @@ mod offset;
 mod orders;
 mod outbox;
 mod output;
+mod partitions;
 mod publisher;
 mod raw_reads;
 mod reading;
@@ -24,10 +25,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use coverage::Coverage;
 pub use offset::{
-    StoredOffset, VersionState, offset_key, task_offset_key, task_partition, tasks_with_offsets, version_id,
+    StoredOffset, VersionState, merged_offset, offset_key, task_offset_key, task_partition, tasks_with_offsets,
+    version_id,
 };
 pub use orders::{Action, Order, Subject};
 pub use output::{Destination, Encoders, POSITION_HEADER};
+pub use partitions::PartitionCounts;
 pub use versions::topic_spec;
 
 use super::Assignment;
@@ -55,12 +58,15 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
     let (name, task) = (&assignment.configured.name, assignment.share.index);
     let key = task_offset_key(name, job, task);
     let Some(opened) = stop.run_until_cancelled(Committer::open(assignment, Some(key))).await else { return Ok(()) };
-    let (committer, stored) = opened?;
+    let (committer, mut stored) = opened?;
     failpoint!("offset.read.after");
     let mut reading = Reading::new(assignment, job, None);
     let read = async {
         if task > 0 {
             assignment.lease.save(&OFFSET_HOLDERS.key(name, task), &()).await?;
+        }
+        if let Some(merged) = merged_offset(&*assignment.services.log, &assignment.configured, job).await? {
+            stored.source = Some(merged);
         }
         match &job.relay {
             None => reading.log(&committer, stored, stop).await,

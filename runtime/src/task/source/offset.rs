@@ -43,6 +43,18 @@ pub async fn tasks_with_offsets(log: &dyn Log, source: &Configured) -> Result<BT
     Ok((0..source.tasks).chain(OFFSET_HOLDERS.tasks(log, &source.name).await?).collect())
 }
 
+/// What all tasks have stored, for a source that makes one offset of that.
+pub async fn merged_offset(log: &dyn Log, source: &Configured, job: &SourceJob) -> Result<Option<Json>> {
+    if !job.connector.shares_work() {
+        return Ok(None);
+    }
+    let mut offsets = Vec::new();
+    for task in tasks_with_offsets(log, source).await? {
+        offsets.extend(StoredOffset::load(log, &task_offset_key(&source.name, job, task)).await?.source);
+    }
+    job.connector.merge_offsets(&offsets)
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct StoredOffset {
     pub source: Option<Json>,

@@ -10,6 +10,7 @@ use lockgate_schemas::{Change, Op, Table};
 use lockgate_transforms::Contract;
 
 use super::output::{Destination, POSITION_HEADER, RawTopic};
+use super::partitions::Partitions;
 use super::raw_reads::RawReads;
 use super::transforming::{RawInput, Transforming};
 use super::versions::{Route, Versions};
@@ -49,6 +50,7 @@ pub struct Publisher<'a> {
     /// In the order of their tables' addresses.
     outputs: Vec<Outputs>,
     destinations: BTreeMap<Arc<str>, Destination>,
+    partitions: Partitions,
     records: RecordBuffer,
     /// By the last parcel, to size the next one.
     bytes_per_event: usize,
@@ -73,6 +75,7 @@ impl<'a> Publisher<'a> {
             failed_in: Stage::VALUE,
             outputs: Vec::new(),
             destinations: BTreeMap::new(),
+            partitions: Partitions::default(),
             records: RecordBuffer::default(),
             bytes_per_event: 0,
         }
@@ -87,7 +90,8 @@ impl<'a> Publisher<'a> {
         self.raw_reads.unpack(&mut events, source)?;
         let expected_bytes = (events.len() * self.bytes_per_event).min(self.assignment.services.buffer_bytes / 4);
         self.records = RecordBuffer::with_capacity(expected_bytes + expected_bytes / 8, events.len());
-        let (relay, mut tally) = (self.job.relay.as_deref(), Tally { receipt, ..Tally::default() });
+        let partitions = self.partitions.place(&mut events, source, self.assignment, self.job).await?;
+        let (relay, mut tally) = (self.job.relay.as_deref(), Tally { receipt, partitions, ..Tally::default() });
         for index in 0..events.len() {
             let kept = self.records.len();
             let mut written = self.write(&mut events[index], source).await;

@@ -2,6 +2,7 @@
 //! `docs/benchmarks.md`.
 
 mod cluster;
+mod kafka;
 mod mongo;
 mod peer;
 mod postgres;
@@ -32,6 +33,8 @@ enum Part {
     Postgres(postgres::Arguments),
     /// Beside Debezium and mongo-kafka
     Mongodb(mongo::Arguments),
+    /// A relay from Kafka to Kafka, beside MirrorMaker 2
+    Kafka(kafka::Arguments),
     /// Many connectors on three workers, beside Kafka Connect; one run
     Cluster(cluster::Arguments),
 }
@@ -47,6 +50,7 @@ async fn main() {
         let report = match part {
             Part::Postgres(arguments) => postgres::run(&kafka, arguments, repeats).await.to_string(),
             Part::Mongodb(arguments) => mongo::run(&kafka, arguments, repeats).await.to_string(),
+            Part::Kafka(arguments) => kafka::run(&kafka, arguments, repeats).await,
             Part::Cluster(arguments) => cluster::run(&kafka, arguments).await,
         };
         print!("{report}");

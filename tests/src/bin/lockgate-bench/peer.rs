@@ -16,9 +16,13 @@ pub struct Peer {
 impl Peer {
     /// Debezium gets Confluent's Avro converter. mongo-kafka's records have no schema to speak of.
     pub async fn start(kafka: &Kafka, original: Original) -> Self {
-        let avro = original != Original::MongoKafka;
+        let avro = matches!(original, Original::DebeziumPostgres | Original::DebeziumMongo);
         let registry = if avro { Some(Worker::start(LogKind::Embedded).await) } else { None };
         let mut properties = Vec::new();
+        if original == Original::MirrorMaker {
+            // A relay delivers at least once.
+            properties.push(("exactly.once.source.support", "disabled"));
+        }
         if let Some(registry) = &registry {
             properties.extend([("key.converter", AVRO), ("key.converter.schema.registry.url", registry.url())]);
             properties.extend([("value.converter", AVRO), ("value.converter.schema.registry.url", registry.url())]);

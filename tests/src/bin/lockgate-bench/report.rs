@@ -99,6 +99,10 @@ impl Report {
         self.costs.push(cost);
     }
 
+    pub fn peak(&self, job: &str, runner: &str) -> Option<f64> {
+        self.find(job, runner)?.peak()
+    }
+
     fn find(&self, job: &str, runner: &str) -> Option<&Series> {
         self.series.iter().find(|series| series.job == job && series.runner == runner)
     }

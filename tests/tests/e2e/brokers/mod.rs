@@ -4,3 +4,5 @@ mod amqp;
 mod cloud;
 mod http;
 mod relay;
+mod kafka;
+mod postgres_queue;

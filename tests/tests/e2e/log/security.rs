@@ -17,7 +17,7 @@ const OAUTH: &str = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLog
 const ENDPOINT: &str = "sasl.oauthbearer.token.endpoint.url";
 
 struct Secured {
-    _kafka: Kafka,
+    kafka: Kafka,
     folder: TempDir,
     tls_port: u16,
     mtls_port: u16,
@@ -63,7 +63,7 @@ impl Secured {
         let users = ["256", "512"].map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=app,password=right]"));
         let format = users.each_ref().map(String::as_str);
         let options = BrokerOptions { settings: &settings, listeners: &[&listeners], format: &format, jvm: None };
-        Self { _kafka: Kafka::start(options).await, folder, tls_port, mtls_port, sasl_port }
+        Self { kafka: Kafka::start(options).await, folder, tls_port, mtls_port, sasl_port }
     }
 
     fn file(&self, name: &str) -> String {
@@ -195,4 +195,40 @@ async fn idle_clients_outlive_their_tokens_and_the_endpoints_outage() {
     endpoint.is_down.store(false, Ordering::SeqCst);
     eventually("a new token", async || log.reader(&BTreeMap::new(), BUFFER_BYTES).await.is_ok()).await;
     assert_eq!(source_offset(log).await.as_deref(), Some("1"));
+}
+
+#[tokio::test]
+async fn a_bridge_logs_in_with_its_own_stores_and_masks_its_secrets() {
+    use lockgate_tests::{Worker, WorkerOptions};
+
+    let (broker, topic) = (secured().await, unique("bridged"));
+    broker.kafka.create_topic(&topic, 1, &[]).await;
+    broker.kafka.produce(&topic, [(Some("a"), Some("1"))]).await;
+    let properties = [("files.readable.paths", &*broker.file(""))];
+    let options = WorkerOptions { properties: &properties, ..WorkerOptions::default() };
+    let worker = Worker::start_with(LogKind::Embedded, options).await;
+    let config = serde_json::json!({
+        "connector.class": "KafkaSource",
+        "topics": format!("{topic} -> {topic}.copy"),
+        "bootstrap.servers": format!("localhost:{}", broker.mtls_port),
+        "security.protocol": "SSL",
+        "ssl.truststore.location": broker.file("ca.jks"),
+        "ssl.keystore.location": broker.file("client.p12"),
+        "consumer.ssl.keystore.password": "changeit",
+        "ssl.keystore.password": "changeit",
+        "relay": "to",
+        "relay.to.connector.class": "KafkaSink",
+        "relay.to.declare": true,
+        "relay.to.bootstrap.servers": format!("localhost:{}", broker.sasl_port),
+        "relay.to.security.protocol": "SASL_SSL",
+        "relay.to.ssl.truststore.type": "PEM",
+        "relay.to.ssl.truststore.location": broker.file("ca.crt"),
+        "relay.to.sasl.mechanism": "SCRAM-SHA-512",
+        "relay.to.sasl.jaas.config": format!(r#"{SCRAM} username="app" password="right";"#),
+    });
+    worker.create("bridge", config).await;
+    let copy = format!("{topic}.copy");
+    worker.eventually("the copy", async || broker.kafka.read_committed(&copy).await.len() == 1).await;
+    let shown = worker.get("/connectors/bridge/config").await.success().to_string();
+    assert!(!shown.contains("changeit") && !shown.contains("right"), "{shown}");
 }
