@@ -7,6 +7,9 @@ use crate::{
     ClientOverrides, ConsumerGroup, Offsets, ReadFrom, Reader, RecordBuffer, Result, SharedState, TopicSpec, Watermarks,
 };
 
+/// Starts the name of a topic that is the runtime's own: it is in no list, and no reader's pattern takes it.
+pub const HIDDEN_PREFIX: &str = "__lockgate.";
+
 #[async_trait]
 pub trait Log: Send + Sync {
     /// The Kafka cluster's id, or one that was made with the data folder.

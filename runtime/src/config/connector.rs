@@ -18,7 +18,7 @@ use super::providers::{Providers, Resolved};
 use super::relay::{self, RelaySpec, Relaying};
 use super::scrub::{Secrets, scrub};
 use super::topic_creation::TopicCreation;
-use super::{ChainSpec, Plugins};
+use super::{ChainSpec, Deduplication, Link, Plugins};
 use crate::task::{BUG, Hosted};
 
 const MAX_NAME_BYTES: usize = 200;
@@ -48,6 +48,10 @@ pub struct Configured {
     pub clients: Clients,
     pub dead_letters: DeadLetterPolicy,
     pub errors: ErrorPolicy,
+    pub link: Option<Link>,
+    pub deduplication: Option<Deduplication>,
+    /// Of a two-way link. It runs within this connector's tasks.
+    pub back: Option<Arc<Configured>>,
     /// Those of a relay's destination are its source's.
     _secrets: Option<Secrets>,
 }
@@ -56,6 +60,8 @@ pub struct Configured {
 pub(super) enum Place {
     Alone,
     InRelay,
+    /// The way back of a two-way link.
+    Back,
 }
 
 pub enum Job {
@@ -205,6 +211,9 @@ impl Configurer {
         let header_converter = HeaderConverter::configure(&options, worker);
         let chain = ChainSpec::read(&self.plugins, &options, &job);
         let errors = ErrorPolicy::read(&options, worker);
+        let link = Link::read(plugin, &options, &job, place);
+        let deduplication = Deduplication::read(plugin, &options, &job);
+        let back = self.way_back(plugin, config, &options, &job);
         let shares_work = match &job {
             Job::Source(source) => {
                 let mut sinks = source.relay.iter().flat_map(|relay| relay.all()).map(|it| &it.job().connector);
@@ -231,6 +240,9 @@ impl Configurer {
             clients,
             dead_letters,
             errors,
+            link,
+            deduplication,
+            back,
             _secrets: None,
         })
     }

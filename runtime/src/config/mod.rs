@@ -10,6 +10,7 @@ mod files;
 mod https;
 mod inside;
 mod limits;
+mod link;
 mod options;
 mod overrides;
 mod payload;
@@ -30,6 +31,7 @@ pub use connector::{
 };
 pub use credentials::{Credentials, Role, User};
 pub use inside::{Inside, handler_plugin};
+pub use link::{Deduplication, Link};
 pub use overrides::WithoutOffset;
 pub use payload::PayloadFormat;
 pub use plugins::{BareSource, Plugins};

@@ -98,10 +98,12 @@ const SINK: &[OptionSpec] = &[
 /// runtime's options again, to give it another name.
 pub fn all_options(plugin: &Plugin) -> Vec<OptionSpec> {
     let of_role = match plugin.role {
-        Role::Source => &[SOURCE, super::relay::OPTIONS].concat(),
+        Role::Source => &[SOURCE, super::relay::OPTIONS, super::link::OF_SOURCES].concat(),
         Role::Sink => SINK,
     };
-    let mut options = [COMMON, super::errors::OPTIONS, of_role, &lockgate_registry::converter_options()].concat();
+    let mut options =
+        [COMMON, super::errors::OPTIONS, super::link::OPTIONS, of_role, &lockgate_registry::converter_options()]
+            .concat();
     options.retain(|common| plugin.options.iter().all(|own| own.name != common.name));
     options.extend(&plugin.options);
     options

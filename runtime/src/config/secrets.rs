@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use lockgate_connector::{Config, Kind, OptionSpec, Problem};
 use regex::{Captures, Regex};
 
+use super::link::{BACK, BACK_SINK};
 use super::providers::PLACEHOLDER;
 use super::scrub::{Forms, MASK, Secrets};
 
@@ -43,9 +44,12 @@ fn is_secret(specs: &[OptionSpec], option: &str) -> bool {
             || name.split_once('*').is_some_and(|(start, end)| option.starts_with(start) && option.ends_with(end))
     };
     let in_destination = option.strip_prefix("relay.").and_then(|rest| rest.split_once('.'));
+    // A broker's source has the secrets that its sink has.
+    let in_way_back = [BACK_SINK, BACK].into_iter().find_map(|start| option.strip_prefix(start));
+    let in_destination = in_destination.map(|(_, option)| option).or(in_way_back);
     let covers = |spec: &OptionSpec| match spec.name.strip_prefix(super::relay::ANY_DESTINATION) {
-        Some(name) => in_destination.is_some_and(|(_, option)| fits(name, option)),
-        None => spec.covers(option) || fits(spec.name, option),
+        Some(name) => in_destination.is_some_and(|option| fits(name, option)),
+        None => spec.covers(option) || fits(spec.name, in_way_back.unwrap_or(option)),
     };
     specs.iter().any(|spec| spec.kind == Kind::Secret && covers(spec)) || SECRET_NAME.is_match(option)
 }

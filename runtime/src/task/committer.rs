@@ -247,6 +247,7 @@ struct Transaction {
     began: Instant,
     bytes: usize,
     records: u64,
+    has_ids: bool,
     moves_offset: bool,
     expects_more: bool,
     on_durable: Vec<Box<dyn FnOnce() + Send>>,
@@ -303,11 +304,12 @@ impl CommitThread {
         Ok(true)
     }
 
-    fn write(&mut self, parcel: Parcel) -> Result<()> {
+    fn write(&mut self, mut parcel: Parcel) -> Result<()> {
         let open = self.open.get_or_insert_with(|| Transaction {
             began: Instant::now(),
             bytes: 0,
             records: 0,
+            has_ids: false,
             moves_offset: false,
             expects_more: false,
             on_durable: Vec::new(),
@@ -315,6 +317,10 @@ impl CommitThread {
         if !parcel.records.is_empty() {
             failpoint!("log.append.before");
             self.monitor.while_writing(|| self.writer.append(&parcel.records))?;
+        }
+        if let Some(ids) = parcel.tally.sent.take().map(|sent| sent.settle(&parcel.tally.undelivered)) {
+            self.monitor.while_writing(|| self.writer.append(&ids))?;
+            open.has_ids |= !ids.is_empty();
         }
         open.bytes += parcel.records.data.len();
         open.records += parcel.records.len() as u64;
@@ -330,7 +336,7 @@ impl CommitThread {
     fn commit(&mut self) -> Result<()> {
         let Some(open) = self.open.take() else { return Ok(()) };
         let offset = self.offset_key.as_deref().filter(|_| open.moves_offset).map(|key| (key, self.offset.to_text()));
-        if open.records > 0 || offset.is_some() {
+        if open.records > 0 || open.has_ids || offset.is_some() {
             let offset = offset.as_ref().map(|(key, text)| (*key, Some(text.as_str())));
             failpoint!("log.commit.before");
             self.monitor.while_writing(|| self.writer.commit(offset))?;

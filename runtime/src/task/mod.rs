@@ -8,23 +8,27 @@ mod dead_letters;
 mod host;
 #[cfg(test)]
 mod isolation_tests;
+mod link;
 mod progress;
 #[cfg(test)]
 mod queue_tests;
 mod relay;
 mod retries;
+mod seen;
 mod sink;
 mod source;
 mod stalls;
 mod task_state;
 mod used_topics;
 
+use std::num::NonZeroU64;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 pub use lockgate_connector::Share;
 use lockgate_connector::{Error, Result};
 use lockgate_log::Log;
@@ -36,6 +40,7 @@ use tracing::Instrument;
 
 pub use committer::{task_writer_name, writer_name};
 pub use host::{BUG, Hosted};
+pub use seen::ids_topic;
 pub use sink::{
     Declined, Handlers, LayerReader, Received, forget_topic, group_of, note_as_placed, past_sinks, reset_group,
     topic_patterns,
@@ -90,6 +95,11 @@ pub struct Monitor {
     retries: AtomicU64,
     progress: Arc<Progress>,
     destinations: relay::Destinations,
+    /// Copies that a link has not passed on.
+    left_out: AtomicU64,
+    duplicates: AtomicU64,
+    /// Of a two-way link's way back.
+    back: OnceLock<Arc<Monitor>>,
 }
 
 #[derive(Default, Clone, Serialize)]
@@ -129,6 +139,12 @@ pub struct Report {
     snapshot: Option<Snapshot>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     destinations: Vec<relay::DestinationReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<NonZeroU64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duplicates: Option<NonZeroU64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    back: Option<Box<Report>>,
 }
 
 impl Monitor {
@@ -138,6 +154,12 @@ impl Monitor {
         let destinations = self.destinations.report(condition.trace.is_some());
         let for_destination = destinations.iter().find_map(|it| it.wait()).filter(|_| condition.trace.is_none());
         condition.waiting = condition.stalls.overdue().or(condition.waiting).or(for_destination);
+        let back = self.back.get().map(|back| Box::new(back.report()));
+        if let Some(back) = &back {
+            let of_back = |text: &Option<String>| text.as_ref().map(|text| format!("the way back: {text}"));
+            condition.trace = condition.trace.or(of_back(&back.condition.trace));
+            condition.waiting = condition.waiting.or(of_back(&back.condition.waiting));
+        }
         let texts = [&mut condition.waiting, &mut condition.backlog].into_iter().flatten();
         texts.chain(&mut condition.warnings).for_each(|text| *text = scrub(text));
         Report {
@@ -146,6 +168,9 @@ impl Monitor {
             retries: self.retries.load(Ordering::Relaxed),
             condition,
             destinations,
+            back,
+            left_out: NonZeroU64::new(self.left_out.load(Ordering::Relaxed)),
+            duplicates: NonZeroU64::new(self.duplicates.load(Ordering::Relaxed)),
             records: self.records.load(Ordering::Relaxed),
             dead_letters: self.dead_letters.load(Ordering::Relaxed),
             updates_left_out: self.updates_left_out.load(Ordering::Relaxed),
@@ -174,20 +199,32 @@ impl Monitor {
 
 pub struct Task {
     stop: CancellationToken,
-    supervisor: host::Thread<()>,
+    /// The second is that of a two-way link's way back, so that neither way waits for the other.
+    supervisors: Vec<host::Thread<()>>,
 }
 
 impl Task {
     pub fn start(assignment: Assignment) -> Self {
         let stop = CancellationToken::new();
-        let span = tracing::info_span!("task", connector = assignment.configured.name, task = assignment.share.index);
-        Self { supervisor: host::spawn(supervise(assignment, stop.clone()).instrument(span)), stop }
+        let back = assignment.configured.back.clone().filter(|back| assignment.share.index < back.tasks);
+        let back = back.map(|configured| Assignment {
+            share: Share { count: assignment.share.count.min(configured.tasks), ..assignment.share },
+            monitor: assignment.monitor.back.get_or_init(Arc::default).clone(),
+            configured,
+            ..assignment.clone()
+        });
+        let start = |way: Assignment| {
+            let span = tracing::info_span!("task", connector = way.configured.name, task = way.share.index);
+            host::spawn(supervise(way, stop.clone()).instrument(span))
+        };
+        Self { supervisors: [assignment].into_iter().chain(back).map(start).collect(), stop }
     }
 
     /// A task that overstays is abandoned. Whatever it still writes is fenced by its successor.
     pub async fn stop(self) {
         self.stop.cancel();
-        let _ = tokio::time::timeout(STOP_GRACE, self.supervisor.outcome()).await;
+        let _ =
+            tokio::time::timeout(STOP_GRACE, join_all(self.supervisors.into_iter().map(host::Thread::outcome))).await;
     }
 }
 

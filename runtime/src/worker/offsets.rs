@@ -110,9 +110,16 @@ impl Control<'_> {
     pub async fn reset_offsets(&mut self, name: &str) -> Result<(), Refusal> {
         let connector = self.stopped(name)?;
         match &connector.job {
-            Job::Source(job) => {
-                for index in task::tasks_with_offsets(&*self.worker.services.log, &connector).await? {
-                    self.edit_source(&connector, job, index, |_| async { Ok((None, Vec::new())) }).await?;
+            Job::Source(_) => {
+                for way in [&connector].into_iter().chain(&connector.back) {
+                    let (job, log) = (way.source().expect("it is a source"), way.view_of(&self.worker.services.log));
+                    for index in task::tasks_with_offsets(&*log, way).await? {
+                        self.edit_source(way, job, index, |_| async { Ok((None, Vec::new())) }).await?;
+                    }
+                    // All that it reads again would be left out.
+                    if way.deduplication.is_some() {
+                        log.delete_topic(&task::ids_topic(&*log, &way.name)).await?;
+                    }
                 }
                 Ok(())
             }

@@ -188,6 +188,13 @@ pub async fn against_its_system(
             checked.map_err(|error| unfit(error.context(format_args!("destination {}", destination.name))))
         });
         try_join_all(destinations.collect::<Vec<_>>()).await?;
+        if let Some(back) = connector.back.as_ref().and_then(|back| back.source()) {
+            let unfit = |error: Error| unfit(error.context("the way back"));
+            back.connector.check(&needs_of(back, &[])).await.map_err(unfit)?;
+            for destination in back.relay.iter().flat_map(|relay| relay.all()) {
+                destination.job().connector.check().await.map_err(unfit)?;
+            }
+        }
         Ok(notes)
     };
     let silent = |_| Refusal::Unavailable(format!("Connector {name}: its system did not answer within {CHECK_TIME:?}"));

@@ -30,7 +30,7 @@ impl Claim {
         let patterns = RegexSet::new(patterns.iter().map(|pattern| format!("^(?:{pattern})$")))
             .map_err(|error| Error::Fatal(format!("`{group}` has a bad topic pattern: {error}")))?;
         let (mut offsets, mut backlog_bytes) = (HashMap::new(), 0);
-        for topic in topics.filter(|topic| patterns.is_match(&topic.name)) {
+        for topic in topics.filter(|topic| !topic.is_hidden() && patterns.is_match(&topic.name)) {
             let offset = stored_offset(db, group, topic)?.unwrap_or(0);
             offsets.insert(topic.id, offset);
             backlog_bytes += topic.size_between(db, offset, i64::MAX)?;
@@ -63,7 +63,7 @@ impl Claims {
     }
 
     pub fn topic_created(&mut self, topic: &Topic) {
-        for claim in self.by_group.values_mut().filter(|claim| claim.patterns.is_match(&topic.name)) {
+        for claim in self.by_group.values_mut().filter(|claim| !topic.is_hidden() && claim.patterns.is_match(&topic.name)) {
             claim.offsets.insert(topic.id, 0);
         }
     }

@@ -21,6 +21,10 @@ pub(super) struct Topic {
 }
 
 impl Topic {
+    pub fn is_hidden(&self) -> bool {
+        self.name.starts_with(crate::HIDDEN_PREFIX)
+    }
+
     pub fn new(id: i64, name: &str, policy: Policy, end: i64) -> Self {
         Self { id, name: name.into(), policy, announced_end: end.into(), listeners: Mutex::default() }
     }

@@ -48,7 +48,7 @@ impl Listings {
         let cluster = cluster.clone();
         let list = move || {
             let mut topics = cluster.ask("list the topics", Admin::topics)?;
-            topics.retain(|name, _| !cluster.is_internal(name));
+            topics.retain(|name, _| !cluster.is_internal(name) && !name.starts_with(crate::HIDDEN_PREFIX));
             Ok(topics)
         };
         self.topics.get(since, list).await

@@ -6,6 +6,7 @@ use lockgate_connector::{Outcome, Receipt};
 use lockgate_log::{Record, RecordBuffer, now_ms};
 
 use crate::task::source::PartitionCounts;
+use crate::task::seen::Sent;
 
 /// What a record takes beyond its bytes, with its decoded form in a lane.
 const RECORD_BYTES: usize = 384;
@@ -47,6 +48,8 @@ pub struct Tally {
     /// In a relay: for each event, how many records it and those before it have yielded.
     pub ends: Vec<usize>,
     pub partitions: PartitionCounts,
+    /// Under `deduplicate`.
+    pub sent: Option<Sent>,
 }
 
 impl Tally {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use lockgate_connector::transform::Flow;
@@ -18,6 +19,7 @@ use super::starts;
 use super::transforming::Transforming;
 use crate::config::SinkJob;
 use crate::task::chain::{Stage, Staged};
+use crate::task::link::{Passage, last_header, set_sites};
 use crate::task::{Assignment, LogResult};
 
 const POLL_WAIT: Duration = Duration::from_millis(200);
@@ -216,6 +218,15 @@ impl<'a> Input<'a> {
             value,
             headers: original.headers.clone(),
         };
+        let link = self.assignment.configured.link.as_ref();
+        match link.map(|link| link.passage(&original.topic, |name| last_header(&original.headers, name))) {
+            Some(Passage::Open(Some(sites))) => set_sites(&mut record.headers, sites),
+            Some(Passage::Closed(_)) => {
+                self.assignment.monitor.left_out.fetch_add(1, Ordering::Relaxed);
+                return Ok(Ok(None));
+            }
+            _ => {}
+        }
         let flow = self.transforming.as_mut().map_or(Ok(Flow::Keep), |chain| chain.apply(&mut record))?;
         Ok(Ok((flow == Flow::Keep).then_some(record)))
     }

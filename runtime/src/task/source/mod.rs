@@ -12,6 +12,7 @@ mod publisher;
 mod raw_reads;
 mod reading;
 mod routed;
+mod screening;
 mod signal_topic;
 mod transforming;
 mod versions;

@@ -12,6 +12,7 @@ use lockgate_transforms::Contract;
 use super::output::{Destination, POSITION_HEADER, RawTopic};
 use super::partitions::Partitions;
 use super::raw_reads::RawReads;
+use super::screening::{Screening, Verdict};
 use super::transforming::{RawInput, Transforming};
 use super::versions::{Route, Versions};
 use crate::config::SourceJob;
@@ -43,6 +44,7 @@ pub struct Publisher<'a> {
     committer: &'a Committer,
     versions: Versions<'a>,
     raw_reads: RawReads<'a>,
+    screening: Option<Screening<'a>>,
     dead_letters: DeadLetters<'a>,
     transforming: Transforming<'a>,
     /// Where the last bad record failed, until its dead letter is written.
@@ -63,6 +65,7 @@ impl<'a> Publisher<'a> {
         committer: &'a Committer,
         versions: Versions<'a>,
         raw_reads: RawReads<'a>,
+        screening: Option<Screening<'a>>,
     ) -> Self {
         Self {
             assignment,
@@ -70,6 +73,7 @@ impl<'a> Publisher<'a> {
             committer,
             versions,
             raw_reads,
+            screening,
             dead_letters: DeadLetters::new(assignment),
             transforming: Transforming::new(assignment, job, committer),
             failed_in: Stage::VALUE,
@@ -91,10 +95,21 @@ impl<'a> Publisher<'a> {
         let expected_bytes = (events.len() * self.bytes_per_event).min(self.assignment.services.buffer_bytes / 4);
         self.records = RecordBuffer::with_capacity(expected_bytes + expected_bytes / 8, events.len());
         let partitions = self.partitions.place(&mut events, source, self.assignment, self.job).await?;
-        let (relay, mut tally) = (self.job.relay.as_deref(), Tally { receipt, partitions, ..Tally::default() });
+        let sent = self.screening.as_ref().and_then(Screening::sent);
+        let (relay, mut tally) = (self.job.relay.as_deref(), Tally { receipt, partitions, sent, ..Tally::default() });
         for index in 0..events.len() {
+            let mut verdict = self.screen(&mut events[index]);
+            while let Ok(Verdict::Undecided) = verdict {
+                Box::pin(self.deliver_so_far(&mut tally)).await?;
+                verdict = self.screen(&mut events[index]);
+            }
             let kept = self.records.len();
-            let mut written = self.write(&mut events[index], source).await;
+            let mut written = match verdict {
+                Ok(Verdict::Write(id)) => self.write(&mut events[index], source).await.inspect(|()| {
+                    tally.sent.iter_mut().zip(id).for_each(|(sent, id)| sent.add(index, id));
+                }),
+                other => other.map(drop),
+            };
             if let Err(Error::Record(cause)) = written {
                 if relay.is_some_and(|relay| relay.is_outbox) {
                     // The outbox knows which of the rest must wait for it.
@@ -136,6 +151,28 @@ impl<'a> Publisher<'a> {
         };
         self.committer.send(parcel).await?;
         self.sweep().await
+    }
+
+    fn screen(&mut self, event: &mut Event) -> Result<Verdict> {
+        let Some(screening) = &self.screening else { return Ok(Verdict::Write(None)) };
+        screening.screen(event).inspect_err(|_| self.failed_in = Stage::transform("link"))
+    }
+
+    /// Has a relay finish the start of a batch. What became of it goes into `tally`, for the receipt of the whole.
+    async fn deliver_so_far(&mut self, tally: &mut Tally) -> Result<()> {
+        let (report, reported) = tokio::sync::oneshot::channel();
+        let so_far = Tally {
+            receipt: Some(Box::new(move |undelivered| _ = report.send(undelivered.to_vec()))),
+            undelivered: std::mem::take(&mut tally.undelivered),
+            ends: tally.ends.clone(),
+            sent: std::mem::replace(&mut tally.sent, self.screening.as_ref().and_then(Screening::sent)),
+        };
+        let records = std::mem::take(&mut self.records);
+        self.committer.send(Parcel { records, tally: so_far, ..Parcel::default() }).await?;
+        self.committer.flush().await?;
+        tally.ends.fill(0);
+        tally.undelivered = reported.await.expect("receipts are called in order");
+        Ok(())
     }
 
     /// Commits the events before one that stops the task, if the source can resume after them.

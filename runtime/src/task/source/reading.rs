@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::publisher::Publisher;
 use super::raw_reads::RawReads;
+use super::screening::Screening;
 use super::signal_topic::SignalTopic;
 use super::versions::Versions;
 use super::{StoredOffset, needs_of};
@@ -86,13 +87,14 @@ impl<'a> Reading<'a> {
             recover: rereads.recover,
             tenure: committer.tenure(&assignment.configured.name),
         };
+        let screening = Screening::open(assignment, job).await?;
         let mut signals = SignalTopic::open(assignment, job).await?;
         let source = assignment.monitor.during(Call::Open, job.connector.open(context)).await?;
         let source = &mut **self.source.insert(source.into());
         assignment.monitor.set_waiting(None);
         versions.request_backfills(source)?;
         let raw_reads = RawReads::resume(rereads, job.raw, &assignment.monitor, source)?;
-        let mut publisher = Publisher::new(assignment, job, committer, versions, raw_reads);
+        let mut publisher = Publisher::new(assignment, job, committer, versions, raw_reads, screening);
         publisher.sweep().await?;
         // That a deleted topic is to be filled must be stored before even an aborted record is in it.
         committer.flush().await?;
