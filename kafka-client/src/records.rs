@@ -16,6 +16,15 @@ pub struct Record {
     pub headers: Vec<(Bytes, Option<Bytes>)>,
 }
 
+impl Record {
+    /// About the memory that it takes.
+    pub fn footprint(&self) -> usize {
+        let headers = self.headers.iter().flat_map(|(name, value)| [Some(name), value.as_ref()]);
+        let parts = [self.key.as_ref(), self.value.as_ref()].into_iter().chain(headers).flatten();
+        size_of::<Self>() + parts.map(Bytes::len).sum::<usize>()
+    }
+}
+
 /// Records to be written. Encoders write straight into one shared buffer.
 #[derive(Debug, Default)]
 pub struct RecordBuffer {

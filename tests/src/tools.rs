@@ -74,6 +74,13 @@ pub fn python() -> Command {
     command
 }
 
+/// The same with Playwright, for the tests in `tests/browser`.
+pub fn browser_python() -> Command {
+    let mut command = Command::new(installed("playwright/bin/python"));
+    command.current_dir(repository()).env("PYTHONDONTWRITEBYTECODE", "1");
+    command
+}
+
 /// `stem` and a number that this process gives out once: a valid name for a role, slot, topic or contract.
 pub fn unique(stem: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(1);

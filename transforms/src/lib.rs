@@ -24,7 +24,7 @@ pub mod values;
 mod verdict;
 
 pub use contract::Contract;
-pub use examples::FailedExample;
+pub use examples::{ChainTrial, FailedExample, Preview, Yielded};
 pub use kafka::plugins;
 pub use layer::{Layer, Layered};
 pub use lineage::{Contracts, link};

@@ -27,7 +27,8 @@ pub use plugin::{AnyPlugin, Connector, Plugin, Role};
 pub use reread::{Reread, RereadChunk, Rewrite, Selection, Signal, Throttle};
 pub use share::Share;
 pub use sink::{
-    Completion, Demand, Outcome, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord, SinkTopic,
+    Completion, Demand, Outcome, Overwrites, Sink, SinkBatch, SinkConnector, SinkContext, SinkOffsets, SinkRecord,
+    SinkTopic,
 };
 pub use source::{
     Adopted, Backlog, Destination, Event, FailedEvent, Header, Message, Needs, Place, RawOutput, RawView, Receipt,

@@ -38,6 +38,11 @@ pub trait SinkConnector: Send + Sync {
         None
     }
 
+    /// What a record of `topic` can undo if it comes late, as a dead letter that is sent again does.
+    fn overwrites(&self, _topic: &SinkTopic) -> Overwrites {
+        if self.takes_bytes() { Overwrites::SameKeyIfAny } else { Overwrites::Anything }
+    }
+
     /// What [`Sink::stored_offsets`] would say for all tasks together, without fencing a task or changing anything.
     async fn stored_offsets(&self, _context: SinkContext) -> Result<Option<SinkOffsets>> {
         Ok(None)
@@ -51,6 +56,19 @@ pub trait SinkConnector: Send + Sync {
     /// Opens the target. Where it can, it fences the earlier tasks that had any of its partitions: the one
     /// of the same share, and all of another count.
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>>;
+}
+
+/// Which other records of its topic a record can overwrite in the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Overwrites {
+    /// Each is appended.
+    Nothing,
+    /// Those with its key. One without a key stands alone, as a message does.
+    SameKeyIfAny,
+    /// Those with its key. One without a key can concern any row, as a truncate does.
+    SameKey,
+    /// Rows are not found by the record's key.
+    Anything,
 }
 
 #[derive(Debug, Clone)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_connector::{
-    Completion, Connector, Error, Kind, OptionSpec, Outcome, Plugin, Result, Role, Sink, SinkBatch, SinkConnector,
-    SinkContext, SinkTopic, async_trait,
+    Completion, Connector, Error, Kind, OptionSpec, Outcome, Overwrites, Plugin, Result, Role, Sink, SinkBatch,
+    SinkConnector, SinkContext, SinkTopic, async_trait,
 };
 use lockgate_transforms::values::write_java;
 
@@ -45,6 +45,10 @@ impl SinkConnector for FileSink {
 
     fn target_of(&self, _topic: &SinkTopic) -> Option<String> {
         Some(format!("file {}", self.0.path.display()))
+    }
+
+    fn overwrites(&self, _topic: &SinkTopic) -> Overwrites {
+        Overwrites::Nothing
     }
 
     async fn open(&self, _context: SinkContext) -> Result<Box<dyn Sink>> {

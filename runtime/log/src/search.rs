@@ -4,6 +4,7 @@
 //! "no record" is never said of one that is yet to commit.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -94,6 +95,25 @@ impl<'a> Search<'a> {
             Ok(()) => count,
             Err(_) => spans.iter().sum(),
         }
+    }
+
+    /// The first records of one partition among `offsets`, of about `max_bytes`, and the offset to go on from.
+    pub async fn page(&self, partition: usize, offsets: Range<i64>, max_bytes: usize) -> Result<(Vec<Record>, i64)> {
+        let mut from = vec![i64::MAX; self.watermarks.len()];
+        from[partition] = offsets.start;
+        let (mut records, mut bytes, mut next) = (Vec::new(), 0, offsets.end);
+        let keep = |record: Record| {
+            let is_wanted = record.offset < offsets.end && bytes < max_bytes;
+            if is_wanted {
+                bytes += record.footprint();
+                records.push(record);
+            } else {
+                next = record.offset.min(offsets.end);
+            }
+            is_wanted
+        };
+        self.scan(&from, keep).await?;
+        Ok((records, next))
     }
 
     /// Hands over each partition's records until `wants_more` of them says no.

@@ -56,6 +56,7 @@ pub async fn run(arguments: Arguments, plugins: Vec<AnyPlugin>) -> anyhow::Resul
     let announce = async {
         worker.ready().await;
         println!("listening on {address}");
+        tracing::info!("the console is at {address}/ui");
         std::future::pending().await
     };
     let pass_signal_on = async {

@@ -12,12 +12,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::console::is_console;
 use super::limits::with_whole_body;
 use super::listener::admit;
 use super::permissions::permits;
 use super::reply::{Body, error_reply};
 pub use crate::config::Role;
 use crate::config::{Credentials, User};
+
+/// `None` on a worker without credentials.
+#[derive(Clone)]
+pub struct UserName(pub Option<String>);
 
 /// Puts the caller's [`Role`] into the request's extensions. One that is there already was vouched for by a worker.
 pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Request, next: Next) -> Response {
@@ -26,7 +31,8 @@ pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Req
         return next.run(request).await;
     }
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
-    if matches!(&*path, "/health" | "/health/live") && matches!(method, Method::GET | Method::HEAD) {
+    let is_public = matches!(&*path, "/health" | "/health/live") || is_console(&path);
+    if is_public && matches!(method, Method::GET | Method::HEAD) {
         return next.run(request).await;
     }
     let forbidden = |message: &str| error_reply(StatusCode::FORBIDDEN, message.to_owned());
@@ -36,7 +42,7 @@ pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Req
     let user = presented(&credentials, request.headers());
     let role = match user {
         Some(user) => user.role,
-        None if !credentials.is_empty() => return challenge(),
+        None if !credentials.is_empty() => return challenge(request.headers()),
         None if names_this_machine(request.headers()) => Role::Admin,
         None => return forbidden("A worker without credentials answers only to localhost; set api.token for others"),
     };
@@ -49,6 +55,7 @@ pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Req
         return forbidden(&format!("The topic {topic} is not among api.users.{}.topics", user.name));
     }
     request.extensions_mut().insert(role);
+    request.extensions_mut().insert(UserName(user.map(|user| user.name.clone())));
     let mut response = match with_whole_body(request).await {
         Ok(request) => next.run(request).await,
         Err((status, message)) => error_reply(status, message),
@@ -62,10 +69,12 @@ pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Req
     response
 }
 
-fn challenge() -> Response {
+/// A browser would answer a Basic challenge with a dialog of its own, over the console's form.
+fn challenge(headers: &HeaderMap) -> Response {
     let message = "Send a token (LOCKGATE_TOKEN), or a user and password (LOCKGATE_USER_INFO), that this worker knows";
     let mut reply = error_reply(StatusCode::UNAUTHORIZED, message.to_owned());
-    for scheme in [r#"Basic realm="lockgate", charset="UTF-8""#, "Bearer"] {
+    let basic = (!headers.contains_key("x-requested-with")).then_some(r#"Basic realm="lockgate", charset="UTF-8""#);
+    for scheme in basic.into_iter().chain(["Bearer"]) {
         reply.headers_mut().append(header::WWW_AUTHENTICATE, HeaderValue::from_static(scheme));
     }
     reply

@@ -52,7 +52,7 @@ async fn show(State(api): State<Api>, Extension(role): Extension<Role>, Path(nam
     Ok(Json(contract))
 }
 
-async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract, role: Role) -> Reply<Value> {
+pub async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract, role: Role) -> Reply<Value> {
     let mut status = json!({"version": contract.version(), "topic": contract.topic(), "state": "unpublished"});
     if !contract.materialize() {
         (status["topic"], status["reads"]) = (Value::Null, json!(contract.read_topic()));

@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Api;
 use super::access::Role;
+use super::console::is_console;
 use super::limits::with_whole_body;
 use super::permissions::{fits, permits};
 use super::reply::{Reply, error_reply};
@@ -54,6 +55,9 @@ fn need_of(request: &Request) -> Need {
         "/connector-plugins",
     ]) {
         Need::Nothing
+    } else if is_console(path) || path == "/session" {
+        // The console is most wanted in an outage.
+        Need::Nothing
     } else if reads
         && (lists_status
             || is_any(&["/cluster", "/connectors/*/backlog", "/connectors/*/status", "/connectors/*/tasks/*/status"]))
@@ -63,7 +67,8 @@ fn need_of(request: &Request) -> Need {
         // An id never changes its meaning, and consumers need it to read on.
         Need::Status
     } else if reads
-        || (request.method() == Method::POST && (is_any(&["/subjects/*"]) || path.starts_with("/compatibility/")))
+        || (request.method() == Method::POST
+            && (is_any(&["/subjects/*", "/contracts/*/preview"]) || path.starts_with("/compatibility/")))
         || path.starts_with("/connector-plugins/")
         // Every worker writes the posts that it gets.
         || is_any(&["/topics/*/messages", "/topics/*/batch"])

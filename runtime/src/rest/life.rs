@@ -19,6 +19,17 @@ pub fn routes() -> Router<Api> {
         .route("/contracts/{name}/versions/{version}/retire", post(retire))
 }
 
+pub fn add_life(catalog: &Catalog, contract: &Contract, status: &mut Value) {
+    match catalog.life_of(contract) {
+        Life::Live => {}
+        Life::Deprecated if status["state"] == "backfilling" || status["state"] == "failed" => {
+            status["deprecated"] = json!(true);
+        }
+        Life::Deprecated => (status["state"], status["deprecated"]) = (json!("deprecated"), json!(true)),
+        Life::Retired => *status = json!({"version": status["version"], "topic": status["topic"], "state": "retired"}),
+    }
+}
+
 /// Adds a version's life, size and readers to its status.
 pub async fn describe(
     api: &Api,
@@ -28,14 +39,7 @@ pub async fn describe(
     status: &mut Value,
 ) -> Reply<()> {
     let (log, topic) = (&api.worker.services.log, contract.topic());
-    match catalog.life_of(contract) {
-        Life::Live => {}
-        Life::Deprecated if status["state"] == "backfilling" || status["state"] == "failed" => {
-            status["deprecated"] = json!(true);
-        }
-        Life::Deprecated => (status["state"], status["deprecated"]) = (json!("deprecated"), json!(true)),
-        Life::Retired => *status = json!({"version": status["version"], "topic": status["topic"], "state": "retired"}),
-    }
+    add_life(catalog, contract, status);
     let watermarks = if contract.materialize() { log.watermarks(topic).await? } else { Vec::new() };
     if !watermarks.is_empty() {
         let records: i64 = watermarks.iter().map(|marks| marks.end - marks.start).sum();

@@ -5,9 +5,12 @@ mod backfills;
 mod backlogs;
 mod cluster;
 mod connectors;
+mod console;
 mod contracts;
+mod dead_letters;
 mod draft;
 mod forwarding;
+mod inspection;
 mod life;
 mod limits;
 mod listener;
@@ -16,6 +19,7 @@ mod loggers;
 mod messages;
 mod metrics;
 mod outbox;
+mod overview;
 mod permissions;
 mod plugins;
 mod reply;
@@ -68,6 +72,10 @@ pub async fn serve(
         .merge(status::routes())
         .merge(plugins::routes())
         .merge(contracts::routes())
+        .merge(console::routes())
+        .merge(overview::routes())
+        .merge(inspection::routes())
+        .merge(dead_letters::routes())
         .merge(backfills::routes())
         .merge(backlogs::routes())
         .merge(draft::routes())

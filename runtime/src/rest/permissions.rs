@@ -8,8 +8,10 @@ use super::access::Role;
 /// `*` is one segment.
 const BOTH: &[&str] = &[
     "GET /",
+    "GET /session",
     "GET /contracts",
     "GET /contracts/*",
+    "GET /contracts/*/comparison",
     "GET /contracts/*/versions/*",
     "GET /subjects",
     "POST /subjects/*",
@@ -42,6 +44,8 @@ const BOTH: &[&str] = &[
 const READ_ONLY: &[&str] = &[
     "GET /cluster",
     "GET /metrics",
+    "GET /overview",
+    "GET /dead-letters",
     "GET /connectors",
     "GET /connectors/*",
     "GET /connectors/*/backlog",

@@ -73,7 +73,8 @@ async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Repl
     Ok(Json(listed(specs).enumerate().map(|(order, spec)| definition(spec.name, spec, order)).collect()))
 }
 
-async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body): Body) -> Reply {
+/// `connect=false` is for a config that is still being typed, whose password must not go to half a host's name.
+async fn validate(State(api): State<Api>, Path(plugin): Path<String>, query: Query, Body(body): Body) -> Reply {
     // kafka-connect-py encodes the config twice.
     let body = body.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(body);
     let configurer = &api.worker.configurer;
@@ -92,6 +93,7 @@ async fn validate(State(api): State<Api>, Path(plugin): Path<String>, Body(body)
     }
     let problems = match configurer.configure(&config) {
         Err(problems) => problems,
+        Ok(_) if flag(&query, "connect") == Some(false) => Vec::new(),
         Ok(configured) => match api.worker.try_out(&configured).await {
             Ok(()) => Vec::new(),
             Err(refusal) => {

@@ -1,14 +1,20 @@
 //! Requests and errors in Kafka Connect's shapes.
 
 use std::collections::HashMap;
+use std::fmt::Display;
+use std::str::FromStr;
 
 use axum::Json;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::worker::Refusal;
+
+const DEFAULT_LIMIT: usize = 50;
+const MAX_LIMIT: usize = 500;
 
 pub type Reply<T = Json<Value>> = Result<T, Refusal>;
 
@@ -46,6 +52,25 @@ impl<S: Send + Sync> FromRequest<S> for Body {
         let json = crate::config::decode_text(&bytes)
             .and_then(|text| serde_json::from_str(&text).map_err(|error| error.to_string()));
         json.map(Self).map_err(|cause| Refusal::Invalid(format!("The body is not JSON: {cause}")).into_response())
+    }
+}
+
+/// `shape` is an example, for the refusal.
+pub fn read_body<T: DeserializeOwned>(body: Value, shape: &str) -> Reply<T> {
+    serde_json::from_value(body).map_err(|error| Refusal::Invalid(format!("The body must be like {shape}: {error}")))
+}
+
+/// `None` if the query lacks it.
+pub fn parameter<T: FromStr<Err: Display>>(query: &Query, name: &str) -> Reply<Option<T>> {
+    let parse = |text: &String| text.parse().map_err(|error| Refusal::Invalid(format!("{name}={text}: {error}")));
+    query.get(name).map(parse).transpose()
+}
+
+/// How many items to list.
+pub fn limit(query: &Query) -> Reply<usize> {
+    match parameter(query, "limit")?.unwrap_or(DEFAULT_LIMIT) {
+        limit @ 1..=MAX_LIMIT => Ok(limit),
+        _ => Err(Refusal::Invalid(format!("limit must be from 1 to {MAX_LIMIT}"))),
     }
 }
 

@@ -13,7 +13,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use lockgate_connector::Error;
 use lockgate_log::{ReadFrom, Reader, Record};
-use lockgate_registry::{Printer, Side};
+use lockgate_registry::Printer;
 use lockgate_transforms::Contract;
 use serde_json::json;
 
@@ -62,7 +62,7 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
         return Err(Refusal::NotFound(format!("Topic {topic} not found{hint}")));
     }
     let ends: Vec<i64> = services.log.watermarks(&topic).await?.iter().map(|partition| partition.end).collect();
-    let printers = [printer(&api, &topic, Side::Key).await, printer(&api, &topic, Side::Value).await];
+    let printers = api.worker.printers(&topic).await;
     let topic = Arc::<str>::from(topic);
     let start = |end| if flag(&query, "from_start") == Some(true) { ReadFrom::Start } else { ReadFrom::Offset(end) };
     let from: BTreeMap<_, _> =
@@ -87,23 +87,6 @@ async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query
         })
     });
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines)))
-}
-
-/// An id means another schema in each registry, and a connector may name a registry of its own.
-async fn printer(api: &Api, topic: &str, side: Side) -> Printer {
-    let (workers, catalog) = (&api.worker.services.registry, api.worker.catalog());
-    let mut candidates = vec![workers.clone()];
-    candidates.extend(catalog.configured().map(|connector| match side {
-        Side::Key => connector.key_converter.registry().clone(),
-        Side::Value => connector.value_converter.registry().clone(),
-    }));
-    candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    for registry in candidates {
-        if registry.history(&format!("{topic}-{side}")).await.is_ok_and(|history| !history.is_empty()) {
-            return Printer::new(&registry, side);
-        }
-    }
-    Printer::new(workers, side)
 }
 
 /// The key and the value as JSON, unless a sink would get no record either.

@@ -11,6 +11,8 @@ use super::relay::tags;
 use crate::config::DeadLetterPolicy;
 
 const MAX_CAUSE_BYTES: usize = 4096;
+/// Of the headers that tell a letter's origin and cause. They come last, and `topic` is the first of them.
+pub const CONTEXT_PREFIX: &str = "__connect.errors.";
 /// On the letter for a misfit: the version's `name@version`.
 pub const CONTRACT_HEADER: &[u8] = b"lockgate.contract";
 /// Connect's name for the stage that a misfit belongs to.
@@ -72,7 +74,7 @@ impl<'a> DeadLetters<'a> {
         // A misfit's letter has nothing else to tell.
         if policy.context_headers || letter.contract.is_some() {
             let mut context = |name: &str, value: &str| {
-                records.push_header(format!("__connect.errors.{name}").as_bytes(), Some(value.as_bytes()))
+                records.push_header(format!("{CONTEXT_PREFIX}{name}").as_bytes(), Some(value.as_bytes()))
             };
             context("topic", letter.topic);
             if let Some((partition, offset)) = letter.origin {

@@ -68,6 +68,11 @@ pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) 
     Thread { handle: RUNTIME.spawn_blocking(|| Handle::current().block_on(unless_abandoned)), _abandon: guard }
 }
 
+/// Has a connector do something for the API.
+pub async fn apart<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    spawn(work).outcome().await?
+}
+
 /// A configured connector. The methods below take the place of its own, and it is dropped off the caller's thread.
 pub struct Hosted<T: ?Sized + Send + Sync + 'static>(Option<Arc<T>>);
 

@@ -15,7 +15,7 @@ use crate::config::{Configured, Job, SinkJob};
 use crate::task::{group_of, past_sinks, version_id};
 
 /// After this long, an estimate of a lag will do.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -61,9 +61,7 @@ impl Catalog {
     /// `Some` if the sink reads the version, with the version that it names for that, if that is another.
     fn reads(&self, sink: &Configured, job: &SinkJob, contract: &Contract) -> Option<Option<String>> {
         let (topic, id) = (contract.topic(), version_id(contract));
-        let by_topic = job.topics.iter().any(|named| named == topic)
-            || job.topics_regex.as_ref().is_some_and(|regex| regex.is_match(topic));
-        if sink.uses(contract) || (by_topic && contract.materialize()) {
+        if sink.uses(contract) || (job.reads(topic) && contract.materialize()) {
             return Some(None);
         }
         let leads_here = |named: &Contract| {
@@ -76,12 +74,15 @@ impl Catalog {
 }
 
 impl Worker {
-    /// The consumer groups on these versions' topics, without those of this worker's sinks, present or deleted.
     pub async fn groups_reading(&self, contracts: &[&Contract]) -> Result<Vec<ConsumerGroup>, Refusal> {
         let stored = contracts.iter().filter(|contract| contract.materialize());
-        let topics: Vec<String> = stored.map(|contract| contract.topic().to_owned()).collect();
+        self.groups_on(&Vec::from_iter(stored.map(|contract| contract.topic().to_owned()))).await
+    }
+
+    /// The consumer groups on these topics, without those of this worker's sinks, present or deleted.
+    pub(super) async fn groups_on(&self, topics: &[String]) -> Result<Vec<ConsumerGroup>, Refusal> {
         let (log, catalog) = (&*self.services.log, self.catalog());
-        let mut groups = log.consumer_groups(&topics).await?;
+        let mut groups = log.consumer_groups(topics).await?;
         if !groups.is_empty() {
             // A sink whose config is no longer valid is known only by its group.
             let is_accounted_for = |sink: &String| catalog.connectors.get(sink).is_none_or(|it| it.configured.is_ok());

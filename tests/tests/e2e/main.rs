@@ -6,6 +6,7 @@ mod chains;
 mod cli;
 mod cluster;
 mod compare;
+mod console;
 mod contracts;
 mod crashes;
 mod demo;

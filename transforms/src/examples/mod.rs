@@ -1,6 +1,7 @@
 //! A contract's examples: inputs, each with what it must yield. They need no database.
 
 mod compare;
+mod preview;
 mod values;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use lockgate_schemas::bson::{ElementType, read_option_json};
 use lockgate_schemas::{Change, Field, Op, Row, Schema, SnapshotMark, Table, Type, Value, ValueError};
 use serde_json::{Map, Value as Json};
 
+pub use self::preview::{ChainTrial, Preview, Yielded};
 use crate::definition::Problems;
 use crate::suggest::{did_you_mean, excerpt};
 use crate::{Contract, Fields, Output};
@@ -146,6 +148,13 @@ struct Record {
     value: Option<Value>,
 }
 
+impl Record {
+    fn of(contract: &Contract) -> Self {
+        let schema = contract.value_schema();
+        Self { encoder: Encoder::new(schema), decoder: Decoder::new(schema), value: None }
+    }
+}
+
 impl Output for Record {
     fn record(&mut self, _: Fields<'_>, value: Option<Fields<'_>>) -> Result<(), ValueError> {
         let Some(value) = value else { return Ok(()) };
@@ -166,8 +175,7 @@ impl Contract {
         if self.parts.examples.is_empty() {
             return Vec::new();
         }
-        let (schema, mut columns) = (self.value_schema(), Columns::default());
-        let mut record = Record { encoder: Encoder::new(schema), decoder: Decoder::new(schema), value: None };
+        let (mut record, mut columns) = (Record::of(self), Columns::default());
         let mut failed = Vec::new();
         for (index, example) in self.parts.examples.iter().enumerate() {
             let tried = self.input(example, &mut columns).and_then(|input| self.yields(example, &input, &mut record));

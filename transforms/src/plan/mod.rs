@@ -31,6 +31,8 @@ use crate::document::Spelled;
 use crate::expression::{Scope, Scratch};
 use crate::misfit::{Fault, Outcome};
 
+pub(crate) const NO_CHAIN: &str = "no chain's `when` holds for it";
+
 /// A contract, prepared for one shape of its table.
 #[derive(Debug)]
 pub struct Plan {
@@ -257,8 +259,8 @@ impl Rules {
     #[cold]
     fn no_chain(&self) -> Fault {
         Fault::bad(match self.table.documents {
-            true => "no chain's `when` holds for it; add a chain for such documents",
-            false => "no chain's `when` holds for it, among the chains that this table can use",
+            true => format!("{NO_CHAIN}; add a chain for such documents"),
+            false => format!("{NO_CHAIN}, among the chains that this table can use"),
         })
     }
 

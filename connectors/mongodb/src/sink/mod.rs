@@ -17,15 +17,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use lockgate_connector::{
-    Completion, Connector, Error, Options, Outcome, Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext,
-    SinkRecord, SinkTopic,
+    Completion, Connector, Error, Options, Outcome, Overwrites, Plugin, Result, Role, Sink, SinkBatch, SinkConnector,
+    SinkContext, SinkRecord, SinkTopic,
 };
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 
 use crate::connection::Connection;
 use apply::{Deployment, Targets};
-use options::SinkOptions;
+use options::{Reading, SinkOptions};
 use route::{Origins, Router};
 use write::Write;
 
@@ -63,6 +63,14 @@ impl SinkConnector for MongoConnector {
 
     fn target_of(&self, topic: &SinkTopic) -> Option<String> {
         self.options.of(&topic.name).mapper.only(topic).map(|namespace| format!("collection {namespace}"))
+    }
+
+    fn overwrites(&self, topic: &SinkTopic) -> Overwrites {
+        let goes_by_key = match &self.options.of(&topic.name).reading {
+            Reading::Values(shaping) => topic.contract.is_some() && shaping.takes_contract_key(),
+            Reading::Events(handler) => handler.goes_by_key(),
+        };
+        if goes_by_key { Overwrites::SameKey } else { Overwrites::Anything }
     }
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {

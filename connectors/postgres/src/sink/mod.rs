@@ -36,8 +36,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lockgate_connector::{
-    Completion, Connector, Error, Options, Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext,
-    SinkOffsets, SinkTopic,
+    Completion, Connector, Error, Options, Overwrites, Plugin, Result, Role, Sink, SinkBatch, SinkConnector,
+    SinkContext, SinkOffsets, SinkTopic,
 };
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
@@ -47,7 +47,7 @@ use crate::connection::SilenceWatch;
 use classes::{CONFLUENT, Class, DEBEZIUM};
 use flat_topics::FlatTopics;
 use offsets::OffsetStore;
-use options::SinkOptions;
+use options::{KeyMode, SinkOptions};
 use writer::Writer;
 
 pub fn plugin() -> Plugin {
@@ -88,6 +88,17 @@ impl SinkConnector for PostgresConnector {
 
     fn target_of(&self, topic: &SinkTopic) -> Option<String> {
         self.0.naming.only_table(topic).map(|table| format!("table {table}"))
+    }
+
+    fn overwrites(&self, topic: &SinkTopic) -> Overwrites {
+        let SinkOptions { key_mode, key_fields, deletes, truncates, appends_events, .. } = &*self.0;
+        let removes_rows = [deletes, truncates].contains(&&Some(true));
+        match key_mode {
+            _ if topic.events && *appends_events => Overwrites::Nothing,
+            KeyMode::None | KeyMode::Kafka if !removes_rows => Overwrites::Nothing,
+            KeyMode::RecordKey if key_fields.is_empty() => Overwrites::SameKey,
+            _ => Overwrites::Anything,
+        }
     }
 
     async fn stored_offsets(&self, context: SinkContext) -> Result<Option<SinkOffsets>> {

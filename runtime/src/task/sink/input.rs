@@ -5,21 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use lockgate_connector::transform::Flow;
 use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
 use lockgate_log::{Offsets, ReadFrom, Reader, Record, now_ms};
-use lockgate_schemas::Datum;
-use lockgate_transforms::{Contract, Misfit};
+use lockgate_transforms::Misfit;
 
 use super::continuity::Continuity;
-use super::decoding::{Decoders, LayerReader};
+use super::decoding::{Decoding, topic_as_read};
 use super::delivery::located;
-use super::payloads::Payloads;
 use super::starts;
-use super::transforming::Transforming;
 use crate::config::SinkJob;
-use crate::task::chain::{Stage, Staged};
-use crate::task::link::{Passage, last_header, set_sites};
+use crate::task::chain::Stage;
 use crate::task::{Assignment, LogResult};
 
 const POLL_WAIT: Duration = Duration::from_millis(200);
@@ -28,9 +23,6 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
 const BUDGET_SHARE: usize = 16;
 /// Decoding yields this often, so that the write that runs beside it keeps its target busy.
 const RECORDS_BETWEEN_YIELDS: usize = 512;
-
-/// `None` if a layer or a transform leaves the record out.
-type Yield<T> = Result<Option<T>, Misfit>;
 
 #[derive(Default)]
 pub struct Batch {
@@ -78,11 +70,7 @@ pub struct Input<'a> {
     reopened_ms: Option<i64>,
     discovered_at: Option<Instant>,
     is_starting: bool,
-    decoders: Decoders,
-    /// By the topic that each reads.
-    layers: BTreeMap<&'a str, LayerReader>,
-    transforming: Option<Transforming<'a>>,
-    payloads: Option<Payloads<'a>>,
+    decoding: Decoding<'a>,
     /// A misfit, which stops the task once the records before it are delivered.
     stop: Option<Error>,
 }
@@ -94,9 +82,6 @@ impl<'a> Input<'a> {
         stored: Option<Offsets>,
         reset_advice: String,
     ) -> Result<Self> {
-        let (sink, registry) = (&*assignment.configured, &assignment.services.registry);
-        let layer =
-            |contract: &'a Arc<Contract>| (contract.read_topic(), LayerReader::new(contract, Some(sink), registry));
         Ok(Self {
             assignment,
             job,
@@ -109,10 +94,7 @@ impl<'a> Input<'a> {
             reopened_ms: None,
             discovered_at: None,
             is_starting: true,
-            decoders: Decoders::of_sink(sink, registry),
-            layers: assignment.contracts.iter().filter(|contract| !contract.materialize()).map(layer).collect(),
-            transforming: Transforming::of(sink),
-            payloads: Payloads::of(sink),
+            decoding: Decoding::new(&assignment.configured, &assignment.contracts, &assignment.services.registry),
             stop: None,
         })
     }
@@ -152,13 +134,7 @@ impl<'a> Input<'a> {
             if index % RECORDS_BETWEEN_YIELDS == 0 {
                 tokio::task::yield_now().await;
             }
-            let mut finished = self.decode(&original).await.and_then(|decoded| self.finish(&original, decoded));
-            if let (Ok(Ok(Some(record))), Some(payloads)) = (&mut finished, &mut self.payloads)
-                && let Err(fault) = payloads.render(record).await
-            {
-                finished = Err(fault);
-            }
-            match finished {
+            match self.decoding.record(&original, &self.topics[&original.topic]).await {
                 Ok(Ok(Some(record))) => batch.records.push(record),
                 Ok(Ok(None)) => continue,
                 Ok(Err(misfit)) if misfit.is_dead_letter() => {
@@ -194,54 +170,11 @@ impl<'a> Input<'a> {
         }
     }
 
-    async fn decode(&mut self, original: &Record) -> Staged<Yield<[Option<Datum>; 2]>> {
-        let Some(reader) = self.layers.get_mut(&*original.topic) else {
-            return Ok(Ok(Some(self.decoders.decode(original).await?)));
-        };
-        match reader.read(original).await? {
-            Ok(Some(record)) => match reader.layer.datums(&record) {
-                Ok(datums) => Ok(Ok(Some(datums))),
-                Err(error) => Err((Stage::transform(""), Error::Record(error.to_string()))),
-            },
-            other => Ok(other.map(|_| None)),
-        }
-    }
-
-    fn finish(&mut self, original: &Record, decoded: Yield<[Option<Datum>; 2]>) -> Staged<Yield<SinkRecord>> {
-        let Ok(Some([key, value])) = decoded else { return Ok(decoded.map(|_| None)) };
-        let mut record = SinkRecord {
-            topic: self.topics[&original.topic].clone(),
-            partition: original.partition,
-            offset: original.offset,
-            timestamp_ms: original.timestamp_ms,
-            key,
-            value,
-            headers: original.headers.clone(),
-        };
-        let link = self.assignment.configured.link.as_ref();
-        match link.map(|link| link.passage(&original.topic, |name| last_header(&original.headers, name))) {
-            Some(Passage::Open(Some(sites))) => set_sites(&mut record.headers, sites),
-            Some(Passage::Closed(_)) => {
-                self.assignment.monitor.left_out.fetch_add(1, Ordering::Relaxed);
-                return Ok(Ok(None));
-            }
-            _ => {}
-        }
-        let flow = self.transforming.as_mut().map_or(Ok(Flow::Keep), |chain| chain.apply(&mut record))?;
-        Ok(Ok((flow == Flow::Keep).then_some(record)))
-    }
-
     /// Opens a new reader whenever the set of partitions has changed.
     async fn discover(&mut self) -> Result<()> {
         let Assignment { services, configured, contracts, share, .. } = self.assignment;
         let wanted = |(name, &partitions): (&String, &usize)| {
-            let contract = contracts.iter().find(|contract| contract.read_topic() == *name);
-            (contract.is_some() || self.job.reads(name)).then(|| {
-                let events = contract.is_some_and(|contract| contract.is_events());
-                let contract = contract.map(|contract| (contract.name().to_owned(), contract.version()));
-                let name = Arc::<str>::from(&**name);
-                (name.clone(), Arc::new(SinkTopic { contract, events, ..SinkTopic::new(name, partitions) }))
-            })
+            topic_as_read(self.job, contracts, name, partitions).map(|topic| (topic.name.clone(), topic))
         };
         // A task may be starting again because a topic is gone, which a recent list would still have.
         let is_starting = std::mem::take(&mut self.is_starting);

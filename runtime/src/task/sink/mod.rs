@@ -8,9 +8,11 @@ mod decoding;
 mod delivery;
 mod handlers;
 mod input;
+mod newer;
 mod offers;
 mod own_log;
 mod payloads;
+mod resend;
 mod starts;
 #[cfg(test)]
 mod tests;
@@ -20,7 +22,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_connector::advice::RESET_ADVICE;
-use lockgate_connector::{Result, Sink, SinkContext};
+use lockgate_connector::{Result, Share, Sink, SinkContext};
 use lockgate_failpoints::failpoint;
 use lockgate_log::{Log, Offsets};
 use lockgate_transforms::Contract;
@@ -43,6 +45,7 @@ use input::Input;
 pub use offers::Offers;
 use own_log::OwnLog;
 pub use payloads::Payloads;
+pub use resend::{Candidate, Plan as ResendPlan, Resender};
 pub use transforming::Transforming;
 
 /// How often a busy sink tells its consumer group where it stands.
@@ -67,6 +70,11 @@ pub async fn reset_group(log: &dyn Log, sink: &Configured) -> Result<()> {
     Ok(())
 }
 
+async fn context_of(log: &dyn Log, connector: &str, share: Share) -> Result<SinkContext> {
+    let memos = MEMOS.load(log, connector).await?.into_values().collect();
+    Ok(SinkContext { connector: connector.to_owned(), log_id: log.id().to_owned(), share, memos })
+}
+
 pub async fn open(assignment: &Assignment, job: &SinkJob) -> Result<Contained<dyn Sink>> {
     let Assignment { services, configured, share, lease, monitor, .. } = assignment;
     // Opening fences every other task of this share, which may be a successor.
@@ -75,9 +83,7 @@ pub async fn open(assignment: &Assignment, job: &SinkJob) -> Result<Contained<dy
         Some(Inside::Log { topic, creation }) => Box::new(OwnLog::open(assignment, topic, creation).await?),
         Some(Inside::Handler(name)) => Box::new(HandlerSink::open(&services.handlers, &name)?),
         None => {
-            let (connector, log_id) = (configured.name.clone(), services.log.id().to_owned());
-            let memos = MEMOS.load(&*services.log, &connector).await?.into_values().collect();
-            let context = SinkContext { connector, log_id, share: *share, memos };
+            let context = context_of(&*services.log, &configured.name, *share).await?;
             monitor.during(Call::Open, job.connector.open(context)).await?
         }
     };

@@ -53,6 +53,11 @@ fn unknown(operation: &str) -> Checked<Intent> {
 }
 
 impl Handler {
+    /// A change stream's event names its document in the value, whatever the record's key is.
+    pub fn goes_by_key(&self) -> bool {
+        self.dialect != Dialect::ChangeStream
+    }
+
     pub fn read(options: &Options) -> Option<Self> {
         let Some(class) = options.get(OPTION) else {
             reject_unused(options, &[OPTION], &format!("without {OPTION}"));

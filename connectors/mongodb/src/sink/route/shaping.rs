@@ -37,6 +37,11 @@ enum Model {
 }
 
 impl Shaping {
+    /// Whether the config leaves it to a contract's key to find the document.
+    pub fn takes_contract_key(&self) -> bool {
+        self.strategy.is_none() && !self.by_business_key && !self.deletes_by_business_key
+    }
+
     pub fn read(options: &Options, on_contract: bool) -> Self {
         let strategy = IdStrategy::read(options);
         let partial = match &strategy {
