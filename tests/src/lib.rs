@@ -51,7 +51,8 @@ pub use prometheus::Prometheus;
 pub use rabbitmq::{RABBITMQ_PASSWORD, RabbitMq, RabbitMqOptions, Vhost};
 pub use rest::{Reply, Rest};
 pub use tools::{
-    Output, browser_python, class_path, lockgate, lockgate_binary, name_and_value, python, repository, run, run_unhurried, unique,
+    Output, browser_python, class_path, lockgate, lockgate_binary, name_and_value, python, repository, run,
+    run_unhurried, unique, validator,
 };
 pub use wait::{Outcome, eventually, eventually_within};
 pub use worker::{LogKind, Worker, WorkerOptions};

@@ -81,6 +81,11 @@ pub fn browser_python() -> Command {
     command
 }
 
+/// One of the programs in `tests/validators.txt`. Pass it to [`run`].
+pub fn validator(name: &str) -> Command {
+    Command::new(installed("validators/bin").join(name))
+}
+
 /// `stem` and a number that this process gives out once: a valid name for a role, slot, topic or contract.
 pub fn unique(stem: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(1);

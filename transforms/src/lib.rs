@@ -24,6 +24,7 @@ pub mod values;
 mod verdict;
 
 pub use contract::Contract;
+pub use definition::JSON_SCHEMA;
 pub use examples::{ChainTrial, FailedExample, Preview, Yielded};
 pub use kafka::plugins;
 pub use layer::{Layer, Layered};

@@ -173,7 +173,7 @@ impl Loader<'_> {
             Contract::parse(document.clone()).map_err(|problems| anyhow!("\n  {}", problems.join("\n  ")))?;
             self.documents.origins.push(origin(Kind::Contract, label_of(&document), schema_file));
             self.documents.contracts.push(document);
-        } else if document["type"] != "record" {
+        } else if document["type"] != "record" && document.get("$schema").is_none() {
             bail!(
                 "this is neither a connector (it has no `config` or `connector.class`) nor a contract (no `from` or `schema`)"
             );

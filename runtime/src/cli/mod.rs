@@ -6,6 +6,7 @@ mod client;
 mod connector_files;
 mod contract;
 mod control;
+mod dead_letters;
 mod files;
 mod import;
 mod init;
@@ -48,6 +49,9 @@ enum Command {
     Tail(tail::Arguments),
     /// Read a table or collection into its raw topic again, beside the stream
     Reread(reread::Arguments),
+    /// List the records that connectors have set aside, and send them again
+    #[command(subcommand)]
+    DeadLetters(dead_letters::Command),
     /// Work with contracts
     #[command(subcommand)]
     Contract(contract::Command),
@@ -76,6 +80,7 @@ pub fn main(plugins: Vec<AnyPlugin>) -> ExitCode {
                     std::io::stdout().write_all(&script)?;
                     Ok(ExitCode::SUCCESS)
                 }
+                Command::DeadLetters(command) => dead_letters::run(command).await,
                 Command::Apply(arguments) => apply::run(arguments).await,
                 Command::Check(arguments) => Ok(check::run(arguments, plugins).await),
                 Command::Import(arguments) => import::run(arguments).await,

@@ -39,9 +39,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use committer::{task_writer_name, writer_name};
-pub use seen::ids_topic;
 pub use dead_letters::{CONTEXT_PREFIX, CONTRACT_HEADER, MISFIT_STAGE};
 pub use host::{BUG, Hosted, apart};
+pub use seen::ids_topic;
 pub use sink::{
     Candidate, Declined, Handlers, LayerReader, Received, ResendPlan, Resender, forget_topic, group_of, note_as_placed,
     past_sinks, reset_group, topic_patterns,

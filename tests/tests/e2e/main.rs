@@ -10,6 +10,7 @@ mod console;
 mod contracts;
 mod crashes;
 mod demo;
+mod deploy;
 mod draft;
 mod harness;
 mod log;

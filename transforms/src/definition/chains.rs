@@ -10,7 +10,7 @@ use crate::suggest::excerpt;
 
 const MAX_CHAINS: usize = 64;
 const MAX_STEPS: usize = 1024;
-const ACTIONS: [&str; 4] = ["rename", "set", "filter", "transform"];
+pub(super) const ACTIONS: [&str; 4] = ["rename", "set", "filter", "transform"];
 
 #[derive(Debug, Default)]
 pub struct Chain {

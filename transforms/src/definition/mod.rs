@@ -16,6 +16,9 @@ pub use transform::TransformStep;
 use crate::examples::{self, Example};
 use crate::suggest::{did_you_mean, excerpt};
 
+/// For editors. It takes the usual spelling of each value, where the reader takes others too.
+pub const JSON_SCHEMA: &str = include_str!("../../contract.schema.json");
+
 const MAX_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 200;
 pub const MAX_KEY_FIELDS: usize = 32;
@@ -255,4 +258,18 @@ fn topic_config(value: &Json) -> Result<BTreeMap<String, String>, String> {
         _ => Err(format!("`{}` must be a string, a number or a boolean", excerpt(name))),
     };
     settings.iter().map(setting).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_schema_for_editors_has_the_keys_that_are_read() {
+        let schema: Json = serde_json::from_str(JSON_SCHEMA).unwrap();
+        let keys = |of: &Json| Vec::from_iter(of["properties"].as_object().unwrap().keys().cloned());
+        assert_eq!(keys(&schema), KEYS);
+        assert_eq!(keys(&schema["definitions"]["step"])[1..], chains::ACTIONS);
+        assert_eq!(keys(&schema["definitions"]["example"]), examples::KEYS);
+    }
 }

@@ -18,7 +18,7 @@ use crate::suggest::{did_you_mean, excerpt};
 use crate::{Contract, Fields, Output};
 
 const MAX_EXAMPLES: usize = 256;
-const KEYS: [&str; 8] = ["name", "row", "document", "types", "before", "op", "expect", "cause"];
+pub const KEYS: [&str; 8] = ["name", "row", "document", "types", "before", "op", "expect", "cause"];
 
 /// Its shape has been checked, but its values are read only when it is tried.
 #[derive(Debug)]

@@ -63,7 +63,9 @@ impl Claims {
     }
 
     pub fn topic_created(&mut self, topic: &Topic) {
-        for claim in self.by_group.values_mut().filter(|claim| !topic.is_hidden() && claim.patterns.is_match(&topic.name)) {
+        for claim in
+            self.by_group.values_mut().filter(|claim| !topic.is_hidden() && claim.patterns.is_match(&topic.name))
+        {
             claim.offsets.insert(topic.id, 0);
         }
     }

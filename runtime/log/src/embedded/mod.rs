@@ -85,7 +85,13 @@ impl Log for EmbeddedLog {
     }
 
     async fn topics(&self) -> Result<BTreeMap<String, usize>> {
-        Ok(self.store.topics().iter().filter(|topic| !topic.is_hidden()).map(|topic| (topic.name.to_string(), 1)).collect())
+        Ok(self
+            .store
+            .topics()
+            .iter()
+            .filter(|topic| !topic.is_hidden())
+            .map(|topic| (topic.name.to_string(), 1))
+            .collect())
     }
 
     async fn topic_ids(&self, names: &[String]) -> Result<BTreeMap<String, String>> {

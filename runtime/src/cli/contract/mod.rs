@@ -7,6 +7,7 @@ mod life;
 mod report;
 mod show;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use lockgate_connector::AnyPlugin;
@@ -33,6 +34,8 @@ pub enum Command {
     Retire(life::Retire),
     /// Show how two versions differ, and whose readers could not read the other
     Diff(diff::Arguments),
+    /// Print the JSON Schema of contract files, for editors
+    Schema,
 }
 
 pub async fn run(command: Command, plugins: Vec<AnyPlugin>) -> anyhow::Result<ExitCode> {
@@ -45,5 +48,9 @@ pub async fn run(command: Command, plugins: Vec<AnyPlugin>) -> anyhow::Result<Ex
         Command::Retire(arguments) => life::retire(arguments).await,
         Command::Draft(arguments) => draft::run(arguments, plugins).await,
         Command::Diff(arguments) => diff::run(arguments).await,
+        Command::Schema => {
+            std::io::stdout().write_all(lockgate_transforms::JSON_SCHEMA.as_bytes())?;
+            Ok(ExitCode::SUCCESS)
+        }
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use lockgate_connector::{Outcome, Receipt};
 use lockgate_log::{Record, RecordBuffer, now_ms};
 
-use crate::task::source::PartitionCounts;
 use crate::task::seen::Sent;
+use crate::task::source::PartitionCounts;
 
 /// What a record takes beyond its bytes, with its decoded form in a lane.
 const RECORD_BYTES: usize = 384;

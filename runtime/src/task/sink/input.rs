@@ -153,6 +153,7 @@ impl<'a> Input<'a> {
             }
             batch.originals.push(original);
         }
+        self.assignment.monitor.left_out.fetch_add(std::mem::take(&mut self.decoding.left_out), Ordering::Relaxed);
         Ok(batch)
     }
 

@@ -3,6 +3,6 @@
 mod amqp;
 mod cloud;
 mod http;
-mod relay;
 mod kafka;
 mod postgres_queue;
+mod relay;

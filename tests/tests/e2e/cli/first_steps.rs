@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use lockgate_tests::{
-    Database, LogKind, MongoDatabase, PASSWORD, Postgres, PostgresOptions, Process, Worker, eventually, lockgate, run,
+    Database, LogKind, MongoDatabase, PASSWORD, Postgres, PostgresOptions, Process, Worker, eventually, lockgate,
+    repository, run, validator,
 };
 use mongodb::bson::doc;
 use serde_json::{Value, json};
@@ -124,4 +125,20 @@ async fn bash_completes_commands() {
     let mut bash = std::process::Command::new("bash");
     bash.args(["-c", script]).arg(lockgate_tests::lockgate_binary());
     assert_eq!(run(bash).await.success(), "cutover\n");
+}
+
+#[tokio::test]
+async fn the_schema_for_editors_takes_the_examples_and_marks_a_typo() {
+    let worker = Worker::start(LogKind::Embedded).await;
+    let schema = worker.write_file("contract.schema.json", &worker.cli(&["contract", "schema"]).await.success());
+    let check = async |files: Vec<std::path::PathBuf>| {
+        let mut command = validator("check-jsonschema");
+        command.arg("--schemafile").arg(&schema).args(files);
+        run(command).await
+    };
+    let example = |name| repository().join(format!("examples/{name}.yaml"));
+    let names = ["postgres/contracts/customers.v2", "mongodb/contracts/customers.v2", "mongodb/contracts/customers.v3"];
+    check(names.map(example).to_vec()).await.success();
+    let mistyped = fs::read_to_string(example(names[0])).unwrap().replace("rename", "renam");
+    assert_mentions(&check(vec![worker.write_file("typo.yaml", &mistyped)]).await.stdout, &["'renam' was unexpected"]);
 }

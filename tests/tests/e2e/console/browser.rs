@@ -19,8 +19,11 @@ async fn an_operator_diagnoses_a_stop_mends_it_and_cuts_a_reader_over() {
     shop.put(shop.version(3, &[field("full_name", "string"), optional("email", "string")], json!({}))).await;
     shop.publish(shop.names(2), json!({})).await;
     let billing = shop.sink("billing", 2).await;
-    picky.execute("create table customers_v2 (id bigint primary key, name text constraint plain check (name !~ '<'))").await;
-    let lenient = json!({"contracts": "customers@2", "errors.tolerance": "all", "keyed.message.batch.mode": "passthrough"});
+    picky
+        .execute("create table customers_v2 (id bigint primary key, name text constraint plain check (name !~ '<'))")
+        .await;
+    let lenient =
+        json!({"contracts": "customers@2", "errors.tolerance": "all", "keyed.message.batch.mode": "passthrough"});
     shop.worker.create(MARKUP, picky.bare_sink_config(lenient)).await;
     shop.db
         .execute(&format!(
@@ -34,7 +37,10 @@ async fn an_operator_diagnoses_a_stop_mends_it_and_cuts_a_reader_over() {
     shop.worker.wait_for_failure(SOURCE).await;
 
     shop.worker.stop().await;
-    shop.worker.write_file("worker.properties", &format!("{}files.writable.paths={}\n", USERS, shop.worker.folder().display()));
+    shop.worker.write_file(
+        "worker.properties",
+        &format!("{}files.writable.paths={}\n", USERS, shop.worker.folder().display()),
+    );
     shop.worker.restart().await;
     let mended = steps(json!([{"rename": {"mail": "email"}}]));
     let stage = json!({
@@ -49,5 +55,6 @@ async fn an_operator_diagnoses_a_stop_mends_it_and_cuts_a_reader_over() {
 
     assert_eq!(picky.lines("select name from customers_v2 where id > 3 order by id").await, ["new", MARKUP]);
     let mended_row = "select 1 from customers_v3 where email = 'x'";
-    eventually("the reader's new table", async || billing.try_rows(mended_row).await.is_ok_and(|rows| rows.len() == 1)).await;
+    eventually("the reader's new table", async || billing.try_rows(mended_row).await.is_ok_and(|rows| rows.len() == 1))
+        .await;
 }

@@ -14,7 +14,8 @@ async fn letters(worker: &Worker, name: &str, query: &str) -> Value {
 }
 
 async fn wait_for_letters(worker: &Worker, name: &str, count: usize) -> Vec<Value> {
-    let found = async || letters(worker, name, "").await["letters"].as_array().filter(|all| all.len() == count).cloned();
+    let found =
+        async || letters(worker, name, "").await["letters"].as_array().filter(|all| all.len() == count).cloned();
     worker.eventually(&format!("{count} open letters of {name}"), found).await
 }
 
@@ -30,7 +31,8 @@ fn outcomes(receipts: &Value) -> Vec<&str> {
 }
 
 async fn wait_for_items(worker: &Worker, copy: &Database, rows: &[&str]) {
-    let has_them = async || Some(copy.lines(ITEMS).await).filter(|found| found != rows).map_or(Ok(()), |it| Err(it.join(", ")));
+    let has_them =
+        async || Some(copy.lines(ITEMS).await).filter(|found| found != rows).map_or(Ok(()), |it| Err(it.join(", ")));
     worker.eventually(&format!("the rows {rows:?}"), has_them).await;
 }
 
@@ -47,7 +49,8 @@ async fn picky_copy(log: LogKind, source: Value, sink: Value) -> (Worker, Databa
 }
 
 async fn a_sinks_letters_go_to_it_alone_and_never_over_a_newer_row(log: LogKind) {
-    let partitions = json!({"topic.creation.default.partitions": "3", "topic.creation.default.replication.factor": "1"});
+    let partitions =
+        json!({"topic.creation.default.partitions": "3", "topic.creation.default.replication.factor": "1"});
     let one_by_one = json!({"tasks.max": "2", "keyed.message.batch.mode": "passthrough"});
     let (mut worker, shop, copy) = picky_copy(log, partitions, one_by_one).await;
     shop.execute(
@@ -66,7 +69,8 @@ async fn a_sinks_letters_go_to_it_alone_and_never_over_a_newer_row(log: LogKind)
     let all = json!({"all": true});
     assert_eq!(outcomes(&replay(&worker, "copy", all.clone()).await), ["failed", "failed", "failed", "held"]);
     copy.execute("alter table items drop constraint picky").await;
-    let (records, offsets) = (worker.tail(&shop.topic("items")).await, worker.get("/connectors/copy/offsets").await.body);
+    let (records, offsets) =
+        (worker.tail(&shop.topic("items")).await, worker.get("/connectors/copy/offsets").await.body);
     let receipts = replay(&worker, "copy", all).await;
     assert_eq!(outcomes(&receipts), ["held", "sent", "sent", "sent"]);
     let [sent, held] = [1, 2].map(|id| of_row(id)["id"].as_str().unwrap());
@@ -105,7 +109,8 @@ async fn a_letter_is_held_where_no_key_can_tell_and_after_an_attempt_that_broke_
     shop.execute("insert into items values (1, -1), (2, 2), (3, -3)").await;
     wait_for_letters(&worker, "copy", 2).await;
     // Its offsets pass the last letter only after that is durable.
-    let has_passed = async || worker.get("/connectors/copy/offsets").await.body["offsets"][0]["offset"]["kafka_offset"] == 4;
+    let has_passed =
+        async || worker.get("/connectors/copy/offsets").await.body["offsets"][0]["offset"]["kafka_offset"] == 4;
     worker.eventually("the sink to pass them", has_passed).await;
     copy.execute(
         "alter table items drop constraint picky;
@@ -132,7 +137,10 @@ async fn a_misfit_is_read_again_from_its_table_or_its_topic() {
     let mended = || steps(json!([{"set": {"name": "has(row.full_name) ? row.full_name : '?'"}}]));
     let layer = |email: &str| {
         let chains = steps(json!([{"set": {"email": email}}]));
-        amend(lenient(shop.derived(4, 3, &[field("email", "string")], chains)), json!({"materialize": false, "backfill": null}))
+        amend(
+            lenient(shop.derived(4, 3, &[field("email", "string")], chains)),
+            json!({"materialize": false, "backfill": null}),
+        )
     };
     shop.put(shop.version(3, &[optional("email", "string")], json!({}))).await;
     shop.put(lenient(amend(shop.names(5), json!({"kind": "events", "backfill": null})))).await;
