@@ -55,6 +55,8 @@ pub fn built_in_plugins() -> Vec<AnyPlugin> {
         lockgate_kafka::plugins(),
         #[cfg(feature = "postgres-queue")]
         lockgate_postgres::queue::plugins(),
+        #[cfg(feature = "rabbitmq")]
+        lockgate_rabbitmq::plugins(),
     ];
     connectors.into_iter().map(AnyPlugin::from).chain(brokers.concat()).chain(transforms).collect()
 }
