@@ -165,6 +165,7 @@ impl<'a> Publisher<'a> {
             receipt: Some(Box::new(move |undelivered| _ = report.send(undelivered.to_vec()))),
             undelivered: std::mem::take(&mut tally.undelivered),
             ends: tally.ends.clone(),
+            partitions: tally.partitions.clone(),
             sent: std::mem::replace(&mut tally.sent, self.screening.as_ref().and_then(Screening::sent)),
         };
         let records = std::mem::take(&mut self.records);
