@@ -21,6 +21,8 @@ const MAX_LOGGERS: usize = 1000;
 const MAX_NAME_BYTES: usize = 256;
 /// Below this, libraries log statements, their parameters and a server's notices.
 const LIBRARY_LEVEL: LevelFilter = LevelFilter::WARN;
+/// It logs an error for each queue that is looked for in vain, and a warning for each returned message.
+const AMQP_CLIENT: &str = "lapin";
 
 /// Each logger, and how the paths of the modules that it stands for begin.
 const MODULES: [(&str, &str); 9] = [
@@ -169,7 +171,8 @@ fn canonical(name: &str) -> &str {
 fn filter(loggers: &Loggers) -> Filter {
     let outside = OUTSIDE.lock().unwrap_or_else(PoisonError::into_inner);
     let modules = MODULES.into_iter().chain(outside.iter().map(|name| (*name, *name)));
-    let levels: Vec<_> = modules.map(|(name, module)| (module, loggers[name].level.filter())).collect();
+    let mut levels: Vec<_> = modules.map(|(name, module)| (module, loggers[name].level.filter())).collect();
+    levels.push((AMQP_CLIENT, LevelFilter::OFF));
     let finest = levels.iter().map(|(_, level)| *level).fold(LevelFilter::INFO, Ord::max);
     let targets = Targets::new().with_targets(levels).with_default(loggers[ROOT].level.filter().min(LIBRARY_LEVEL));
     let is_enabled = move |it: &Metadata<'_>| {

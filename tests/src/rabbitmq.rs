@@ -10,13 +10,14 @@ use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ExchangeKind, Queue};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use crate::process::read_text;
 use crate::tools::installed;
-use crate::{Process, eventually, free_port, make_certificates, run, scratch_folder, unique};
+use crate::{Process, amend, eventually, free_port, make_certificates, run, scratch_folder, unique};
 
 /// Of the user `tester`, who may do anything in every virtual host.
 pub const RABBITMQ_PASSWORD: &str = "carrot-7Qx";
@@ -278,6 +279,31 @@ impl Vhost {
     /// How many messages no consumer holds.
     pub async fn depth(&self, queue: &str) -> usize {
         self.try_inspect(queue).await.expect("the queue exists").message_count() as usize
+    }
+
+    /// How many messages are not yet acknowledged, whether a consumer holds them or not.
+    pub async fn unsettled(&self, queue: &str) -> usize {
+        let count = format!(
+            r#"{{ok, Q}} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"{}">>, queue, <<"{queue}">>)),
+               case amqqueue:get_pid(Q) of
+                 {{_, _}} = Ra -> element(2, element(2, ra:local_query(Ra, fun rabbit_fifo:query_messages_total/1)));
+                 _ -> proplists:get_value(messages, rabbit_amqqueue:info(Q, [messages]))
+               end"#,
+            self.name
+        );
+        self.server.eval(&count).await.parse().expect("a count")
+    }
+
+    /// The config of a relay from here to `other`, whose one destination is `to`.
+    pub fn relay_config(&self, other: &Vhost, changes: Value) -> Value {
+        let config = json!({
+            "connector.class": "RabbitMqSource",
+            "uri": self.uri(),
+            "relay": "to",
+            "relay.to.connector.class": "RabbitMqSink",
+            "relay.to.uri": other.uri(),
+        });
+        amend(config, changes)
     }
 
     /// Straight to a queue.

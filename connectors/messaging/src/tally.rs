@@ -51,7 +51,7 @@ impl Tally {
     }
 
     /// Whether all that was tried has been delivered.
-    fn is_clean(&self) -> bool {
+    pub fn is_clean(&self) -> bool {
         self.fault.is_none() && !self.has_refused
     }
 

@@ -37,6 +37,9 @@ fn way_out(error: &lapin::Error) -> Option<&'static str> {
         (_, Some((NOT_ALLOWED, text))) if text.contains("limit") || text.contains("is down") => None,
         (_, Some((NOT_ALLOWED, _))) => Some("check the URI's virtual host, and that the user has permissions there"),
         (_, Some((PRECONDITION_FAILED, text))) if text.contains("timed out") => None,
+        (_, Some((PRECONDITION_FAILED, text))) if text.contains("rabbit_stream_queue") => {
+            Some("a stream cannot be read as a queue, so copy the exchange that fills it")
+        }
         (_, Some((PRECONDITION_FAILED, _))) => Some("change that on the broker, or the connector's config"),
         _ if is_missing(error) => Some("declare it"),
         (ErrorKind::ParsingError(_), _) => Some(

@@ -55,6 +55,10 @@ impl Target {
         self.exchange.is_none()
     }
 
+    pub fn has_many_exchanges(&self) -> bool {
+        self.exchange.as_ref().is_some_and(|exchange| exchange.fixed().is_none())
+    }
+
     /// The missing prerequisite, as far as it is known without a record.
     pub async fn lacks(&self, session: &Session) -> Result<Option<String>> {
         let fixed = |template: &Option<Template>| template.as_ref()?.fixed().map(ShortString::from);

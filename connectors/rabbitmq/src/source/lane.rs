@@ -9,10 +9,11 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicNackOptions};
-use lapin::types::{FieldTable, ShortString};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use lockgate_connector::{Error, Message, Result};
 use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, sleep_until};
 
 use super::renewal::Renewal;
 use super::running::Shared;
@@ -79,18 +80,17 @@ impl Lane {
                 let Some(gate) = &mut self.gate else { return pending().await };
                 gate.changed().await
             };
+            let probe_ends = self.window.probe();
+            let settled = async {
+                if let Some(end) = probe_ends {
+                    sleep_until(end).await;
+                }
+                self.settlements.recv().await
+            };
             tokio::select! {
                 biased;
-                Some(Settlement { done, undelivered }) = self.settlements.recv() => {
-                    self.acknowledge(&done).await.map_err(&fault)?;
-                    if !undelivered.is_empty() {
-                        errands.push(Box::pin(async {
-                            tokio::time::sleep(BEFORE_REQUEUE).await;
-                            Errand::Requeue(undelivered)
-                        }));
-                    }
-                }
-                () = &mut stopped => return Ok(()),
+                Some(first) = settled => self.settle(first, &mut errands).await.map_err(&fault)?,
+                () = &mut stopped => return self.settle(Settlement::default(), &mut errands).await.map_err(&fault),
                 Ok(()) = gate_moved => {}
                 Some(errand) = errands.next() => self.finish(shared, errand).await.map_err(&fault)?,
                 delivery = next => {
@@ -129,9 +129,13 @@ impl Lane {
 
     async fn subscribe(&mut self, shared: &Shared) -> Result<Subscription> {
         let (fault, prefetch) = (shared.session.broker.fault(), self.window.resize());
+        // A link that follows consumers yields to the queue's own. A stream refuses any priority, as it should:
+        // it would give us only what comes while we are there.
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-priority".into(), AMQPValue::LongInt(if self.gate.is_some() { -1 } else { 0 }));
         let consume = async |queue: ShortString, no_ack| {
             let options = BasicConsumeOptions { no_ack, ..Default::default() };
-            self.channel.basic_consume(queue, "".into(), options, FieldTable::default()).await.map_err(&fault)
+            self.channel.basic_consume(queue, "".into(), options, arguments.clone()).await.map_err(&fault)
         };
         self.channel.basic_qos(prefetch, Default::default()).await.map_err(&fault)?;
         let marker = match self.gate {
@@ -180,6 +184,21 @@ impl Lane {
         let message = Message { topic: self.feed.topic.clone(), key, value: Some(body.into()), headers };
         let _ = shared.arrivals.send(Arrival { lane: self.index, tag: delivery.delivery_tag, message });
         bytes
+    }
+
+    /// Together with all the settlements that wait.
+    async fn settle(&mut self, mut all: Settlement, errands: &mut Errands<'_>) -> lapin::Result<()> {
+        while let Ok(Settlement { done, undelivered }) = self.settlements.try_recv() {
+            all.done.extend(done);
+            all.undelivered.extend(undelivered);
+        }
+        if !all.undelivered.is_empty() {
+            errands.push(Box::pin(async {
+                sleep(BEFORE_REQUEUE).await;
+                Errand::Requeue(all.undelivered)
+            }));
+        }
+        self.acknowledge(&all.done).await
     }
 
     async fn acknowledge(&mut self, tags: &[u64]) -> lapin::Result<()> {

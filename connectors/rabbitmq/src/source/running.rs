@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use lapin::types::ShortString;
 use lockgate_connector::{Error, Event, Outcome, Receipt, Result, Source, SourceBatch, SourceContext, async_trait};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -21,6 +23,8 @@ use crate::connection::{CLOSE_PATIENCE, Session};
 
 /// A fraction of the largest prefetch, so that one batch arrives while another is delivered.
 const BATCH_MESSAGES: usize = 1024;
+/// Between batches that are not full. Each batch wakes several threads and costs the broker an acknowledgement.
+const BATCH_INTERVAL: Duration = Duration::from_millis(1);
 
 /// What all lanes use.
 pub struct Shared {
@@ -50,6 +54,7 @@ impl Shared {
 pub struct Running {
     first: Option<SourceBatch>,
     arrivals: mpsc::UnboundedReceiver<Arrival>,
+    next_batch_at: Instant,
     settlers: Arc<[mpsc::UnboundedSender<Settlement>]>,
     failure: oneshot::Receiver<Error>,
     stop: CancellationToken,
@@ -70,8 +75,8 @@ impl Running {
         let (mut lanes, mut settlers, mut gates) = (Vec::new(), Vec::new(), Vec::new());
         for (index, feed) in feeds.iter().enumerate() {
             let ((settler, settlements), (keeper, gate)) = (mpsc::unbounded_channel(), watch::channel(false));
-            let (channel, window) = (session.channel().await?, Window::new(context.buffer_bytes / feeds.len()));
-            let gate = demand.is_some().then_some(gate);
+            let window = Window::new(context.buffer_bytes / feeds.len(), settings.prefetch);
+            let (channel, gate) = (session.channel().await?, demand.is_some().then_some(gate));
             lanes.push(Lane { index, feed: feed.clone(), channel, window, settlements, gate });
             settlers.push(settler);
             gates.push((feed.clone(), keeper));
@@ -99,7 +104,16 @@ impl Running {
             drop(open);
         };
         let lanes = tokio::spawn(run.in_current_span()).abort_handle();
-        Ok(Self { first, arrivals, settlers: settlers.into(), failure, stop, lanes, closed })
+        Ok(Self {
+            first,
+            arrivals,
+            next_batch_at: Instant::now(),
+            settlers: settlers.into(),
+            failure,
+            stop,
+            lanes,
+            closed,
+        })
     }
 
     /// A refused message has become a dead letter, so it is done with too.
@@ -126,6 +140,9 @@ impl Source for Running {
         if let Some(first) = self.first.take() {
             return Ok(Some(first));
         }
+        if self.arrivals.len() < BATCH_MESSAGES && Instant::now() < self.next_batch_at {
+            sleep_until(self.next_batch_at).await;
+        }
         let mut arrivals = Vec::new();
         tokio::select! {
             // The broker has taken back what a closed channel left here.
@@ -135,6 +152,7 @@ impl Source for Running {
             }
             _ = self.arrivals.recv_many(&mut arrivals, BATCH_MESSAGES) => {}
         }
+        self.next_batch_at = Instant::now() + BATCH_INTERVAL;
         let (tags, events) = arrivals.into_iter().map(|it| ((it.lane, it.tag), Event::Message(it.message))).unzip();
         Ok(Some(SourceBatch {
             events,

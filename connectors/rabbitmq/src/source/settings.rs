@@ -23,6 +23,12 @@ pub fn specs() -> Vec<OptionSpec> {
         queues::DECLARE,
         queues::QUEUE_TYPE,
         OptionSpec::new(
+            "prefetch",
+            Kind::Int { min: 1, max: u16::MAX as i64 },
+            "The most unacknowledged messages that a task holds of each queue. It takes fewer if they are large.",
+        )
+        .default("4096"),
+        OptionSpec::new(
             "when.consumers",
             Kind::Bool,
             "Takes messages only while the destination has consumers, and the queue has none of its own.",
@@ -52,6 +58,7 @@ pub struct Settings {
     pub copies: Option<Copies>,
     pub declares: bool,
     pub arguments: FieldTable,
+    pub prefetch: usize,
     pub follows_consumers: bool,
     pub renews_after: Option<i64>,
 }
@@ -76,6 +83,7 @@ impl Settings {
             named,
             declares: options.flag("declare"),
             arguments: queues::arguments(options),
+            prefetch: options.int("prefetch") as usize,
             follows_consumers: options.flag("when.consumers"),
             renews_after: Some(options.int("renew.after.deliveries")).filter(|count| *count > 0),
         }
