@@ -5,4 +5,5 @@ mod cloud;
 mod http;
 mod kafka;
 mod postgres_queue;
+mod rabbitmq;
 mod relay;
