@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::peer::Peer;
 use crate::report::{Comparison, Report};
-use crate::timing::{Subject, Timing, delete_topics};
+use crate::timing::{Subject, Timing, delete_topics, peaks_in_a_stall};
 use crate::{BROKER_JVM, new_worker};
 
 const OURS: &str = "Lockgate";
@@ -138,16 +138,8 @@ impl Bench<'_> {
         self.with_target(async |run, target| {
             let worker = new_worker(self.from, LogKind::Embedded).await;
             worker.create(run, self.relay_config(&target[0])).await;
-            let has_begun =
-                async || worker.status(run).await["tasks"][0]["destinations"][0]["delivered"].as_u64() > Some(0);
-            worker.eventually("a first record", has_begun).await;
-            self.to.process().signal(libc::SIGSTOP);
-            let mut peaks = [0; 2];
-            for peak in &mut peaks {
-                tokio::time::sleep(Duration::from_secs(self.arguments.stall_seconds) / 2).await;
-                *peak = worker.process().peak_memory() / 1_000_000;
-            }
-            self.to.process().signal(libc::SIGCONT);
+            let length = Duration::from_secs(self.arguments.stall_seconds);
+            let peaks = peaks_in_a_stall(&worker, run, &self.to.process(), length).await;
             Subject::of(&worker).check_topic(self.to, &target[0], self.records).await;
             peaks
         })

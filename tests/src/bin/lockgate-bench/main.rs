@@ -6,6 +6,7 @@ mod kafka;
 mod mongo;
 mod peer;
 mod postgres;
+mod rabbitmq;
 mod report;
 mod timing;
 
@@ -35,6 +36,8 @@ enum Part {
     Mongodb(mongo::Arguments),
     /// A relay from Kafka to Kafka, beside MirrorMaker 2
     Kafka(kafka::Arguments),
+    /// A relay from RabbitMQ to RabbitMQ, beside the shovel plugin
+    Rabbitmq(rabbitmq::Arguments),
     /// Many connectors on three workers, beside Kafka Connect; one run
     Cluster(cluster::Arguments),
 }
@@ -44,14 +47,16 @@ const BROKER_JVM: &[&str] = &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+Al
 #[tokio::main]
 async fn main() {
     let Arguments { part, repeats } = Arguments::parse();
-    let kafka = Kafka::start(KafkaOptions { jvm: Some(BROKER_JVM), ..Default::default() }).await;
+    let broker = tokio::sync::OnceCell::new();
+    let kafka = || broker.get_or_init(|| Kafka::start(KafkaOptions { jvm: Some(BROKER_JVM), ..Default::default() }));
     let both = || vec![Part::Postgres(Parser::parse_from([""])), Part::Mongodb(Parser::parse_from([""]))];
     for part in part.map_or_else(both, |part| vec![part]) {
         let report = match part {
-            Part::Postgres(arguments) => postgres::run(&kafka, arguments, repeats).await.to_string(),
-            Part::Mongodb(arguments) => mongo::run(&kafka, arguments, repeats).await.to_string(),
-            Part::Kafka(arguments) => kafka::run(&kafka, arguments, repeats).await,
-            Part::Cluster(arguments) => cluster::run(&kafka, arguments).await,
+            Part::Postgres(arguments) => postgres::run(kafka().await, arguments, repeats).await.to_string(),
+            Part::Mongodb(arguments) => mongo::run(kafka().await, arguments, repeats).await.to_string(),
+            Part::Kafka(arguments) => kafka::run(kafka().await, arguments, repeats).await,
+            Part::Rabbitmq(arguments) => rabbitmq::run(arguments, repeats).await,
+            Part::Cluster(arguments) => cluster::run(kafka().await, arguments).await,
         };
         print!("{report}");
     }

@@ -114,6 +114,20 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// Freezes a relay's destination once it has a first record. Gives the worker's peak in MB halfway, and at the end.
+pub async fn peaks_in_a_stall(worker: &Worker, relay: &str, destination: &Process, length: Duration) -> [u64; 2] {
+    let has_begun = async || worker.status(relay).await["tasks"][0]["destinations"][0]["delivered"].as_u64() > Some(0);
+    worker.eventually("a first record", has_begun).await;
+    destination.signal(libc::SIGSTOP);
+    let mut peaks = [0; 2];
+    for peak in &mut peaks {
+        tokio::time::sleep(length / 2).await;
+        *peak = worker.process().peak_memory() / 1_000_000;
+    }
+    destination.signal(libc::SIGCONT);
+    peaks
+}
+
 pub async fn delete_topics(kafka: &Kafka, topics: &[String]) {
     let names: Vec<&str> = topics.iter().map(String::as_str).collect();
     kafka.admin().delete_topics(&names, &AdminOptions::new()).await.expect("the broker answers");
