@@ -162,6 +162,8 @@ impl SinkBatch {
 pub struct SinkRecord {
     pub topic: Arc<SinkTopic>,
     pub partition: i32,
+    /// In a relay, a sink that takes bytes gets a negative one. It tells a record from the others of its task, and
+    /// holds until the source gives that record again.
     pub offset: i64,
     pub timestamp_ms: i64,
     pub key: Option<Datum>,

@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use lockgate_connector::SinkRecord;
+use lockgate_connector::{SinkContext, SinkRecord};
 use lockgate_messaging::names;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -22,22 +22,26 @@ const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_
 pub struct Endpoint {
     pub settings: Arc<Settings>,
     pub client: Client,
-    pub log_id: String,
+    pub context: SinkContext,
 }
 
 impl Endpoint {
-    /// The same each time that a record is read from the log, and for no other record.
-    pub fn identity_of(&self, record: &SinkRecord) -> Uuid {
+    /// The same each time that a record is read from the log or offered by a relay, and for no other record.
+    fn identity_of(&self, record: &SinkRecord) -> Uuid {
         let SinkRecord { topic, partition, offset, timestamp_ms, .. } = record;
+        let SinkContext { log_id, connector, share, .. } = &self.context;
         // The time tells a topic from an earlier one of its name.
-        let place = format!("{} {} {partition} {offset} {timestamp_ms}", self.log_id, topic.original);
+        let mut place = format!("{log_id} {} {partition} {offset} {timestamp_ms}", topic.original);
+        // Each task of a relay counts for itself.
+        if *offset < 0 {
+            place += &format!(" {} {connector}", share.index);
+        }
         Uuid::from_slice(&Sha256::digest(place)[..16]).expect("it has the length")
     }
 
-    /// `identity` stands in for a message id that the record lacks.
-    pub async fn send(&self, record: &SinkRecord, identity: Uuid) -> Result<(), Failure> {
+    pub async fn send(&self, record: &SinkRecord) -> Result<(), Failure> {
         let url = self.url_of(&record.topic.name).map_err(Failure::Refused)?;
-        let headers = self.headers_of(record, identity).map_err(Failure::Refused)?;
+        let headers = self.headers_of(record).map_err(Failure::Refused)?;
         let request = self.client.request(self.settings.method.clone(), url).headers(headers);
         judge(request.body(record.payload().cloned().unwrap_or_default()).send().await, &self.settings).await
     }
@@ -52,10 +56,10 @@ impl Endpoint {
         template.fill(&topic).parse().map_err(|error| format!("its topic cannot be put in the URL: {error}"))
     }
 
-    fn headers_of(&self, record: &SinkRecord, identity: Uuid) -> Result<HeaderMap, String> {
+    fn headers_of(&self, record: &SinkRecord) -> Result<HeaderMap, String> {
         let settings = &*self.settings;
         let id = record.header(names::ID).filter(|id| !id.is_empty());
-        let id = id.map_or_else(|| escaped(identity.to_string().as_bytes()), escaped);
+        let id = id.map_or_else(|| escaped(self.identity_of(record).to_string().as_bytes()), escaped);
         let mut headers = settings.headers.clone();
         headers.entry(CONTENT_TYPE).or_insert_with(|| settings.content_type.clone());
         headers.insert(TOPIC, escaped(record.topic.name.as_bytes()));

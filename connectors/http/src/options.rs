@@ -16,6 +16,8 @@ use crate::headers::Passing;
 const CA: &str = "ssl.truststore.location";
 const IDENTITY: &str = "ssl.keystore.location";
 const MAX_PEM_BYTES: u64 = 4 << 20;
+/// A shorter piece of the path or the query is taken for a plain word.
+const SHORTEST_URL_TOKEN: usize = 12;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const FRAMING: [&str; 5] = ["connection", "content-length", "te", "transfer-encoding", "upgrade"];
 
@@ -80,6 +82,8 @@ impl Settings {
             HeaderValue::from_static("")
         });
         let values = headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        let in_url = options.text("url").splitn(4, '/').skip(3).flat_map(|rest| rest.split(['/', '?', '&', '=']));
+        let values = values.chain(in_url.filter(|piece| piece.len() >= SHORTEST_URL_TOKEN));
         let secrets = values.chain(options.get("auth.password")).filter(|secret| !secret.is_empty());
         Self {
             origin: origin_of(&url, options),

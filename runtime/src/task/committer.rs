@@ -318,9 +318,10 @@ impl CommitThread {
             failpoint!("log.append.before");
             self.monitor.while_writing(|| self.writer.append(&parcel.records))?;
         }
-        if let Some(ids) = parcel.tally.sent.take().map(|sent| sent.settle(&parcel.tally.undelivered)) {
+        let ids = parcel.tally.sent.take().map(|sent| sent.settle(&mut parcel.tally.undelivered));
+        if let Some(ids) = ids.filter(|ids| !ids.is_empty()) {
             self.monitor.while_writing(|| self.writer.append(&ids))?;
-            open.has_ids |= !ids.is_empty();
+            open.has_ids = true;
         }
         open.bytes += parcel.records.data.len();
         open.records += parcel.records.len() as u64;

@@ -157,20 +157,27 @@ impl<T: ?Sized> Deref for Contained<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_deref().expect("taken only on drop")
+        self.0.as_deref().expect("it has not ended")
     }
 }
 
 impl<T: ?Sized> DerefMut for Contained<T> {
     fn deref_mut(&mut self) -> &mut T {
-        self.0.as_deref_mut().expect("taken only on drop")
+        self.0.as_deref_mut().expect("it has not ended")
+    }
+}
+
+impl<T: ?Sized> Contained<T> {
+    /// Drops it now, before its successor is opened. Nothing more may be asked of it.
+    pub fn end(&mut self) {
+        let running = self.0.take();
+        // The panic hook has logged it.
+        let _ = catch_unwind(AssertUnwindSafe(move || drop(running)));
     }
 }
 
 impl<T: ?Sized> Drop for Contained<T> {
     fn drop(&mut self) {
-        let running = self.0.take();
-        // The panic hook has logged it.
-        let _ = catch_unwind(AssertUnwindSafe(move || drop(running)));
+        self.end();
     }
 }

@@ -9,6 +9,7 @@ use lockgate_connector::{
     Completion, Config, Connector, Error, Event, Message, Outcome, Plugin, Result, Role, Sink, SinkBatch,
     SinkConnector, SinkContext, Source, SourceBatch, SourceConnector, SourceContext, async_trait,
 };
+use lockgate_log::ReadFrom;
 use lockgate_schemas::{Bytes, Value};
 use serde_json::json;
 
@@ -162,4 +163,8 @@ async fn a_queue_learns_the_fate_of_each_message_and_its_sink_gets_all_the_rest(
     for topic in ["Queue.dead-letters", "Collector.dead-letters"] {
         assert!(worker.services.log.watermarks(topic).await.unwrap()[0].end >= 1, "{topic}");
     }
+    let from = [(("Queue.dead-letters".into(), 0), ReadFrom::Start)].into();
+    let mut reader = worker.services.log.reader(&from, 1 << 20).await.unwrap();
+    let letters = reader.poll(Duration::from_secs(60)).await.unwrap();
+    assert_eq!(letters[0].value.as_deref(), Some(&[0; 4096][..]));
 }

@@ -29,14 +29,19 @@ const TOPIC_BYTES: i64 = 256 << 20;
 
 pub type Id = [u8; 16];
 
-/// One message may be sent to several queues, and each of its copies is wanted.
-pub fn id_of(topic: &str, message_id: &[u8]) -> Id {
-    let digest = Sha256::new().chain_update((topic.len() as u64).to_le_bytes()).chain_update(topic);
-    digest.chain_update(message_id).finalize()[..size_of::<Id>()].try_into().expect("it has the length")
+/// One message may be sent to several queues, or under several routing keys, and each of its copies is wanted.
+pub fn id_of(topic: &str, routing_key: &[u8], message_id: &[u8]) -> Id {
+    hash(&[topic.as_bytes(), routing_key, message_id])
+}
+
+fn hash(parts: &[&[u8]]) -> Id {
+    let add = |digest: Sha256, part: &&[u8]| digest.chain_update((part.len() as u64).to_le_bytes()).chain_update(part);
+    parts.iter().fold(Sha256::new(), add).finalize()[..size_of::<Id>()].try_into().expect("it has the length")
 }
 
 pub fn ids_topic(log: &dyn Log, connector: &str) -> String {
-    format!("{HIDDEN_PREFIX}ids.{}", uuid::Uuid::from_bytes(id_of(log.group(), connector.as_bytes())).simple())
+    let name = uuid::Uuid::from_bytes(hash(&[log.group().as_bytes(), connector.as_bytes()]));
+    format!("{HIDDEN_PREFIX}ids.{}", name.simple())
 }
 
 #[derive(PartialEq, Eq)]
@@ -154,11 +159,13 @@ impl Seen {
 pub struct Sent {
     seen: Arc<Seen>,
     ids: Vec<(usize, Id)>,
+    /// Those that were left out while the first of their id was under way.
+    repeats: Vec<(usize, Id)>,
 }
 
 impl Sent {
     pub fn new(seen: &Arc<Seen>) -> Self {
-        Self { seen: seen.clone(), ids: Vec::new() }
+        Self { seen: seen.clone(), ids: Vec::new(), repeats: Vec::new() }
     }
 
     pub fn add(&mut self, event: usize, id: Id) {
@@ -166,18 +173,29 @@ impl Sent {
         self.ids.push((event, id));
     }
 
+    pub fn add_repeat(&mut self, event: usize, id: Id) {
+        self.repeats.push((event, id));
+    }
+
     /// The records to commit with the parcel. If that fails, the task starts again and forgets what is not stored.
-    pub fn settle(self, undelivered: &[(usize, Outcome)]) -> RecordBuffer {
-        let undelivered: HashSet<usize> = undelivered.iter().map(|(event, _)| *event).collect();
-        let (mut ids, now_ms, mut delivered) = (self.seen.ids(), now_ms(), Vec::new());
+    ///
+    /// The repeats of an undelivered message are handed back too. Those in later parcels are never settled.
+    pub fn settle(self, undelivered: &mut Vec<(usize, Outcome)>) -> RecordBuffer {
+        let failed_events: HashSet<usize> = undelivered.iter().map(|(event, _)| *event).collect();
+        let (mut ids, now_ms) = (self.seen.ids(), now_ms());
+        let (mut delivered, mut failed) = (Vec::new(), HashSet::new());
         for (event, id) in self.ids {
             ids.under_way.remove(&id);
-            if !undelivered.contains(&event) {
+            if failed_events.contains(&event) {
+                failed.insert(id);
+            } else {
                 ids.remember(id, now_ms, self.seen.limits.max_ids);
                 delivered.push(id);
             }
         }
         drop(ids);
+        let orphans = self.repeats.into_iter().filter(|(_, id)| failed.contains(id));
+        undelivered.extend(orphans.map(|(event, _)| (event, Outcome::Retry)));
         let mut records = RecordBuffer::default();
         for chunk in delivered.chunks(IDS_PER_RECORD) {
             let value = records.store(&[FORMAT]).start..records.store(chunk.as_flattened()).end;

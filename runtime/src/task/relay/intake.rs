@@ -25,7 +25,7 @@ pub struct Intake<'a> {
     decoders: [[Decoder; 2]; 3],
     transforming: Option<Transforming<'a>>,
     payloads: Option<Payloads<'a>>,
-    /// A database's sink may make ids of offsets, so none may come twice. They count on from the clock in
+    /// A sink may make ids of offsets, so none may come twice. They count on from the clock in
     /// nanoseconds, which no lane can overtake.
     next_offset: i64,
 }
@@ -97,8 +97,8 @@ impl<'a> Intake<'a> {
         let Record { partition, offset, timestamp_ms, .. } = *original;
         let headers = original.headers.clone();
         let mut record = SinkRecord { topic, partition, offset, timestamp_ms, key, value, headers };
+        self.next_offset += 1;
         if self.payloads.is_none() {
-            self.next_offset += 1;
             record.offset = self.next_offset;
             // Each task's records are in order, as a partition's are.
             record.partition = if partition < 0 { self.assignment.share.index as i32 } else { partition };
@@ -110,6 +110,7 @@ impl<'a> Intake<'a> {
         }
         if let Some(payloads) = &mut self.payloads {
             payloads.render(&mut record).await?;
+            record.offset = -self.next_offset;
         }
         Ok(Some(record))
     }

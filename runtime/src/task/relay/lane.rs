@@ -192,9 +192,16 @@ impl LaneThread {
             starts.push(records.len());
             records.append(&mut prepared.records);
         }
-        let (mut offers, mut refused) = (Offers::new(records.into()), Vec::new());
+        let (mut offers, mut refused, mut fault) = (Offers::new(records.into()), Vec::new(), None);
         while !offers.pending().is_empty() && (refused.is_empty() || self.on_refusal == OnRefusal::GoOn) {
-            refused.extend(target.offer(&mut offers).await?);
+            match target.offer(&mut offers).await {
+                Ok(of_slice) => refused.extend(of_slice),
+                // The source still learns what has arrived, or it would send that again at each attempt.
+                Err(error) => {
+                    fault = Some(error);
+                    break;
+                }
+            }
         }
         let refused = refused.into_iter().map(|(index, cause)| (index, Some(cause)));
         for (index, cause) in refused.chain(offers.pending().iter().map(|index| (*index, None))) {
@@ -206,19 +213,18 @@ impl LaneThread {
                 None => verdict.unsent.push(origin),
             }
         }
-        let mut stop = None;
         for Prepared { load, mut verdict, reply, .. } in loads {
             self.monitor.refused.fetch_add(verdict.refused.len() as u64, Ordering::Relaxed);
             verdict.refused.sort_by_key(|(index, ..)| *index);
             if let OnRefusal::Stop(advice) = self.on_refusal {
                 for (index, _, cause) in std::mem::take(&mut verdict.refused) {
                     let (topic, cause) = (&load.records[index].topic, cause.trim_end_matches('.'));
-                    stop.get_or_insert_with(|| Error::Fatal(format!("topic {topic}: {cause}. {advice}")));
+                    fault.get_or_insert_with(|| Error::Fatal(format!("topic {topic}: {cause}. {advice}")));
                     verdict.unsent.push(index);
                 }
             }
             let _ = reply.send(verdict);
         }
-        stop.map_or(Ok(()), Err)
+        fault.map_or(Ok(()), Err)
     }
 }

@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering;
 
 use lockgate_connector::{Outcome, Result};
 use lockgate_log::{Record, RecordBuffer};
+use lockgate_messaging::names;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::demand::Port;
 use super::lane::{Lane, Verdict};
 use super::load::Load;
 use super::{Halt, tags};
+use crate::config::scrub;
 use crate::task::Assignment;
 use crate::task::chain::Stage;
 use crate::task::committer::{Committer, Parcel};
@@ -19,6 +21,8 @@ use crate::task::dead_letters::{DeadLetters, Letter};
 
 /// On a dead letter: the destination that has refused it.
 const DESTINATION_HEADER: &[u8] = b"lockgate.destination";
+/// A letter that kept its message's expiry would be dropped by its sink or its broker.
+const FORMER_EXPIRY_HEADER: &str = "lockgate.original.expires.ms";
 
 pub struct Awaited {
     /// Without its records.
@@ -75,8 +79,10 @@ impl<'a> Settling<'a> {
         }
         let (stops, noted) = (!unsent.is_empty() && !self.is_outbox, parcel.tally.undelivered.len());
         unsent.iter().for_each(|record| parcel.tally.note(*record, Outcome::Retry));
-        refused.iter().for_each(|(_, (record, _, cause))| parcel.tally.note(*record, Outcome::Refused(cause.clone())));
+        refused.iter().for_each(|(_, (record, _, cause))| parcel.tally.note(*record, Outcome::Refused(scrub(cause))));
         if stops {
+            // No letter is written, so what was refused must come again too.
+            parcel.tally.undelivered.iter_mut().for_each(|(_, outcome)| *outcome = Outcome::Retry);
             // An offset stands for its whole batch, and so may the receipt of a source that has one.
             if parcel.source_offset.is_none() {
                 self.committer.send(Parcel { tally: parcel.tally, ..Parcel::default() }).await?;
@@ -107,6 +113,8 @@ impl<'a> Settling<'a> {
         let Some(lane) = &self.letter_lane else { return Ok(()) };
         let mut load = Load::new(std::mem::take(letters), Vec::new());
         load.tags.fill(tags::MESSAGE);
+        let headers = load.records.iter_mut().flat_map(|letter| &mut letter.headers);
+        headers.filter(|(name, _)| *name == names::EXPIRES).for_each(|(name, _)| *name = FORMER_EXPIRY_HEADER.into());
         match lane.send(Arc::new(load)).await {
             Ok(verdict) if verdict.unsent.is_empty() => Ok(()),
             _ => Err(self.halt.cause().await),

@@ -71,6 +71,7 @@ impl<'a> Target<'a> {
     }
 
     /// Offers the next slice until the sink has dealt with some of it. Gives the records that it refused.
+    /// After an error, `offers` is as it was.
     pub async fn offer(&mut self, offers: &mut Offers) -> Result<Vec<(usize, String)>> {
         let monitor = &self.assignment.monitor;
         loop {
@@ -79,9 +80,11 @@ impl<'a> Target<'a> {
             let sink = self.sink.as_mut().expect("it was just opened");
             let batch = SinkBatch { records: offers.slice(), offsets: SinkOffsets::new() };
             let written = monitor.during(Call::Write, async { sink.write(batch).await?.await }).await;
+            if written.is_ok() {
+                sink::save_memo(self.assignment, &mut **sink).await?;
+            }
             match written.and_then(|undelivered| offers.take(undelivered)) {
                 Ok(taken) => {
-                    sink::save_memo(self.assignment, &mut **sink).await?;
                     monitor.records.fetch_add(taken.delivered as u64, Ordering::Relaxed);
                     monitor.set_waiting(None);
                     return Ok(taken.refused);

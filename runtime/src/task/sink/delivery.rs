@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use lockgate_connector::{Result, Sink, SinkBatch, SinkRecord};
+use lockgate_connector::{Error, Result, Sink, SinkBatch, SinkRecord};
 use lockgate_failpoints::failpoint;
 use lockgate_log::{Offsets, Record, RecordBuffer, WriterOptions};
 
 use super::input::Batch;
 use super::offers::Offers;
+use crate::config::SinkJob;
 use crate::task::chain::Stage;
 use crate::task::committer::{Committer, Parcel, task_writer_name};
 use crate::task::dead_letters::{DeadLetters, Letter, MISFIT_STAGE};
 use crate::task::host::Contained;
+use crate::task::retries::BackOff;
 use crate::task::stalls::Call;
 use crate::task::task_state::NOTES;
 use crate::task::{Assignment, LogResult};
@@ -20,6 +23,7 @@ use crate::worker::WriteWatch;
 
 pub struct Delivery<'a> {
     assignment: &'a Assignment,
+    job: &'a SinkJob,
     pub sink: Contained<dyn Sink>,
     dead_letters: DeadLetters<'a>,
     /// Opened for the first dead letter.
@@ -54,9 +58,10 @@ async fn fence_dead_letters(assignment: &Assignment) -> Result<()> {
 }
 
 impl<'a> Delivery<'a> {
-    pub async fn open(assignment: &'a Assignment, sink: Contained<dyn Sink>) -> Result<Self> {
+    pub async fn open(assignment: &'a Assignment, job: &'a SinkJob) -> Result<Self> {
+        let sink = super::open(assignment, job).await?;
         fence_dead_letters(assignment).await?;
-        Ok(Self { assignment, sink, dead_letters: DeadLetters::new(assignment), committer: None })
+        Ok(Self { assignment, job, sink, dead_letters: DeadLetters::new(assignment), committer: None })
     }
 
     pub async fn deliver(&mut self, batch: Batch) -> Result<()> {
@@ -89,7 +94,9 @@ impl<'a> Delivery<'a> {
         if records.is_empty() && end.is_empty() {
             return Ok(());
         }
-        let mut offers = Offers::new(records);
+        let (count, mut offers) = (records.len(), Offers::new(records));
+        let sends_messages = self.job.payload.is_some() && !self.job.connector.keeps_offsets();
+        let mut back_off = BackOff::up_to(self.assignment.configured.errors.longest_delay);
         loop {
             let (offered, is_last) = (offers.slice(), offers.is_last_slice());
             let offsets = if is_last { end.clone() } else { offsets_after(&offered) };
@@ -103,11 +110,22 @@ impl<'a> Delivery<'a> {
                 failpoint!("sink.send.before");
             }
             let write = async { self.sink.write(SinkBatch { records: offered, offsets }).await?.await };
-            let undelivered = self.assignment.monitor.during(Call::Write, write).await?;
+            let written = self.assignment.monitor.during(Call::Write, write).await;
             drop(watch);
-            failpoint!("sink.write.after");
-            let is_done = is_last && undelivered.is_empty();
-            let taken = offers.take(undelivered)?;
+            let is_done = is_last && written.as_ref().is_ok_and(Vec::is_empty);
+            let taken = written.and_then(|undelivered| {
+                failpoint!("sink.write.after");
+                offers.take(undelivered)
+            });
+            let taken = match taken {
+                // A new task would send the whole batch again, and a long one might never get through a rate limit.
+                Err(Error::Transient(cause)) if sends_messages && offers.pending().len() < count => {
+                    Box::pin(self.reopen(cause, &mut back_off)).await?;
+                    continue;
+                }
+                taken => taken?,
+            };
+            self.assignment.monitor.set_waiting(None);
             self.assignment.monitor.records.fetch_add(taken.delivered as u64, Ordering::Relaxed);
             if is_done {
                 return Ok(());
@@ -116,6 +134,22 @@ impl<'a> Delivery<'a> {
                 self.dead_letter(originals[*index], Stage::PUT, cause).await?;
             }
         }
+    }
+
+    async fn reopen(&mut self, mut cause: String, back_off: &mut BackOff) -> Result<()> {
+        let monitor = &self.assignment.monitor;
+        self.sink.end();
+        self.sink = loop {
+            let delay = back_off.delay_after(Duration::ZERO, &cause);
+            monitor.retries.fetch_add(1, Ordering::Relaxed);
+            monitor.set_waiting(Some(cause));
+            tokio::time::sleep(delay).await;
+            match super::open(self.assignment, self.job).await {
+                Err(Error::Transient(next)) => cause = next,
+                opened => break opened?,
+            }
+        };
+        Ok(())
     }
 
     async fn dead_letter(&mut self, original: &Record, stage: Stage, cause: &str) -> Result<()> {

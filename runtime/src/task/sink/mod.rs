@@ -103,7 +103,7 @@ pub async fn run(assignment: &Assignment, job: &SinkJob, stop: &CancellationToke
     let group = assignment.configured.group.clone();
     let mut uncommitted = Offsets::new();
     let pump = async {
-        let mut delivery = Delivery::open(assignment, open(assignment, job).await?).await?;
+        let mut delivery = Delivery::open(assignment, job).await?;
         let mut stored = delivery.sink.stored_offsets();
         if let Some(stored) = &mut stored {
             adoption::adopt_group(assignment, job, &mut delivery, stored).await?;

@@ -58,6 +58,12 @@ pub struct Publisher<'a> {
     bytes_per_event: usize,
 }
 
+/// Its queue lets it go, so the letter is all that is left of it.
+fn enclose<'a>(message: &'a Message, letter: &mut Letter<'a>) {
+    (letter.topic, letter.key, letter.value) = (&message.topic, message.key.as_deref(), message.value.as_deref());
+    letter.headers = message.headers.iter().map(|(name, value)| (name.as_bytes(), value.as_deref())).collect();
+}
+
 impl<'a> Publisher<'a> {
     pub fn new(
         assignment: &'a Assignment,
@@ -108,6 +114,10 @@ impl<'a> Publisher<'a> {
                 Ok(Verdict::Write(id)) => self.write(&mut events[index], source).await.inspect(|()| {
                     tally.sent.iter_mut().zip(id).for_each(|(sent, id)| sent.add(index, id));
                 }),
+                Ok(Verdict::Repeat(id)) => {
+                    tally.sent.iter_mut().for_each(|sent| sent.add_repeat(index, id));
+                    Ok(())
+                }
                 other => other.map(drop),
             };
             if let Err(Error::Record(cause)) = written {
@@ -310,7 +320,7 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
-    /// The record could not be made or was too large, so its letter only tells which one it was.
+    /// The record could not be made or was too large, so the letter of a change only tells which one it was.
     async fn dead_letter(&mut self, event: &Event, cause: &str) -> Result<()> {
         let position;
         let Stage { name: stage, class } = std::mem::replace(&mut self.failed_in, Stage::VALUE);
@@ -320,20 +330,9 @@ impl<'a> Publisher<'a> {
                 position = change.position.to_text();
                 (letter.topic, letter.headers) = (&change.table.topic, vec![(POSITION_HEADER, Some(&position[..]))]);
             }
-            Event::Message(message) => {
-                (letter.topic, letter.key) = (&message.topic, message.key.as_deref());
-                // Its queue lets it go, so this is all that is left of it.
-                if self.job.relay.is_some() || !class.is_empty() {
-                    letter.value = message.value.as_deref();
-                    letter.headers =
-                        message.headers.iter().map(|(name, it)| (name.as_bytes(), it.as_deref())).collect();
-                }
-            }
+            Event::Message(message) => enclose(message, &mut letter),
+            Event::Unreadable(message, _) => enclose(message, &mut letter),
             Event::Record(record) => letter.topic = &record.topic,
-            Event::Unreadable(message, _) => {
-                (letter.topic, letter.key) = (&message.topic, message.key.as_deref());
-                letter.value = message.value.as_deref();
-            }
             _ => return Err(Error::Fatal(cause.to_owned())),
         }
         self.dead_letters.add(letter, self.committer, &mut self.records).await

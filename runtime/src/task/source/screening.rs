@@ -24,6 +24,8 @@ pub enum Verdict {
     /// With the id to note, if it is written.
     Write(Option<Id>),
     LeaveOut,
+    /// It is left out for a message of this id, whose fate it shares.
+    Repeat(Id),
     /// It repeats a message that may still become a dead letter. Ask again once that is known.
     Undecided,
 }
@@ -87,14 +89,15 @@ impl<'a> Screening<'a> {
         if let Some((seen, _)) = &self.seen
             && let Some(given) = header(event, names::ID).filter(|id| !id.is_empty())
         {
-            // In the log the first commits no later than this one. Without dead letters it is delivered, or comes again.
+            // In the log the first commits no later than this one. Without dead letters it arrives, or both come again.
             let may_be_refused = self.job.relay.is_some() && configured.dead_letters.takes_bad_records;
-            match seen.look_up(id.insert(id_of(topic, given))) {
+            let own = *id.insert(id_of(topic, header(event, names::ROUTING_KEY).unwrap_or_default(), given));
+            match seen.look_up(&own) {
                 Sighting::New => {}
                 Sighting::UnderWay if may_be_refused => return Ok(Verdict::Undecided),
                 Sighting::UnderWay | Sighting::Delivered => {
                     monitor.duplicates.fetch_add(1, Ordering::Relaxed);
-                    return Ok(Verdict::LeaveOut);
+                    return Ok(Verdict::Repeat(own));
                 }
             }
         }

@@ -7,7 +7,7 @@ use lockgate_tests::{
 use mongodb::bson::doc;
 use serde_json::{Value, json};
 
-use crate::contracts::shop::{NAMES, SOURCE, Shop, assert_mentions, optional};
+use crate::contracts::shop::{NAMES, SOURCE, Shop, assert_mentions, field, optional};
 
 on_both_logs!(versions_reach_their_databases_through_crashes, the_workers_own_log_is_a_sink);
 
@@ -149,6 +149,76 @@ async fn documents_are_relayed_as_the_text_that_their_source_makes() {
     let copying = json!({"startup.mode": "copy_existing", "publish.full.document.only": true});
     worker.create("source", amend(db.mongo_kafka_config(relay), copying)).await;
     assert_eq!(worker.wait_for_records("items", 1).await[0]["value"]["tags"], json!([]));
+}
+
+async fn wait_for_lines(worker: &Worker, db: &Database, query: &str, wanted: &[&str]) {
+    let has_them = async || match db.try_rows(query).await? {
+        rows if rows.iter().map(|row| row[0].as_deref().unwrap()).eq(wanted.iter().copied()) => Ok(()),
+        rows => Err(format!("{rows:?}")),
+    };
+    worker.eventually(query, has_them).await;
+}
+
+#[tokio::test]
+async fn the_sources_transforms_come_before_a_destinations_through_a_new_column_and_a_truncate() {
+    let (worker, db, copy) = tokio::join!(Worker::start(LogKind::Embedded), Database::new(), Database::new());
+    db.execute("create table items (id int primary key, pin text); insert into items values (1, 'a'), (2, 'b')").await;
+    let masking = copy.sink_config(json!({
+        "collection.name.format": "${topic}",
+        "truncate.routed.enabled": true,
+        "transforms": "mask",
+        "transforms.mask.type": "org.apache.kafka.connect.transforms.MaskField$Value",
+        "transforms.mask.fields": "pin",
+        "transforms.mask.replacement": "x",
+    }));
+    let flattening = json!({
+        "skipped.operations": "none",
+        "transforms": "row,name",
+        "transforms.row.type": "io.debezium.transforms.ExtractNewRecordState",
+        "transforms.name.type": "org.apache.kafka.connect.transforms.RegexRouter",
+        "transforms.name.regex": ".*",
+        "transforms.name.replacement": "goods",
+    });
+    worker.create("source", db.source_config(amend(relay_to(&[("copy", masking)]), flattening))).await;
+    let rows = "select goods::text from goods order by id";
+    wait_for_lines(&worker, &copy, rows, &["(1,x)", "(2,x)"]).await;
+    db.execute(
+        "alter table items add price numeric(4, 2); update items set price = 1.5; delete from items where id = 1",
+    )
+    .await;
+    wait_for_lines(&worker, &copy, rows, &["(2,x,1.50)"]).await;
+    db.execute("truncate items; insert into items values (3, 'c', null)").await;
+    wait_for_lines(&worker, &copy, rows, &["(3,x,)"]).await;
+}
+
+#[tokio::test]
+async fn documents_reach_tables_through_a_contract_and_through_transforms() {
+    let (worker, shop, copy) = tokio::join!(Worker::start(LogKind::Embedded), MongoDatabase::new(), Database::new());
+    let (people, contract) = (shop.documents("people"), unique("people"));
+    people.insert_many([doc! {"_id": 1, "name": "Ada", "pin": 7}, doc! {"_id": 2, "name": "Bo"}]).await.unwrap();
+    let version = json!({
+        "name": contract, "version": 1, "from": shop.topic("people"), "key": ["id"],
+        "schema": {"type": "record", "name": "Person", "fields": [field("id", "int"), field("name", "string")]},
+        "chains": [{"steps": [{"rename": {"_id": "id"}}]}],
+    });
+    worker.put_contract(version).await.success();
+    let relay = relay_to(&[
+        ("public", copy.bare_sink_config(json!({"contracts": format!("{contract}@1")}))),
+        ("raw", copy.sink_config(json!({"topics": shop.topic("people"), "collection.name.format": "raw"}))),
+    ]);
+    let unwrapping = json!({
+        "contracts": contract,
+        "contracts.raw": true,
+        "transforms": "row",
+        "transforms.row.type": "io.debezium.connector.mongodb.transforms.ExtractNewDocumentState",
+    });
+    worker.create("source", shop.debezium_config(amend(relay, unwrapping))).await;
+    let public = format!("select person::text from {contract}_v1 person order by id");
+    wait_for_lines(&worker, &copy, &public, &["(1,Ada)", "(2,Bo)"]).await;
+    people.update_one(doc! {"_id": 1}, doc! {"$set": {"name": "Zoë"}}).await.unwrap();
+    people.delete_one(doc! {"_id": 2}).await.unwrap();
+    wait_for_lines(&worker, &copy, &public, &["(1,Zoë)"]).await;
+    wait_for_lines(&worker, &copy, "select concat_ws(' ', _id, name, pin) from raw", &["1 Zoë 7"]).await;
 }
 
 async fn the_workers_own_log_is_a_sink(log: LogKind) {

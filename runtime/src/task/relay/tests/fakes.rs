@@ -9,6 +9,7 @@ use lockgate_connector::{
     Plugin, Result, Role, Sink, SinkBatch, SinkConnector, SinkContext, SinkRecord, Source, SourceBatch,
     SourceConnector, SourceContext, Tenure, async_trait,
 };
+use lockgate_messaging::names;
 use serde_json::json;
 
 const BATCH: usize = 10;
@@ -22,6 +23,8 @@ pub struct World {
     pub messages: usize,
     pub padding: usize,
     pub unreadable: Option<usize>,
+    /// A message's id is its number, unless this gives it another's.
+    pub repeats: BTreeMap<usize, usize>,
     /// By destination, which for a queue is "".
     pub readers: BTreeMap<String, Reader>,
     pub brokers: BTreeMap<String, Broker>,
@@ -44,13 +47,16 @@ pub struct Broker {
     pub records: Vec<SinkRecord>,
     /// It is down while it has this many.
     pub down_at: Option<usize>,
+    /// Being down is a fault that no waiting mends.
+    pub is_misconfigured: bool,
     pub refuses: Option<usize>,
     pub has_consumers: bool,
 }
 
 impl Broker {
     fn reach(&self) -> Result<()> {
-        if self.down_at == Some(self.records.len()) { Err(Error::Transient("it is down".to_owned())) } else { Ok(()) }
+        let fault = if self.is_misconfigured { Error::Fatal } else { Error::Transient };
+        if self.down_at == Some(self.records.len()) { Err(fault("it is down".to_owned())) } else { Ok(()) }
     }
 
     pub fn numbers(&self) -> Vec<usize> {
@@ -143,6 +149,7 @@ impl Consumer {
     fn take(&self) -> Option<SourceBatch> {
         let (mut world, mut held) = (self.world.lock(), self.held.lock().unwrap());
         let World { messages, padding, unreadable, .. } = *world;
+        let repeats = world.repeats.clone();
         let (reader, share) = (world.reader(&self.name), self.context.share);
         let is_free =
             |n: &usize| !held.contains(n) && !reader.acknowledged.contains(n) && !reader.refused.contains_key(n);
@@ -155,7 +162,9 @@ impl Consumer {
         reader.polled += taken.len();
         let event = |number: &usize| {
             let value = Some(format!("{number}{}", " ".repeat(padding)).into());
-            let headers = vec![("colour".to_owned(), Some("red".into()))];
+            let id = repeats.get(number).unwrap_or(number).to_string();
+            let headers = [("colour", "red"), (names::ID, &id), (names::EXPIRES, "7")];
+            let headers = headers.map(|(name, value)| (name.to_owned(), Some(value.to_owned().into()))).into();
             let message = Message { topic: "the numbers".into(), key: Some("k".into()), value, headers };
             match unreadable == Some(*number) {
                 true => Event::Unreadable(Box::new(message), "it is garbled".to_owned()),

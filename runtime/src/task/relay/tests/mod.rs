@@ -1,6 +1,7 @@
 //! Relays between connectors in memory, run by a real worker on the embedded log.
 
 mod configs;
+mod deduplication;
 mod fakes;
 mod outboxes;
 mod queues;
@@ -55,9 +56,13 @@ impl Rig {
 
     /// Gives the first task's status once `holds`.
     async fn until(&self, holds: impl Fn(&mut World, &Json) -> bool) -> Json {
+        self.until_of(&self.name, holds).await
+    }
+
+    async fn until_of(&self, connector: &str, holds: impl Fn(&mut World, &Json) -> bool) -> Json {
         let deadline = Instant::now() + Duration::from_secs(60);
         loop {
-            let task = self.worker.tasks(&self.name).await.swap_remove(0);
+            let task = self.worker.tasks(connector).await.into_iter().next().unwrap_or_default();
             if holds(&mut self.world(), &task) {
                 return task;
             }

@@ -14,7 +14,7 @@ async fn a_destination_that_is_down_delays_no_other_and_costs_no_attempt() {
     rig.until_acknowledged("a", 50).await;
     rig.until(|_, task| [1, 2].iter().all(|index| task["destinations"][index]["cause"] == "it is down")).await;
     assert_eq!(rig.world().reader("b").opened, 0);
-    assert_eq!(rig.world().reader("c").acknowledged.len(), 20);
+    assert_eq!(rig.world().reader("c").acknowledged.len(), 25);
     let tenure = rig.world().reader("a").tenure.clone().unwrap();
     tenure.prove().await.unwrap();
 
@@ -25,7 +25,9 @@ async fn a_destination_that_is_down_delays_no_other_and_costs_no_attempt() {
     }
     let mut world = rig.world();
     assert_eq!((world.reader("a").opened, world.reader("c").opened), (1, 2));
-    assert_eq!([world.broker("a").numbers(), world.broker("b").numbers()], [all_but(50, &[]), all_but(50, &[])]);
+    for name in ["a", "b", "c"] {
+        assert_eq!(world.broker(name).numbers(), all_but(50, &[]), "{name}");
+    }
     let destination = world.reader("b").destination.clone().unwrap();
     assert_eq!((destination.all.join(","), destination.since_ms), ("a,b,c".to_owned(), Some(1_767_225_600_000)));
 }

@@ -75,6 +75,35 @@ async fn a_bad_message_stops_the_task_with_all_before_it_acknowledged() {
 }
 
 #[tokio::test]
+async fn a_destination_that_fails_lets_go_of_what_it_has_but_of_no_message_without_its_letter() {
+    let rig = Rig::new(30).await;
+    rig.world().unreadable = Some(11);
+    rig.world().broker("a").refuses = Some(13);
+    rig.world().broker("a").down_at = Some(15);
+    rig.world().broker("a").is_misconfigured = true;
+    rig.put(relay("Queue", "a", &[("errors.tolerance", "all")])).await;
+    assert_eq!(rig.trace().await, "destination a: it is down");
+    let mut world = rig.world();
+    assert_eq!(Vec::from_iter(world.reader("").acknowledged.clone()), all_but(17, &[11, 13]));
+    assert!(world.reader("").refused.is_empty());
+}
+
+#[tokio::test]
+async fn a_sink_of_a_topic_goes_on_where_an_outage_broke_off_its_batch() {
+    let rig = Rig::new(30).await;
+    let to_log = [("relay.log.connector.class", "KafkaSink"), ("relay.log.topic", "numbers")];
+    rig.put(relay("Queue", "log", &to_log)).await;
+    rig.until_acknowledged("", 30).await;
+    rig.world().broker("reader").down_at = Some(5);
+    let name = format!("{}/reader", rig.name);
+    rig.worker.put_connector(&name, [("connector.class", "Broker"), ("topics", "numbers")]).await.unwrap();
+    rig.until_of(&name, |_, task| task["waiting"] == "it is down" && task["retries"].as_u64() > Some(1)).await;
+    rig.world().broker("reader").down_at = None;
+    rig.until(|world, _| world.broker("reader").numbers().contains(&29)).await;
+    assert_eq!(rig.world().broker("reader").numbers(), all_but(30, &[]));
+}
+
+#[tokio::test]
 async fn a_message_that_no_destination_takes_is_not_let_go() {
     let rig = Rig::new(5).await;
     rig.put(relay("Queue", "a", &[("relay.a.topics", "letters")])).await;
@@ -106,6 +135,10 @@ async fn dead_letters_reach_their_destination_before_the_queue_lets_go() {
     let headers = ["colour", "lockgate.destination", "__connect.errors.exception.message"];
     let letter = &world.broker("dead").records[1];
     assert_eq!(headers.map(|name| letter.header(name).unwrap()), ["red", "b", "it is too large"].map(str::as_bytes));
+    for letter in &world.broker("dead").records {
+        let headers = ["colour", "lockgate.expires.ms", "lockgate.original.expires.ms"];
+        assert_eq!(headers.map(|name| letter.header(name)), [Some(&b"red"[..]), None, Some(b"7")]);
+    }
 }
 
 #[tokio::test]

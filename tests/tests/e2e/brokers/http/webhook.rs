@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
@@ -118,6 +119,28 @@ async fn a_slow_key_keeps_its_order_and_holds_up_no_other() {
 }
 
 #[tokio::test]
+async fn an_outage_in_a_relay_repeats_nothing_and_changes_no_key() {
+    let folder = scratch_folder();
+    let file = folder.path().join("lines");
+    std::fs::write(&file, "a\na\nb\nc\n").unwrap();
+    let status = Arc::new(AtomicU16::new(503));
+    let told = status.clone();
+    let endpoint = Endpoint::start(move |body| at_once(if body == "b" { told.load(Ordering::SeqCst) } else { 200 }));
+    let (worker, endpoint) = (worker_with(&[("files.readable.paths", file.to_str().unwrap())]).await, endpoint.await);
+    let config = json!({
+        "connector.class": "FileStreamSource", "file": file, "topic": "lines",
+        "relay": "hook", "relay.hook.connector.class": "WebhookSink", "relay.hook.url": endpoint.url("/"),
+    });
+    worker.create("relay", config).await;
+    worker.eventually("the outage to show", async || worker.status("relay").await.to_string().contains("503")).await;
+    status.store(200, Ordering::SeqCst);
+    wait_until_taken(&worker, &endpoint, 4).await;
+    assert_eq!(endpoint.taken(), ["a", "a", "b", "c"]);
+    let keys = HashSet::<_>::from_iter(endpoint.calls().iter().map(|it| it.headers["idempotency-key"].clone()));
+    assert_eq!(keys.len(), 4);
+}
+
+#[tokio::test]
 async fn only_a_bad_message_becomes_a_dead_letter() {
     let status = Arc::new(AtomicU16::new(503));
     let told = status.clone();
@@ -128,7 +151,7 @@ async fn only_a_bad_message_becomes_a_dead_letter() {
             (Duration::ZERO, (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "2")]).into_response())
         }
         ("bad", 200) => {
-            let text = format!("no use for this from t0ken-of-ours{}", "!".repeat(1 << 20));
+            let text = format!("no use for this from t0ken-of-ours at /hook/0123456789ab{}", "!".repeat(1 << 20));
             (Duration::ZERO, (StatusCode::BAD_REQUEST, text).into_response())
         }
         (_, 307) => (Duration::ZERO, (StatusCode::TEMPORARY_REDIRECT, [("location", "/moved")]).into_response()),
@@ -142,7 +165,7 @@ async fn only_a_bad_message_becomes_a_dead_letter() {
         "errors.deadletterqueue.topic.name": "letters",
         "errors.deadletterqueue.context.headers.enable": true,
     });
-    worker.create("hook", webhook(endpoint.url("/"), options)).await;
+    worker.create("hook", webhook(endpoint.url("/hook/0123456789ab"), options)).await;
     worker.eventually("the outage to show", async || worker.status("hook").await.to_string().contains("503")).await;
     worker.eventually("a second round", async || endpoint.calls().len() > 5).await;
     assert_eq!(endpoint.taken(), ["first"], "an outage repeats nothing that has arrived");
@@ -158,10 +181,10 @@ async fn only_a_bad_message_becomes_a_dead_letter() {
     lockgate_tests::eventually("the rest", async || endpoint.taken().contains(&"last".to_owned())).await;
     let letters = worker.wait_for_records("letters", 1).await;
     let cause = letters[0]["headers"]["__connect.errors.exception.message"].as_str().unwrap();
-    assert!(cause.contains("400 Bad Request: no use for this from ***") && cause.len() < 300, "{cause}");
+    assert!(cause.contains("400 Bad Request: no use for this from *** at /hook/***!") && cause.len() < 300, "{cause}");
     assert_eq!(letters.len(), 1);
     let calls = endpoint.calls();
-    assert!(calls.iter().all(|call| call.uri == "/"));
+    assert!(calls.iter().all(|call| call.uri == "/hook/0123456789ab"));
     let limited = calls.iter().position(|call| call.status == 429).unwrap();
     assert!(calls[limited + 1].at - calls[limited].at >= Duration::from_secs(2));
 }

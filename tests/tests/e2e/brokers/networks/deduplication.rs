@@ -1,4 +1,4 @@
-use lapin::BasicProperties;
+use lapin::{BasicProperties, ExchangeKind};
 use lockgate_tests::{Failpoints, LogKind, RabbitMq, Trip, Vhost, Worker, WorkerOptions, amend, on_both_logs, unique};
 use serde_json::{Value, json};
 
@@ -70,6 +70,22 @@ async fn a_relay_remembers_only_what_it_has_delivered() {
     worker.restart().await;
     worker.eventually("the new one", async || to.depth("q").await > 0).await;
     assert_eq!(to.drain_text("q").await, ["8"]);
+}
+
+#[tokio::test]
+async fn an_id_passes_once_for_each_routing_key() {
+    let (vhost, worker) = tokio::join!(queue(), Worker::start(LogKind::Embedded));
+    vhost.declare_exchange("events", ExchangeKind::Topic).await;
+    let copying = json!({"queue": null, "exchange": "events", "copy.queue": "copies"});
+    worker.create("in", into_log(&vhost, "", copying)).await;
+    wait_for_consumers(&worker, &vhost, "copies", 1).await;
+    for key in ["billing", "billing", "stock"] {
+        let message = (key, BasicProperties::default().with_message_id("one".into()));
+        vhost.try_publish("events", key, [message]).await.unwrap();
+    }
+    wait_for_total(&worker, JUDGED, 3).await;
+    let records = worker.tail("events").await;
+    assert_eq!(Vec::from_iter(records.iter().map(|it| &it["headers"]["lockgate.routing.key"])), ["billing", "stock"]);
 }
 
 #[tokio::test]
