@@ -5,7 +5,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString, is_sendable_short_string}
 use lapin::{ExchangeKind, Queue};
 use lockgate_connector::{Kind, OptionSpec, Options, Result};
 
-use crate::connection::{Session, is_missing, reply_text};
+use crate::connection::{Session, is_forbidden, is_missing, reply_text};
 
 pub const DECLARE: OptionSpec =
     OptionSpec::new("declare", Kind::Bool, "Whether a missing queue is made, as a durable one.").default("false");
@@ -45,8 +45,12 @@ impl Session {
     }
 
     pub async fn find_queue(&self, queue: &ShortString) -> Result<Option<Queue>> {
+        self.unless_missing(self.look_for(queue).await?)
+    }
+
+    async fn look_for(&self, queue: &ShortString) -> Result<lapin::Result<Queue>> {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        self.unless_missing(self.channel().await?.queue_declare(queue.clone(), passive, FieldTable::default()).await)
+        Ok(self.channel().await?.queue_declare(queue.clone(), passive, FieldTable::default()).await)
     }
 
     pub async fn make_queue(&self, queue: &ShortString, arguments: FieldTable) -> Result<Queue> {
@@ -62,10 +66,14 @@ impl Session {
         Ok(())
     }
 
-    /// As a missing prerequisite.
+    /// As a missing prerequisite. Newer brokers tell only a user with some permission on the queue, which a publisher
+    /// need not have.
     pub async fn lacks_queue(&self, queue: &ShortString) -> Result<Option<String>> {
         let fault = || format!("{} has no queue {queue}; declare it, or set declare=true", self.broker);
-        Ok(self.find_queue(queue).await?.is_none().then(fault))
+        match self.look_for(queue).await? {
+            Err(error) if is_forbidden(&error) => Ok(None),
+            found => Ok(self.unless_missing(found)?.is_none().then(fault)),
+        }
     }
 
     /// As a missing prerequisite.

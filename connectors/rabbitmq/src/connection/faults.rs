@@ -29,6 +29,10 @@ pub fn is_missing(error: &lapin::Error) -> bool {
     reply(error).is_some_and(|(code, text)| code == NOT_FOUND && says_so(text))
 }
 
+pub fn is_forbidden(error: &lapin::Error) -> bool {
+    reply(error).is_some_and(|(code, _)| code == ACCESS_REFUSED)
+}
+
 /// `None` for an outage.
 fn way_out(error: &lapin::Error) -> Option<&'static str> {
     match (error.kind(), reply(error)) {

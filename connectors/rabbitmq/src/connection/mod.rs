@@ -14,7 +14,7 @@ use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties};
 use lockgate_connector::{Error, Result};
 use tokio::time::timeout;
 
-pub use faults::{is_missing, reply_text};
+pub use faults::{is_forbidden, is_missing, reply_text};
 pub use uri::Broker;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(30);

@@ -47,7 +47,7 @@ pub struct Publisher {
 enum Answer {
     Taken,
     Returned,
-    /// A queue is full, or has no leader.
+    /// A queue is full, or is down.
     Rejected,
 }
 
@@ -121,7 +121,7 @@ impl Publisher {
             if let Some(first) = again.first() {
                 if pause > LONGEST_PAUSE {
                     let (broker, topic) = (&self.session.broker, &records[*first].topic.name);
-                    let cause = "a queue is full, or has lost its leader";
+                    let cause = "a queue is full, or is down";
                     return Err(Error::Transient(format!("{broker} rejects the messages of {topic}: {cause}")));
                 }
                 again.iter().rev().for_each(|index| pending.push_front(*index));

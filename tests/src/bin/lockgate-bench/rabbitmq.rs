@@ -100,8 +100,12 @@ impl Bench<'_> {
             let queue = channel.queue_declare(QUEUE.into(), passive, Default::default()).await;
             u64::from(queue.expect("the destination answers").message_count())
         };
+        let start = async {
+            start.await;
+            eventually("the run to begin", async || arrived().await > 0).await;
+        };
         let subject = Subject::of(worker);
-        let (timing, _) = tokio::join!(subject.time(self.messages, &arrived, &arrived), start);
+        let (timing, ()) = tokio::join!(subject.time(self.messages, &arrived, &arrived), start);
         let cpu = (brokers_cpu() - before).as_secs_f64() * 1e6 / self.messages as f64;
         self.check().await;
         (timing, cpu)
@@ -135,7 +139,10 @@ impl Bench<'_> {
             "dest-predeclared": true,
             "ack-mode": "on-confirm",
         });
-        definition[format!("{near}-uri")] = format!("amqp:///{}", home.name).into();
+        // No host means no socket. `local` never has one, and needs the user.
+        if near_protocol != "local" {
+            definition[format!("{near}-uri")] = format!("amqp:///{}", home.name).into();
+        }
         definition[format!("{near}-protocol")] = near_protocol.into();
         if definition["src-protocol"] != "local" {
             definition["src-prefetch-count"] = prefetch.into();

@@ -1,6 +1,6 @@
 //! Virtual hosts, TLS, and configs that cannot work.
 
-use lockgate_tests::{LogKind, RABBITMQ_PASSWORD, RabbitMq, Worker, WorkerOptions, amend, unique};
+use lockgate_tests::{LogKind, RABBITMQ_PASSWORD, RabbitMq, Vhost, Worker, WorkerOptions, amend, unique};
 use serde_json::{Value, json};
 
 use super::{bridge, strict_broker, wait_for_count};
@@ -70,6 +70,33 @@ async fn a_config_that_cannot_work_is_refused_with_the_way_out() {
     ] {
         assert_refused(&worker, amend(relay.clone(), changes), words).await;
     }
+}
+
+#[tokio::test]
+async fn reading_one_queue_and_writing_to_the_default_exchange_is_all_that_a_user_needs() {
+    let ((worker, old, new), user) = (bridge().await, unique("mover"));
+    let administer = async |call: &str, arguments: String| {
+        let call = format!(r#"ok = rabbit_auth_backend_internal:{call}(<<"{user}">>, {arguments}, <<"test">>)"#);
+        old.server.eval(&call).await;
+    };
+    let permit = async |vhost: &Vhost, write: &str, read: &str| {
+        administer("set_permissions", format!(r#"<<"{}">>, <<"^$">>, <<"^{write}$">>, <<"^{read}$">>"#, vhost.name))
+            .await;
+    };
+    administer("add_user", format!(r#"<<"{RABBITMQ_PASSWORD}">>"#)).await;
+    tokio::join!(old.declare("orders"), new.declare("orders"), permit(&old, "", "orders"), permit(&new, "", ""));
+    old.publish("orders", ["one"]).await;
+    let [from, to] = [&old, &new].map(|vhost| vhost.uri().replace("tester", &user));
+    let options = json!({"queue": "orders", "uri": from, "relay.to.uri": to, "errors.tolerance": "all"});
+    worker.create("relay", old.relay_config(&new, options)).await;
+    let trace = worker.wait_for_failure("relay").await;
+    assert!(trace.contains("amq.default") && trace.contains("the user's permissions"), "{trace}");
+
+    permit(&new, "amq.default", "").await;
+    worker.post("/connectors/relay/tasks/0/restart", Value::Null).await.success();
+    worker.wait_for_task("relay", "RUNNING").await;
+    wait_for_count(&worker, &old, "orders", 0).await;
+    assert_eq!(new.drain_text("orders").await, ["one"]);
 }
 
 #[tokio::test]

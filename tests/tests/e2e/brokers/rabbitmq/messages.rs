@@ -6,7 +6,7 @@ use lapin::BasicProperties;
 use lapin::types::{AMQPValue, DecimalValue, FieldTable};
 use serde_json::json;
 
-use super::{bridge, wait_for_count};
+use super::{bridge, wait_for_consumers, wait_for_count};
 
 fn table<const N: usize>(entries: [(&str, AMQPValue); N]) -> FieldTable {
     BTreeMap::from(entries.map(|(name, value)| (name.into(), value))).into()
@@ -114,4 +114,21 @@ async fn a_message_gains_no_life_no_sender_and_no_copies() {
     let headers = table([("lockgate.cc", copy_to), ("lockgate.user.id", AMQPValue::LongString("tester".into()))]);
     assert_eq!((properties.user_id(), properties.headers()), (&None, &Some(headers)));
     assert_eq!(new.depth("other").await, 0);
+}
+
+#[tokio::test]
+async fn a_copy_is_routed_by_its_cc_again() {
+    let (worker, old, new) = bridge().await;
+    new.declare("audit").await;
+    new.bind("audit", "amq.topic", "audit").await;
+    let options = json!({"exchange": "amq.topic", "copy.queue": "copies", "relay.to.exchange": "amq.topic"});
+    worker.create("relay", old.relay_config(&new, options)).await;
+    wait_for_consumers(&worker, &old, "copies", 1).await;
+    let headers = table([("CC", AMQPValue::FieldArray(vec![AMQPValue::LongString("audit".into())].into()))]);
+    old.try_publish("amq.topic", "paid", [("", BasicProperties::default().with_headers(headers.clone()))])
+        .await
+        .unwrap();
+    wait_for_count(&worker, &new, "audit", 1).await;
+    let copy = &new.drain("audit").await[0];
+    assert_eq!((copy.routing_key.as_str(), copy.properties.headers()), ("paid", &Some(headers)));
 }

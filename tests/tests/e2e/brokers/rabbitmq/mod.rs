@@ -8,6 +8,7 @@ mod modes;
 mod outages;
 mod refusals;
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use lockgate_tests::{LogKind, RabbitMq, RabbitMqOptions, Vhost, Worker};
@@ -62,7 +63,7 @@ async fn wait_for_outage(worker: &Worker, words: &str) {
 
 /// Each message as it first came.
 fn first_arrivals(mut bodies: Vec<String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     bodies.retain(|body| seen.insert(body.clone()));
     bodies
 }

@@ -1,6 +1,6 @@
 //! Moving queues, copying an exchange, and following consumers.
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use lapin::options::BasicConsumeOptions;
 use lapin::{BasicProperties, Consumer, ExchangeKind};
 use lockgate_tests::{Vhost, amend};
@@ -113,7 +113,7 @@ async fn messages_follow_their_consumers_there_and_back() {
     // Neither link takes the other for a consumer, or the message would go round.
     for (number, (with, without)) in [(&new, &old), (&old, &new)].into_iter().enumerate() {
         let (channel, mut consumer) = consume(with, "orders").await;
-        let has_it = async || futures_util::FutureExt::now_or_never(consumer.next()).flatten();
+        let has_it = async || consumer.next().now_or_never().flatten();
         assert_eq!(worker.eventually("the message to follow", has_it).await.unwrap().data, b"waiting");
         wait_for_count(&worker, without, "orders", 0).await;
 
