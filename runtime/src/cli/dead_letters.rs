@@ -1,5 +1,6 @@
 //! `lockgate dead-letters`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -35,6 +36,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Letters {
+    /// The connector that set them aside
     connector: String,
     /// As `list` shows them
     #[arg(value_name = "ID", required_unless_present = "all")]
@@ -86,7 +88,9 @@ async fn list(client: &Client, connector: &str, settled: bool) -> anyhow::Result
         }
         from = page["next"].as_str().map(str::to_owned);
         match from {
-            None if is_empty && !client.json => return Ok(writeln!(out, "No dead letters.")?),
+            None if is_empty && !client.json => {
+                return Ok(writeln!(out, "No {}dead letters.", if settled { "" } else { "open " })?);
+            }
             None => return Ok(()),
             Some(_) => {}
         }
@@ -94,33 +98,48 @@ async fn list(client: &Client, connector: &str, settled: bool) -> anyhow::Result
 }
 
 fn in_words(letter: &Value) -> String {
-    let [id, state, topic] = ["id", "state", "topic"].map(|field| one_line(text(&letter[field])));
+    let [id, state, topic, contract] = ["id", "state", "topic", "contract"].map(|field| text(&letter[field]));
+    let origin = match letter["offset"].as_i64() {
+        Some(offset) => format!("{topic}, partition {}, offset {offset}", letter["partition"]),
+        None => [contract, topic].into_iter().find(|it| !it.is_empty()).unwrap_or("unknown origin").to_owned(),
+    };
     let details = [("key", "key"), ("cause", "cause"), ("obstacle", "cannot be sent again")].into_iter();
     let details =
         details.filter_map(|(field, label)| Some(format!("\n  {label}: {}", one_line(letter[field].as_str()?))));
-    format!("{id} {state}, of {topic}{}", details.collect::<String>())
+    format!("{id} {state}, of {}{}", one_line(&origin), details.collect::<String>())
 }
 
 async fn settle(Letters { connector, ids, all, client }: Letters, verb: &str, force: bool) -> anyhow::Result<ExitCode> {
-    let mut order = if all { json!({"all": true}) } else { json!({"letters": ids}) };
-    if force {
-        order["force"] = json!(true);
-    }
-    let (mut is_all_done, mut out) = (true, std::io::stdout());
+    let mut order = json!({"all": all, "letters": ids, "force": force});
+    let (mut counts, mut out) = (BTreeMap::<String, usize>::new(), std::io::stdout());
     loop {
         let request = client.request(Method::POST, &["connectors", &connector, "dead-letters", verb])?;
         let reply: Value = send(request.json(&order)).await?.json().await?;
         let mut lines = Vec::new();
         for (id, letter) in reply["letters"].as_object().into_iter().flatten() {
-            is_all_done &= letter["outcome"] == "sent" || letter["outcome"] == "dismissed";
-            let reason = letter["reason"].as_str().map(|reason| format!(": {}", one_line(reason)));
-            lines.push(format!("{id} {}{}\n", text(&letter["outcome"]), reason.unwrap_or_default()));
+            let outcome = text(&letter["outcome"]);
+            *counts.entry(outcome.to_owned()).or_default() += 1;
+            lines.extend(letter["reason"].as_str().map(|reason| format!("{id} {outcome}: {}\n", one_line(reason))));
         }
         lines.extend(items(&reply["notes"]).iter().map(|note| format!("{}\n", text(note))));
         write!(out, "{}", if client.json { format!("{reply}\n") } else { lines.concat() })?;
         if reply["next"].is_null() {
-            return Ok(if is_all_done { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            break;
         }
         order["from"] = reply["next"].clone();
+    }
+    if !client.json {
+        writeln!(out, "{}", summary(&counts))?;
+    }
+    let is_all_done = counts.keys().all(|outcome| outcome == "sent" || outcome == "dismissed");
+    Ok(if is_all_done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn summary(counts: &BTreeMap<String, usize>) -> String {
+    let told = Vec::from_iter(counts.iter().map(|(outcome, count)| format!("{count} {outcome}"))).join(", ");
+    match counts.contains_key("held") {
+        true => format!("{told}. Dismiss a held letter, or replay its id with --force to write it all the same."),
+        false if counts.is_empty() => "No letter was open.".to_owned(),
+        false => format!("{told}."),
     }
 }

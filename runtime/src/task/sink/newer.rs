@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Overwrites, Result, SinkRecord, SinkTopic};
+use lockgate_debezium::envelope::NEW_KEY_HEADER;
 use lockgate_log::{Record, Search};
 use lockgate_schemas::json::write_plain;
 use tokio::time::Instant;
@@ -79,6 +80,9 @@ impl<'a> Newer<'a> {
     }
 
     pub fn watch(&mut self, candidate: &'a Candidate, decoded: &SinkRecord, overwrites: Overwrites) {
+        // The delete of a key change may move its row, and so concerns the new key too.
+        let may_move = overwrites == Overwrites::SameKey && decoded.header(NEW_KEY_HEADER).is_some();
+        let overwrites = if may_move { Overwrites::Anything } else { overwrites };
         let watched = Watched { candidate, key: key_text(decoded), overwrites };
         self.of_key.extend(watched.spellings().map(|key| (key.to_vec(), Last::default())));
         self.places.insert((candidate.record.partition, candidate.record.offset), (candidate, false));

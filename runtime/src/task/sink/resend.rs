@@ -84,7 +84,7 @@ impl Resender {
         Ok(Self(Arc::new(Opened { services, configured: configured.clone(), job: job.clone(), contracts, sink })))
     }
 
-    /// One for each candidate. They come by topic, partition and offset, and are to be written in that order.
+    /// One for each candidate. They come topic by topic, oldest first, and are to be written in that order.
     pub async fn plan(&self, candidates: Vec<Candidate>, force: bool) -> Result<Vec<Plan>> {
         let opened = self.0.clone();
         apart(async move {

@@ -73,6 +73,17 @@ impl Mailbox<'_> {
         }
     }
 
+    /// A source's open letters of one version or raw topic are all sent in the same way, or cannot be.
+    async fn one_of_each_kind(&self, from: LetterId) -> Result<Vec<DeadLetter>, Refusal> {
+        let mut kinds = BTreeMap::new();
+        let keep = |letter: DeadLetter| {
+            kinds.entry((letter.context.contract.clone(), letter.context.topic.clone())).or_insert(letter);
+            true
+        };
+        self.each(from, true, keep).await?;
+        Ok(kinds.into_values().collect())
+    }
+
     fn mark(&mut self, letter: &DeadLetter, fate: Fate) {
         self.marks.set(letter.id.partition, letter.stretch.clone(), fate);
     }
@@ -101,6 +112,20 @@ impl Mailbox<'_> {
     }
 }
 
+/// Topic by topic. Within a partition the offsets decide, and between partitions the timestamps.
+fn oldest_first<T>(mut letters: Vec<(T, Candidate)>) -> impl Iterator<Item = (T, Candidate)> {
+    letters.sort_by_key(|(_, Candidate { record, .. })| (record.topic.clone(), record.partition, record.offset));
+    let (mut clocks, mut timed) = (BTreeMap::new(), Vec::new());
+    for letter in letters {
+        let record = &letter.1.record;
+        let clock = clocks.entry((record.topic.clone(), record.partition)).or_insert(i64::MIN);
+        *clock = record.timestamp_ms.max(*clock);
+        timed.push(((record.topic.clone(), *clock), letter));
+    }
+    timed.sort_by(|(a, _), (b, _)| a.cmp(b));
+    timed.into_iter().map(|(_, letter)| letter)
+}
+
 impl<'a> Control<'a> {
     async fn mailbox(&mut self, name: &str) -> Result<Mailbox<'a>, Refusal> {
         self.settle().await?;
@@ -124,7 +149,11 @@ impl<'a> Control<'a> {
         if catalog.connector(name)?.stored.state != TargetState::Running {
             return Err(Refusal::Conflict(format!("{name} is not running; resume it first")));
         }
-        let (letters, next) = mailbox.choose(choice).await?;
+        let (mut letters, mut next) = mailbox.choose(choice).await?;
+        // A backfill makes new letters, which a further request would send again, without end.
+        if let Some(rest) = next.take_if(|_| choice.all && mailbox.connector.source().is_some()) {
+            letters.extend(mailbox.one_of_each_kind(rest).await?);
+        }
         let mut receipts = Receipts { next, ..Receipts::default() };
         let (mut deliveries, mut backfills) = (Vec::new(), BTreeMap::<_, Vec<LetterId>>::new());
         for letter in letters {
@@ -183,13 +212,12 @@ impl<'a> Control<'a> {
     async fn deliver(
         &mut self,
         mailbox: &mut Mailbox<'_>,
-        mut letters: Vec<(DeadLetter, Candidate)>,
+        letters: Vec<(DeadLetter, Candidate)>,
         force: bool,
         receipts: &mut Receipts,
     ) -> Result<(), Refusal> {
         let (services, sink) = (&self.worker.services, mailbox.connector.clone());
-        letters.sort_by(|(a, _), (b, _)| a.context.origin().cmp(&b.context.origin()));
-        let (letters, candidates): (Vec<_>, Vec<_>) = letters.into_iter().unzip();
+        let (letters, candidates): (Vec<_>, Vec<_>) = oldest_first(letters).unzip();
         self.confirm().await?;
         let resender = Resender::open(services, &sink, self.worker.catalog().contracts_of(&sink)).await?;
         let mut ready = Vec::new();
@@ -222,5 +250,23 @@ impl<'a> Control<'a> {
             receipts.letters.insert(letter.id, receipt);
         }
         mailbox.marks.save(&*services.log).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lockgate_log::Record;
+
+    use super::*;
+
+    #[test]
+    fn letters_keep_their_partitions_order_and_follow_the_clock_between_partitions() {
+        let letter = |(partition, offset, timestamp_ms)| {
+            let (topic, headers) = ("items".into(), Vec::new());
+            let record = Record { topic, partition, offset, timestamp_ms, key: None, value: None, headers };
+            (timestamp_ms, Candidate { record, lacks_value: false })
+        };
+        let letters = [(0, 8, 5), (0, 7, 30), (1, 2, 40), (1, 1, 20)].map(letter);
+        assert_eq!(Vec::from_iter(oldest_first(letters.into()).map(|(time, _)| time)), [20, 30, 5, 40]);
     }
 }

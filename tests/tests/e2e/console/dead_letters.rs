@@ -36,6 +36,13 @@ async fn wait_for_items(worker: &Worker, copy: &Database, rows: &[&str]) {
     worker.eventually(&format!("the rows {rows:?}"), has_them).await;
 }
 
+/// A sink's offsets pass a letter only after that is durable.
+async fn wait_until_passed(worker: &Worker, records: i64) {
+    let has_passed =
+        async || worker.get("/connectors/copy/offsets").await.body["offsets"][0]["offset"]["kafka_offset"] == records;
+    worker.eventually("the sink to pass them", has_passed).await;
+}
+
 /// A source of `items`, and a sink `copy` whose table takes no negative stock.
 async fn picky_copy(log: LogKind, source: Value, sink: Value) -> (Worker, Database, Database) {
     let (worker, shop, copy) = tokio::join!(Worker::start(log), Database::new(), Database::new());
@@ -108,10 +115,7 @@ async fn a_letter_is_held_where_no_key_can_tell_and_after_an_attempt_that_broke_
     let (worker, shop, copy) = picky_copy(LogKind::Embedded, json!({}), by_value).await;
     shop.execute("insert into items values (1, -1), (2, 2), (3, -3)").await;
     wait_for_letters(&worker, "copy", 2).await;
-    // Its offsets pass the last letter only after that is durable.
-    let has_passed =
-        async || worker.get("/connectors/copy/offsets").await.body["offsets"][0]["offset"]["kafka_offset"] == 4;
-    worker.eventually("the sink to pass them", has_passed).await;
+    wait_until_passed(&worker, 4).await;
     copy.execute(
         "alter table items drop constraint picky;
          create function hang_up() returns trigger language plpgsql as
@@ -128,6 +132,68 @@ async fn a_letter_is_held_where_no_key_can_tell_and_after_an_attempt_that_broke_
     worker.post("/connectors/copy/dead-letters/dismiss", json!({"letters": ["0-0"]})).await.expect(200);
     assert_eq!(outcomes(&replay(&worker, "copy", json!({"all": true, "force": true})).await), ["sent"]);
     assert_eq!(copy.lines(ITEMS).await, ["0 0", "2 2", "3 -3"]);
+}
+
+#[tokio::test]
+async fn the_letter_of_a_key_change_does_not_bring_a_deleted_row_back() {
+    let (worker, shop, copy) = picky_copy(LogKind::Embedded, json!({"tombstones.on.delete": "false"}), json!({})).await;
+    copy.execute("create table parts (item int references items); insert into parts values (0)").await;
+    shop.execute("update items set id = 1").await;
+    wait_for_letters(&worker, "copy", 1).await;
+    shop.execute("delete from items").await;
+    wait_until_passed(&worker, 4).await;
+    copy.execute("drop table parts").await;
+    assert_eq!(outcomes(&replay(&worker, "copy", json!({"all": true})).await), ["held"]);
+    assert_eq!(copy.lines(ITEMS).await, ["0 0"]);
+}
+
+#[tokio::test]
+async fn the_commands_list_send_and_dismiss_letters() {
+    let (worker, shop, copy) = picky_copy(LogKind::Embedded, json!({}), json!({})).await;
+    let run =
+        async |words: &str| worker.cli(&Vec::from_iter(["dead-letters"].into_iter().chain(words.split(' ')))).await;
+    assert_eq!(run("list").await.success(), "No dead letters.\n");
+    shop.execute("insert into items values (1, -1), (2, -2), (3, -3)").await;
+    wait_for_letters(&worker, "copy", 3).await;
+    shop.execute("update items set stock = 20 where id = 2").await;
+    wait_until_passed(&worker, 5).await;
+    assert_eq!(run("list").await.success(), "CONNECTOR  OPEN  TOPIC\ncopy       3     copy.dead-letters\n");
+    assert_mentions(&run("list copy").await.success(), &["0-0 waiting", "offset 1", r#"key: {"id":1}"#, "picky"]);
+
+    let refused = run("replay copy 0-0").await;
+    assert_eq!(refused.status.code(), Some(1));
+    assert_mentions(&refused.stdout, &["0-0 failed", "picky"]);
+    copy.execute("alter table items drop constraint picky").await;
+    assert_eq!(run("dismiss copy 0-2").await.success(), "1 dismissed.\n");
+    let partly = run("replay copy --all").await;
+    assert_eq!(partly.status.code(), Some(1));
+    assert_mentions(&partly.stdout, &["0-1 held: the sink has since had a newer", "1 held, 1 sent", "--force"]);
+    assert_eq!(copy.lines(ITEMS).await, ["0 0", "1 -1", "2 20"]);
+    assert_eq!(run("replay copy 0-1 --force --json").await.json_lines()[0]["letters"]["0-1"]["outcome"], "sent");
+    assert_eq!(copy.lines(ITEMS).await, ["0 0", "1 -1", "2 -2"]);
+
+    assert_eq!(run("replay copy --all").await.success(), "No letter was open.\n");
+    assert_eq!(run("list copy").await.success(), "No open dead letters.\n");
+    let settled = run("list copy --settled --json").await.json_lines();
+    assert_eq!(Vec::from_iter(settled.iter().map(|letter| &letter["state"])), ["sent", "sent", "dismissed"]);
+    assert_mentions(&run("replay copy 17").await.stderr, &["as in 0-17"]);
+    assert_mentions(&run("list cpy").await.stderr, &["cpy", "not found"]);
+}
+
+#[tokio::test]
+async fn sending_all_of_a_sources_letters_backfills_once_however_many_they_are() {
+    let shop = Shop::open(LogKind::Embedded, 0).await;
+    shop.publish(amend(shop.names(2), json!({"on_misfit": "dead-letter"})), json!({})).await;
+    shop.db.execute("insert into customers (id) select generate_series(1, 1100)").await;
+    let listed = async || shop.worker.cli(&["dead-letters", "list", SOURCE, "--json"]).await.json_lines();
+    let from = async |id: &str| Some(listed().await).is_some_and(|all| all.len() == 1100 && all[0]["id"] == id);
+    shop.worker.eventually("every letter", async || from("0-0").await).await;
+    let route = format!("/connectors/{SOURCE}/dead-letters/replay");
+    let reply = shop.worker.post(&route, json!({"all": true})).await.expect(200);
+    assert_eq!((reply["notes"].as_array().unwrap().len(), &reply["next"]), (1, &Value::Null));
+    shop.worker.eventually("a new letter for each row", async || from("0-1100").await).await;
+    let said = shop.worker.cli(&["dead-letters", "dismiss", SOURCE, "--all"]).await.success();
+    assert_eq!(said, "1100 dismissed.\n");
 }
 
 #[tokio::test]
