@@ -22,6 +22,8 @@ pub(crate) enum Fault {
 
 impl Fault {
     pub fn server(code: &str, message: &str, detail: Option<&str>, hint: Option<&str>) -> Self {
+        // For NOT NULL, CHECK and a view's check option it is the whole row, which no status or log may show.
+        let detail = detail.filter(|_| !matches!(code, "23502" | "23514" | "44000"));
         let detail = detail.map(|detail| format!(". Detail: {}", detail.trim_end_matches('.'))).unwrap_or_default();
         let hint = hint.map(|hint| format!(". Hint: {}", hint.trim_end_matches('.'))).unwrap_or_default();
         Self::Server { code: code.to_owned(), text: format!("{message} (SQLSTATE {code}){detail}{hint}") }
