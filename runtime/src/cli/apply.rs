@@ -42,7 +42,11 @@ pub async fn run(Arguments { files, registry, wait, client }: Arguments) -> anyh
     print(&outcomes, client.json)?;
     if wait {
         let contracts = items(&outcomes).iter().filter(|outcome| outcome["kind"] == "contract");
-        wait_until_filled(&client, contracts.map(|outcome| text(&outcome["name"])).collect()).await?;
+        let versions: Vec<&str> = contracts.map(|outcome| text(&outcome["name"])).collect();
+        wait_until_filled(&client, versions.clone()).await?;
+        if !versions.is_empty() && !client.json {
+            writeln!(std::io::stdout(), "Nothing is left to fill. `lockgate status` shows how it goes on.")?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,10 +9,11 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 use super::client::{Client, items, text};
+use super::contract::failure;
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(500);
-const WITH_ESTIMATE: &str = "{prefix} [{bar:30}] {human_pos} of about {human_len} rows, {eta} to go";
-const WITHOUT_ESTIMATE: &str = "{spinner} {msg}";
+const WITH_ESTIMATE: &str = "{prefix} [{wide_bar}] {human_pos} of about {human_len} rows, {eta} to go";
+const WITHOUT_ESTIMATE: &str = "{spinner} {wide_msg}";
 
 /// One read that is under way.
 pub struct Read {
@@ -22,6 +23,16 @@ pub struct Read {
     pub rows: u64,
     /// The table's topic, if all of it is read.
     pub table: Option<String>,
+}
+
+impl Read {
+    /// A `backfill` has no `rows` before its source has started, and while its closing tombstones are written.
+    pub fn of_version(id: &str, version: &Value, backfill: &Value) -> Self {
+        let rows = backfill["rows"].as_u64().filter(|rows| *rows > 0);
+        let line = rows.map_or(format!("{id}: working"), |rows| format!("{id}: {rows} rows read"));
+        let table = rows.and(version["from"].as_str()).map(str::to_owned);
+        Self { label: id.to_owned(), line, rows: rows.unwrap_or(0), table }
+    }
 }
 
 #[derive(Default)]
@@ -78,7 +89,7 @@ pub async fn wait_until_filled(client: &Client, mut versions: Vec<&str>) -> anyh
             let version = version_status(client, id).await?;
             let source = text(&version["publisher"]).to_owned();
             match text(&version["state"]) {
-                "failed" => bail!("{id} was put, and has failed: {}", text(&version["error"])),
+                "failed" => bail!("the files were applied, but {}", failure(id, &version).unwrap_or_default()),
                 "backfilling" => unfilled.push(id),
                 _ => continue,
             }
@@ -90,9 +101,9 @@ pub async fn wait_until_filled(client: &Client, mut versions: Vec<&str>) -> anyh
             if version["backfill"]["paused"] == true {
                 bail!("the backfill of {id} is paused; go on with `lockgate contract backfill {id} --resume`");
             }
-            if let Some(rows) = version["backfill"]["rows"].as_u64() {
-                let (line, table) = (format!("{id}: {rows} rows read"), version["from"].as_str().map(str::to_owned));
-                let read = Read { label: id.to_owned(), line, rows, table };
+            // The source's snapshot fills all its versions at once.
+            if tasks[&source]["snapshot"].is_null() {
+                let read = Read::of_version(id, &version, &version["backfill"]);
                 let estimate = display.estimate(client, &source, &read).await;
                 reads.push((read, estimate));
             }

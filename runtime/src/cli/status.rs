@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use console::{Term, style};
+use console::{Term, measure_text_width, style};
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
@@ -40,8 +40,11 @@ pub async fn run(Arguments { watch, client }: Arguments) -> anyhow::Result<ExitC
     loop {
         if std::io::stdout().is_terminal() && !client.json {
             Term::stdout().clear_screen()?;
+            write!(std::io::stdout(), "{}", cropped(&text, Term::stdout().size()))?;
+            std::io::stdout().flush()?;
+        } else {
+            writeln!(std::io::stdout(), "{text}")?;
         }
-        writeln!(std::io::stdout(), "{text}")?;
         tokio::time::sleep(WATCH_INTERVAL).await;
         // A worker that restarts is what one is watching for.
         text = match Status::take(&client).await {
@@ -53,6 +56,19 @@ pub async fn run(Arguments { watch, client }: Arguments) -> anyhow::Result<ExitC
             Err(error) => format!("error: {error:#}\n"),
         };
     }
+}
+
+/// As much as a screen holds, so that its top does not scroll away.
+fn cropped(text: &str, (height, width): (u16, u16)) -> String {
+    let (mut room, mut shown) = (usize::from(height).saturating_sub(1), String::new());
+    for (index, line) in text.lines().enumerate() {
+        let Some(left) = room.checked_sub(measure_text_width(line).div_ceil(width.max(1).into()).max(1)) else {
+            return format!("{shown}… and {} more lines", text.lines().count() - index);
+        };
+        room = left;
+        shown.extend([line, "\n"]);
+    }
+    shown
 }
 
 impl Status {
@@ -81,19 +97,14 @@ impl Status {
             let end = if earlier.is_some() { "" } else { "\n" };
             return Ok(format!("{}{end}", json!({"connectors": self.connectors, "contracts": self.contracts})));
         }
-        let mut out = TabWriter::new(Vec::new());
-        self.write_connectors(&mut out, earlier)?;
+        let mut parts = vec![table(|out| self.write_connectors(out, earlier))?];
+        parts.extend(self.tasks().flat_map(remarks).map(|remark| remark + "\n"));
         if !self.contracts.is_empty() {
-            writeln!(out)?;
-            write_versions(&mut out, &self.contracts)?;
+            // What is wrong stays in view: a watch keeps its top, and anything else its end.
+            let place = if earlier.is_some() { parts.len() } else { 1 };
+            parts.insert(place, table(|out| write_versions(out, &self.contracts))?);
         }
-        out.flush()?;
-        let mut text = String::from_utf8(out.into_inner()?)?;
-        for (word, styled) in [" FAILED ", " failed "].map(|word| (word, style(word).red().bold())) {
-            text = text.replace(word, &styled.to_string());
-        }
-        text.extend(self.tasks().flat_map(remarks).map(|remark| format!("\n{remark}\n")));
-        Ok(text)
+        Ok(parts.join("\n"))
     }
 
     fn write_connectors(&self, out: &mut impl Write, earlier: Option<&Self>) -> std::io::Result<()> {
@@ -127,6 +138,15 @@ impl Status {
     }
 }
 
+fn table(write: impl FnOnce(&mut TabWriter<Vec<u8>>) -> std::io::Result<()>) -> anyhow::Result<String> {
+    let mut out = TabWriter::new(Vec::new());
+    write(&mut out)?;
+    let text = String::from_utf8(out.into_inner()?)?;
+    Ok([" FAILED ", " failed "]
+        .iter()
+        .fold(text, |text, word| text.replace(word, &style(word).red().bold().to_string())))
+}
+
 fn label((connector, task): (&Value, &Value)) -> String {
     let name = text(&connector["name"]);
     if items(&connector["tasks"]).len() > 1 { format!("{name}/{}", task["id"]) } else { name.to_owned() }
@@ -142,4 +162,13 @@ fn remarks((connector, task): (&Value, &Value)) -> Vec<String> {
     remarks.extend(items(&task["destinations"]).iter().filter_map(outage));
     remarks.extend(task.get("snapshot").map(|snapshot| format!("{name} {}", snapshot_line(snapshot))));
     remarks
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_watch_keeps_its_top_on_a_small_screen() {
+        assert_eq!(super::cropped("top\n\nit wraps\nrest\nend\n", (5, 4)), "top\n\nit wraps\n… and 2 more lines");
+        assert_eq!(super::cropped("top\nend\n", (3, 4)), "top\nend\n");
+    }
 }

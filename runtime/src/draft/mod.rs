@@ -73,6 +73,16 @@ pub struct Draft {
     pub contract: Option<Arc<Contract>>,
 }
 
+impl Draft {
+    /// The fields whose names sound like credentials, each after the contract's name.
+    pub fn likely_secrets(&self) -> Vec<String> {
+        const WORDS: [&str; 5] = ["password", "passwd", "secret", "token", "apikey"];
+        let names = self.schema["fields"].as_array().into_iter().flatten().filter_map(|field| field["name"].as_str());
+        let is_likely = |name: &&str| WORDS.iter().any(|word| name.to_lowercase().replace('_', "").contains(word));
+        names.filter(is_likely).map(|name| format!("{}.{name}", self.name)).collect()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub documents: u64,

@@ -69,7 +69,11 @@ pub async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract, r
     if let Some(backfill) = stored.backfill_of(contract)? {
         status["backfill"] = backfill;
     }
-    let state = match api.worker.failure_of(name).await {
+    let failure = api.worker.failure_of(name).await;
+    if failure.as_ref().is_some_and(|cause| !crate::worker::blames(cause, &crate::task::version_id(contract))) {
+        status["stalled"] = json!(true);
+    }
+    let state = match failure {
         // That role may not read a connector's status.
         Some(_) if role == Role::Ci => VersionState::Failed(format!("its publisher, {name}, has failed")),
         Some(cause) => VersionState::Failed(cause),

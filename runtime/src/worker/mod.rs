@@ -54,7 +54,7 @@ pub use life::{Life, Retirement};
 pub use offsets::OffsetEntry;
 pub use proposal::{Effect, Outcome, Proposal, ProposedConnector};
 pub use replay::WriteWatch;
-pub use reports::Reports;
+pub use reports::{Reports, blames};
 pub use review::captured;
 pub use schemas::{ApprovedSchemas, ProposedSchema};
 

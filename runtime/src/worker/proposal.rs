@@ -10,7 +10,9 @@ use serde_json::Value as Json;
 
 use super::catalog::{Catalog, ConnectorEntry, StoredConnector, TargetState, contract_key};
 use super::review::Answers;
-use super::{ApprovedSchemas, Control, Life, ProposedSchema, Refusal, Worker, derivation, review, revision, store};
+use super::{
+    ApprovedSchemas, Control, Life, ProposedSchema, Refusal, Worker, blames, derivation, review, revision, store,
+};
 use crate::config::{problem_lines, unmask};
 use crate::task::{topic_spec, version_id};
 
@@ -90,7 +92,25 @@ impl Control<'_> {
 impl Worker {
     /// Says what [`Self::apply`] would do.
     pub async fn check(&self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
-        Ok(self.review(proposal, &mut Answers::default()).await?.outcomes)
+        let outcomes = self.review(proposal, &mut Answers::default()).await?.outcomes;
+        Ok(self.with_misfits(outcomes).await)
+    }
+
+    /// What is unchanged is not fitted to its table again, and so would pass in silence although it has failed.
+    async fn with_misfits(&self, mut outcomes: Vec<Outcome>) -> Vec<Outcome> {
+        let is_unchanged = |outcome: &Outcome| outcome.kind == "contract" && outcome.effect == Effect::Unchanged;
+        if !outcomes.iter().any(is_unchanged) {
+            return outcomes;
+        }
+        let reports = self.reports(None).await;
+        for name in reports.catalog.connectors.keys() {
+            for cause in reports.tasks(name).iter().filter_map(|task| task["trace"].as_str()) {
+                for outcome in outcomes.iter_mut().filter(|it| is_unchanged(it) && blames(cause, &it.name)) {
+                    outcome.notes.push(format!("it has stopped {name}, and needs mending; `lockgate status` says why"));
+                }
+            }
+        }
+        outcomes
     }
 
     pub async fn apply(&self, proposal: Proposal) -> Result<Vec<Outcome>, Refusal> {
@@ -104,7 +124,9 @@ impl Worker {
         control.hold(&approved.affected, |_| true).await?;
         let stored = control.store(&approved).await;
         // Whatever part was stored has to take effect, also if the rest could not be.
-        stored.and(control.release().await).map(|()| approved.outcomes)
+        stored.and(control.release().await)?;
+        drop(control);
+        Ok(self.with_misfits(approved.outcomes).await)
     }
 
     async fn review(&self, proposal: Proposal, answers: &mut Answers) -> Result<Approved, Refusal> {

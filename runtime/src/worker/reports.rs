@@ -49,6 +49,11 @@ impl Worker {
     }
 }
 
+/// Whether a task's failure is about this contract version, given as `name@version`.
+pub fn blames(cause: &str, id: &str) -> bool {
+    cause.split([' ', '\n', ',', ':', ';']).any(|word| word == id)
+}
+
 impl Reports {
     /// Each task's entry in the connector's status.
     pub fn tasks(&self, connector: &str) -> Vec<Json> {

@@ -152,6 +152,7 @@ fn sort_out(contract: &Contract, findings: &mut Findings<'_>) -> Result<(Vec<Che
     let has_absences = findings.of_documents() || findings.takes_defaults;
     let targets = if has_absences { &contract.of_documents } else { &contract.of_rows };
     let (mut usable, mut notes, mut mistakes) = (Vec::<Checked>::new(), Vec::new(), Vec::new());
+    let mut rename = None;
     let is_by_name = matches!(&contract.parts.chains[..], [only] if only.when.is_none() && only.steps.is_empty());
     for (at, chain) in contract.parts.chains.iter().enumerate() {
         let mut checked = check_chain(at + 1, chain, &targets.key, &targets.value, findings);
@@ -162,8 +163,18 @@ fn sort_out(contract: &Contract, findings: &mut Findings<'_>) -> Result<(Vec<Che
         }
         notes.append(&mut checked.steps_set_aside);
         match &checked.unfilled {
-            Some(unfilled) if is_by_name => return Err([vec![unfilled.clone()], checked.mistakes].concat()),
+            Some(unfilled) if is_by_name => {
+                let advise =
+                    |step| format!("if its column was renamed, add the line `chains: [{{steps: [{{{step}}}]}}]`");
+                return Err([
+                    vec![unfilled.clone()],
+                    checked.rename.map(advise).into_iter().collect(),
+                    checked.mistakes,
+                ]
+                .concat());
+            }
             Some(unfilled) if chain.when.is_none() => {
+                rename = checked.rename.clone();
                 notes.push(format!("{name} is set aside: {unfilled}"));
                 continue;
             }
@@ -181,6 +192,7 @@ fn sort_out(contract: &Contract, findings: &mut Findings<'_>) -> Result<(Vec<Che
     }
     if usable.iter().all(|checked| checked.unfilled.is_some()) {
         notes.insert(0, "no chain is left".to_owned());
+        notes.extend(rename.map(|step| format!("if its column was renamed, add the step `{step}`")));
         return Err(notes);
     }
     Ok((usable, notes))

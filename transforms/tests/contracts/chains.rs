@@ -95,6 +95,20 @@ fn a_default_fills_nothing() {
 }
 
 #[test]
+fn the_step_for_a_renamed_column_is_told_and_fits() {
+    let told = |chains, columns: &[&str]| refusal(definition("{email: string}", chains), text_table(columns));
+    let chains = "[{steps: [{rename: {email_address: email}}]}]";
+    assert_mentions(&told("[]", &["password", "email_address"]), &[&format!("`chains: {chains}`")]);
+    let mut publisher = Publisher::new(definition("{email: string}", chains), text_table(&["email_address"]));
+    assert_eq!(publisher.insert(&[text("a")]), Ok(json!({"id": 1, "email": "a"})));
+
+    assert_mentions(&told("[{steps: [{filter: row.id > 0}]}]", &["e_mail"]), &["the step `rename: {e_mail: email}`"]);
+    for columns in [&["password"][..], &["email_hash", "email_salt"]] {
+        assert_mentions(&told("[]", columns), &["rename: {NEW_NAME: email}"]);
+    }
+}
+
+#[test]
 fn a_renamed_column_is_followed_by_a_chain_without_when() {
     let chains = "[{}, {steps: [{rename: {title: name}}]}]";
     for column in ["name", "title"] {

@@ -26,11 +26,7 @@ pub async fn run(Arguments { version: id, steering, client }: Arguments) -> anyh
     let path = ["contracts", name, "versions", version, "backfill"];
     let order = steering.action().map(|action| json!({"action": action, "rate": steering.rate}));
     let published = version_status(&client, &id).await?;
-    let running = |status: &Value| {
-        let (line, rows) = (format!("{id}: {}", progress(status)), status["rows"].as_u64().unwrap_or(0));
-        let table = published["from"].as_str().map(str::to_owned);
-        (status["state"] == "running").then(|| Read { label: id.clone(), line, rows, table })
-    };
+    let running = |status: &Value| (status["state"] == "running").then(|| Read::of_version(&id, &published, status));
     let status = steering.send(&client, &path, order, text(&published["publisher"]), running).await?;
     let mut out = std::io::stdout();
     if client.json {

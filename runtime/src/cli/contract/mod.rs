@@ -13,8 +13,8 @@ use std::process::ExitCode;
 use lockgate_connector::AnyPlugin;
 
 pub use draft::write_draft;
-pub use report::shell_word;
-pub use show::{all_contracts, write_versions};
+pub use report::{privacy_step, shell_word};
+pub use show::{all_contracts, failure, write_versions};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -64,8 +64,7 @@ fn note(Note { message, fields }: &Note, out: &mut impl Write) -> Result<()> {
 
 fn next_steps(draft: &Draft, contract: &Path, schema: &Path, origin: &Origin) -> Vec<String> {
     let (name, contract) = (&draft.name, shell_word(contract));
-    let mut steps =
-        vec![format!("Every field in {} becomes public. Take out those that must stay private.", schema.display())];
+    let mut steps = vec![privacy_step(&schema.display().to_string(), std::slice::from_ref(draft))];
     steps.extend(draft.obstacle.iter().map(|obstacle| format!("It does not apply yet: {obstacle}")));
     let (place, apply) = match origin {
         Origin::File(file) => (file.display().to_string(), format!("{contract} {}", shell_word(file))),
@@ -78,6 +77,12 @@ fn next_steps(draft: &Draft, contract: &Path, schema: &Path, origin: &Origin) ->
     steps.push(format!("lockgate apply {apply}"));
     steps.push(format!("lockgate tail {} --from-start", draft.topic));
     steps
+}
+
+pub fn privacy_step(place: &str, drafts: &[Draft]) -> String {
+    let secrets: Vec<String> = drafts.iter().flat_map(Draft::likely_secrets).collect();
+    let such_as = if secrets.is_empty() { String::new() } else { format!(", such as {}", secrets.join(", ")) };
+    format!("Every field in {place} becomes public. Take out those that must stay private{such_as}.")
 }
 
 pub fn shell_word(path: &Path) -> String {

@@ -67,6 +67,7 @@ pub fn write_versions(out: &mut impl Write, contracts: &[Value]) -> std::io::Res
         for version in items(&contract["versions"]) {
             let [topic, state, publisher] =
                 ["topic", "state", "publisher"].map(|it| version[it].as_str().unwrap_or("-"));
+            let state = if version["stalled"] == true { "stalled" } else { state };
             let records = version["size"]["records"].as_u64().map_or("-".to_owned(), |count| count.to_string());
             let size = version["size"]["bytes"].as_u64().map_or("-".to_owned(), in_units);
             let (name, number, readers) =
@@ -95,10 +96,18 @@ fn write_details(out: &mut impl Write, contract: &Value) -> std::io::Result<()> 
             let doing = if backfill["paused"] == true { "is paused in its backfill" } else { "is being backfilled" };
             remarks.push(format!("{id} {doing}{}", crate::cli::reread::progress(backfill)));
         }
-        remarks.extend(version["error"].as_str().map(|error| format!("{id} failed: {error}")));
+        remarks.extend(failure(&id, version));
     }
     remarks.extend(contract["warning"].as_str().map(str::to_owned));
     remarks.iter().try_for_each(|remark| writeln!(out, "\n{remark}"))
+}
+
+pub fn failure(id: &str, version: &Value) -> Option<String> {
+    let error = version["error"].as_str()?;
+    Some(match version["stalled"] == true {
+        true => format!("{id} is stalled, since {} has stopped: {error}", text(&version["publisher"])),
+        false => format!("{id} failed: {error}"),
+    })
 }
 
 fn in_units(bytes: u64) -> String {

@@ -16,7 +16,7 @@ use lockgate_schemas::Table;
 use lockgate_transforms::Contract;
 use serde_json::{Map, json};
 
-use super::contract::{shell_word, write_draft};
+use super::contract::{privacy_step, shell_word, write_draft};
 use crate::config::{Plugins, problem_lines};
 use crate::draft::{DEFAULT_SAMPLE, Draft, answer, contract_name, draft_table, find};
 use crate::task::needs_of_contracts;
@@ -126,7 +126,7 @@ fn report(folder: &Path, source: &Source, Drafts { made, left_out }: &Drafts) ->
         writeln!(out, "\nThe drafts come from samples. A document of a shape that they missed will stop the source.")?;
     }
     writeln!(out, "\nNext:")?;
-    writeln!(out, "  1. Every field in the .avsc files becomes public. Take out those that must stay private.")?;
+    writeln!(out, "  1. {}", privacy_step("the .avsc files", made))?;
     writeln!(out, "  2. lockgate run    (in another terminal; its console is at http://127.0.0.1:8083/ui)")?;
     writeln!(out, "  3. lockgate apply --wait {}", shell_word(folder))?;
     writeln!(out, "  4. lockgate tail {} --from-start", made[0].topic)

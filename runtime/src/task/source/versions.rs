@@ -1,12 +1,13 @@
 //! The contract versions that a source publishes. `fills` brings each one's topic to equal its table.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use lockgate_connector::{Error, Result, Source};
 use lockgate_log::{RecordBuffer, TopicSpec};
 use lockgate_schemas::{Change, Op, Table};
-use lockgate_transforms::{Applied, Contract, Plan};
+use lockgate_transforms::{Applied, Contract, Misfit, Plan};
 
 use super::fills::{resumed, topic_end};
 use super::misfits::MisfitLetter;
@@ -97,6 +98,17 @@ impl<'a> Versions<'a> {
         (0..self.versions.len()).filter(reads_table).map(|version| Route { version, plan: None }).collect()
     }
 
+    /// It names every version that the table no longer fits, so that all are mended at one go.
+    #[cold]
+    fn stop_at(&self, misfit: &Misfit, table: &Arc<Table>) -> Error {
+        let readers = self.versions.iter().filter(|it| it.contract.from() == table.topic && it.follows_stream());
+        let misfits = readers.filter_map(|version| version.contract.plan_for_stream(table).err());
+        let mut others: BTreeSet<String> = misfits.map(|other| other.contract().to_owned()).collect();
+        others.remove(misfit.contract());
+        let others: String = others.iter().map(|id| format!("\n{id} does not fit the table either")).collect();
+        Error::Fatal(format!("{misfit}{others}"))
+    }
+
     /// Adds what `change` yields for one version. After an error, `records` may hold part of it.
     pub fn write(
         &mut self,
@@ -142,7 +154,7 @@ impl<'a> Versions<'a> {
                 version.progress.fill = Fill::Failed(misfit.to_string());
                 self.changed = true;
             }
-            Err(misfit) => return Err(Error::Fatal(misfit.to_string())),
+            Err(misfit) => return Err(self.stop_at(&misfit, &change.table)),
         }
         self.changed |= version.progress.keys.len() > known_keys;
         if !version.progress.written && records.len() > kept {

@@ -21,7 +21,7 @@ async fn init_writes_files_that_stream_a_postgres_database() {
     let (worker, db) = tokio::join!(Worker::start(LogKind::Embedded), Database::new());
     db.execute(
         "create table items (id int primary key, name text); insert into items values (1, 'a');
-         create schema sales; create table sales.items (id int primary key);
+         create schema sales; create table sales.items (id int primary key, \"Password\" text);
          create table paid (id int primary key) partition by range (id);
          create table paid_1 partition of paid default; insert into paid values (7);
          create table scratch (note text)",
@@ -29,6 +29,7 @@ async fn init_writes_files_that_stream_a_postgres_database() {
     .await;
     let said = worker.cli(&["init", &address_of(&db), "--out", "shop"]).await.success();
     assert_mentions(&said, &["items, paid, sales.items", "Left out public.scratch", "lockgate apply --wait shop"]);
+    assert_mentions(&said, &["must stay private, such as sales.items.Password."]);
     assert!(!said.contains(PASSWORD), "{said}");
     let source = worker.folder().join("shop/source.json");
     assert_eq!(fs::metadata(source).unwrap().permissions().mode() & 0o077, 0);
@@ -44,6 +45,36 @@ async fn init_writes_files_that_stream_a_postgres_database() {
     assert_mentions(&worker.cli(&["init", &address_of(&db), "--tables", "itms"]).await.stderr, &["did you mean items"]);
     let said = worker.cli(&["delete", db.name()]).await.success();
     assert_mentions(&said, &["deleted", &format!("lockgate_{}", db.name()), "pg_drop_replication_slot"]);
+}
+
+#[tokio::test]
+async fn a_renamed_column_is_mended_as_the_messages_say() {
+    let (worker, db) = tokio::join!(Worker::start(LogKind::Embedded), Database::new());
+    db.execute("create table users (id int primary key, email text); create table old_users (id int primary key)")
+        .await;
+    worker.cli(&["init", &address_of(&db), "--name", "shop"]).await.success();
+    worker.cli(&["apply", "shop"]).await.success();
+    worker.cli(&["contract", "draft", "public.users", "--version", "2", "--out", "shop/contracts"]).await.success();
+    assert_mentions(&worker.cli(&["apply", "--wait", "shop"]).await.success(), &["Nothing is left to fill"]);
+    db.execute("alter table users rename email to email_address; insert into users values (1, 'a')").await;
+    let trace = worker.wait_for_failure("shop").await;
+    assert_mentions(&trace, &["contract users@1 does not fit", "users@2 does not fit the table either"]);
+
+    let status = worker.cli(&["status"]).await.stdout;
+    let states = status.lines().filter(|line| line.contains(".v")).filter_map(|line| line.split_whitespace().nth(2));
+    assert_eq!(Vec::from_iter(states), ["stalled", "failed", "failed"]);
+    for command in ["check", "apply"] {
+        assert_eq!(worker.cli(&[command, "shop"]).await.success().matches("it has stopped shop").count(), 2);
+    }
+    let waited = worker.cli(&["apply", "--wait", "shop"]).await.stderr;
+    assert_mentions(&waited, &["old_users@1 is stalled, since shop has stopped"]);
+
+    let line = trace.split('`').find(|part| part.starts_with("chains:")).unwrap();
+    for file in [1, 2].map(|version| worker.folder().join(format!("shop/contracts/users.v{version}.yaml"))) {
+        fs::write(&file, fs::read_to_string(&file).unwrap() + line).unwrap();
+    }
+    worker.cli(&["apply", "--wait", "shop"]).await.success();
+    assert_eq!(worker.wait_for_records("users.v2", 1).await[0]["value"], json!({"id": 1, "email": "a"}));
 }
 
 #[tokio::test]

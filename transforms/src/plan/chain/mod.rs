@@ -2,7 +2,7 @@
 
 mod transform;
 
-use lockgate_schemas::Field;
+use lockgate_schemas::{Field, nearest};
 
 use super::fill::{Fill, Filler};
 use super::moves::Moves;
@@ -47,6 +47,8 @@ pub struct Checked {
     pub lacking: Option<String>,
     /// Why some field gets no value.
     pub unfilled: Option<String>,
+    /// The step that would fill the first such field, had its column been renamed.
+    pub rename: Option<String>,
     pub steps_set_aside: Vec<String>,
 }
 
@@ -57,7 +59,7 @@ pub fn check_chain(
     fields: &[Field],
     findings: &mut Findings<'_>,
 ) -> Checked {
-    let name = format!("chain {number}");
+    let (name, whole) = (format!("chain {number}"), fields);
     let mut steps = Steps {
         findings,
         readable: Draft::default(),
@@ -90,6 +92,7 @@ pub fn check_chain(
         mistakes,
         lacking: take_lacking(findings, 0),
         unfilled: describe_unfilled(&unfilled, findings),
+        rename: unfilled.first().map(|field| rename_for(field, whole, findings)),
         steps_set_aside: set_aside,
     }
 }
@@ -239,4 +242,15 @@ fn take_lacking(findings: &mut Findings<'_>, kept: usize) -> Option<String> {
 fn describe_unfilled(fields: &[Path], findings: &Findings<'_>) -> Option<String> {
     let names: Vec<_> = fields.iter().map(|path| with_nearest_column(&path.join("."), findings)).collect();
     (!names.is_empty()).then(|| format!("no column or step fills the field {}", names.join(", ")))
+}
+
+/// It names a column only if that is much like the field, since any other may be private.
+fn rename_for(field: &Path, fields: &[Field], findings: &Findings<'_>) -> String {
+    let field = field.join(".");
+    let columns = findings.table.iter().flat_map(|table| &table.columns).map(|column| column.name.as_str());
+    let spare: Vec<&str> = columns.filter(|column| fields.iter().all(|other| other.name != *column)).collect();
+    let alike: Vec<&str> = spare.iter().copied().filter(|column| column.contains(&field)).collect();
+    let column = nearest(&field, spare).or(alike.first().copied().filter(|_| alike.len() == 1));
+    let is_plain = |name: &&str| name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    format!("rename: {{{}: {field}}}", column.filter(is_plain).unwrap_or("NEW_NAME"))
 }
