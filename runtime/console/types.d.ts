@@ -33,6 +33,7 @@ export type Version = {
   reads?: string;
   publisher?: string;
   error?: string;
+  stalled?: boolean;
   deprecated?: boolean;
   backfill?: { rows: number; paused: boolean };
   size?: { records: number; bytes: number | null };

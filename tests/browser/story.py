@@ -27,7 +27,25 @@ def sees_what_is_wrong(console: Console) -> None:
     for words in ["source has stopped", "customers@3", "email", "WAL", "billing", "Mend customers@3"]:
         expect(problem).to_contain_text(words)
     expect(problem).to_be_in_viewport(ratio=1)
-    expect(console.page.locator(".flow .node.bad")).to_contain_text(["source"])
+    expect(problem).to_contain_text("rename: {mail: email}")
+    expect(console.page.locator(".flow .node.bad strong")).to_have_text(["source", "customers@3"])
+    expect(console.page.locator(".flow .node").filter(has_text="customers@2")).to_contain_text("stalled")
+    expect(console.page.locator(".flow .node.warn")).to_contain_text("2 dead letters")
+
+    problem.get_by_role("link", name="source").click()
+    expect(console.page.get_by_role("term").filter(has_text="Retained WAL")).to_be_visible()
+    expect(console.page.get_by_role("img", name=re.compile("^(Rate|Lag): at most"))).to_have_count(2)
+
+
+def the_theme_follows_the_system_until_one_is_chosen(console: Console) -> None:
+    page, light, dark = console.page, "rgb(245, 247, 249)", "rgb(14, 19, 24)"
+    expect(page.locator("body")).to_have_css("background-color", light)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.get_by_label("Theme").select_option("Light")
+    page.reload()
+    expect(console.title).to_have_text("source")
+    expect(page.locator("body")).to_have_css("background-color", light)
 
 
 def nothing_scrolls_sideways_on_a_phone_and_markup_stays_text(console: Console) -> None:
@@ -59,7 +77,7 @@ def mends_the_contract_and_cuts_over_by_keyboard(console: Console) -> None:
     console.tab_to(page.get_by_role("link", name="Open customers"))
     keyboard.press("Enter")
     expect(console.title).to_be_focused()
-    expect(page.get_by_role("row").filter(has_text="full_name").last).to_contain_text("breaks new readers")
+    expect(page.get_by_role("row").filter(has_text="full_name").first).to_contain_text("breaks new readers")
 
     console.button("Take a row from the table").click()
     expect(page.get_by_label("Preview of customers@3")).to_contain_text("does not fit")
@@ -92,6 +110,7 @@ def sends_dead_letters_again(console: Console) -> None:
     console.button("Send all again").click()
     console.button("Send again", console.dialog).click()
     expect(console.toast).to_contain_text("1 sent again, 1 held back")
+    console.button("Close", console.toast).click()
     expect(letters).to_have_text([re.compile("newer record with the same key")])
     console.button("Dismiss", letters).click()
     expect(letters).to_have_count(0)
@@ -107,11 +126,13 @@ def fills_in_the_form(console: Console) -> None:
     expect(contracts).to_have_accessible_description(re.compile("a sink reads one version"))
     page.keyboard.type("@3")
     expect(contracts).to_have_attribute("aria-invalid", "false")
-    for option, value in {**STAGE["sink"], "name": "crm", "connection.password": "wrong"}.items():
+    console.button("Create").click()
+    expect(page.get_by_label("name", exact=True)).to_be_focused()
+    for option, value in {**STAGE["sink"], "name": "crm", "connection.username": "nobody"}.items():
         page.get_by_label(option, exact=True).fill(value)
     console.button("Test connection").click()
-    expect(page.get_by_role("alert")).to_contain_text("password")
-    page.get_by_label("connection.password", exact=True).fill(STAGE["sink"]["connection.password"])
+    expect(page.get_by_role("alert")).to_contain_text("nobody")
+    page.get_by_label("connection.username", exact=True).fill(STAGE["sink"]["connection.username"])
     console.button("Create").click()
     expect(console.title).to_have_text("crm")
 
@@ -166,6 +187,7 @@ def other_roles_see_less(console: Console) -> None:
 with console_at(STAGE["url"]) as opened:
     signs_in(opened)
     sees_what_is_wrong(opened)
+    the_theme_follows_the_system_until_one_is_chosen(opened)
     nothing_scrolls_sideways_on_a_phone_and_markup_stays_text(opened)
     mends_the_contract_and_cuts_over_by_keyboard(opened)
     sends_dead_letters_again(opened)

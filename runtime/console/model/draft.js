@@ -8,6 +8,16 @@ import { redraw } from "../lib/screen.js";
 const PAUSE_MS = 250;
 export const CLASS = "connector.class";
 
+/** No class declares a connector's name, so it is listed only when it is at fault. @param {Option[]} options
+ * @returns {Option[]} */
+function withName(options) {
+  const documentation = "What the connector is called. Its offsets are kept under this name.";
+  const definition = { name: "name", type: "STRING", required: true, default_value: null, documentation };
+  const isName = (/** @type {Option} */ it) => it.definition.name === "name";
+  const value = options.find(isName)?.value ?? { errors: [], recommended_values: [] };
+  return [{ definition, value }, ...options.filter((it) => !isName(it))];
+}
+
 export class Draft {
   /** Each option that the class declares, with its faults. @type {Option[]} */
   options = [];
@@ -67,7 +77,8 @@ export class Draft {
       error = messageOf(refusal);
     }
     if (turn !== this.#asked) return false;
-    Object.assign(this, { error, options: reply?.configs ?? this.options });
+    const options = reply ? withName(reply.configs) : this.options;
+    Object.assign(this, { error, options });
     redraw();
     return reply?.error_count === 0;
   }

@@ -2,7 +2,7 @@
 
 import { compact, duration, rate, several } from "../lib/format.js";
 import { links } from "../lib/links.js";
-import { pullers, toneOf, worstFirst } from "./live.js";
+import { openLettersOf, pullers, stateOfVersion, toneOf, worstFirst } from "./live.js";
 
 /** @import { NamedVersion, Overview } from "../types.js" */
 /** @import { Connector, Tone } from "./live.js" */
@@ -18,7 +18,9 @@ function endOf({ name, state, tone, rate: perSecond, lag }) {
   const isMoving = tone === "good" || state === "snapshot";
   const figures = [isMoving && perSecond !== undefined && rate(perSecond), lag && `lag ${duration(lag)}`];
   const detail = figures.filter(Boolean).join(" · ");
-  return { id: `connector ${name}`, name, href: links.connector(name), state, tone, detail, flows: !!perSecond };
+  const end = { id: `connector ${name}`, name, href: links.connector(name), state, tone, detail, flows: !!perSecond };
+  const letters = tone === "good" && openLettersOf(name);
+  return letters ? { ...end, state: letters, tone: "warn" } : end;
 }
 
 /** @param {Connector} relay @returns {End[]} */
@@ -89,7 +91,16 @@ export function lanesOf(overview, connectors) {
 export const endsOf = (lane) => [...lane.writers, ...lane.readers];
 
 /** @param {Lane[]} lanes @returns {Tone} */
-export const toneOfLanes = (lanes) => lanes.flatMap(endsOf).sort(worstFirst)[0]?.tone ?? "good";
+const toneOfLanes = (lanes) => lanes.flatMap(endsOf).sort(worstFirst)[0]?.tone ?? "good";
+
+/** First those whose version is at fault, then those with an end in trouble, then those that are read.
+ * @param {Lane[]} lanes */
+export function mostTelling(lanes) {
+  const isAtFault = (/** @type {Lane} */ { version }) => !!version && stateOfVersion(version) === "failed";
+  const ranked = lanes.map((lane) => ({ lane, fault: Number(isAtFault(lane)), tone: toneOfLanes([lane]) }));
+  ranked.sort((a, b) => b.fault - a.fault || worstFirst(a, b) || b.lane.readers.length - a.lane.readers.length);
+  return ranked.map(({ lane }) => lane);
+}
 
 /** Those in trouble come first. @param {Lane[]} lanes @returns {Pipeline[]} */
 export function pipelinesOf(lanes) {

@@ -1,9 +1,10 @@
 // What the whole console watches: each connector's condition and recent figures, the wiring, and open dead letters.
 
 import { call } from "../lib/api.js";
+import { several, whole } from "../lib/format.js";
 import { Remote } from "../lib/remote.js";
 
-/** @import { Destination, LetterCount, Overview, Status, Task } from "../types.js" */
+/** @import { Destination, LetterCount, Overview, Status, Task, Version } from "../types.js" */
 
 /** @typedef {"bad" | "warn" | "busy" | "idle" | "good"} Tone */
 /** @typedef {{ at: number, rate: number | undefined, lag: number | undefined }} Sample */
@@ -30,6 +31,9 @@ export function toneOf(state) {
   if (["starting", "snapshot", "backfilling"].includes(state)) return "busy";
   return ["running", "active", "sent"].includes(state) ? "good" : "idle";
 }
+
+/** One that only shares its source's stop is not at fault. @param {Version} version */
+export const stateOfVersion = ({ state, stalled }) => (stalled ? "stalled" : state);
 
 /** @param {Task} task */
 export function stateOfTask(task) {
@@ -100,4 +104,10 @@ export const pullers = new Remote("/consumers", 8000);
 export function wiringOf(name) {
   const all = overview.get()?.connectors;
   return all && Object.hasOwn(all, name) ? all[name] : undefined;
+}
+
+/** In words, if it has any. @param {string} name */
+export function openLettersOf(name) {
+  const count = letterCounts.get()?.find((it) => it.connector === name && it.open > 0);
+  return count && (count.more ? `${whole(count.open)}+ dead letters` : several(count.open, "dead letter"));
 }

@@ -1,8 +1,8 @@
 // Turns statuses into what is wrong, why, and what to do.
 
-import { duration, listed, whole } from "../lib/format.js";
+import { duration, listed } from "../lib/format.js";
 import { links } from "../lib/links.js";
-import { letterCounts, overview, wiringOf, worstFirst } from "./live.js";
+import { openLettersOf, overview, wiringOf, worstFirst } from "./live.js";
 
 /** @import { Connector, Tone } from "./live.js" */
 
@@ -19,6 +19,17 @@ function starvedBy(source) {
     ([name, it]) => name !== source && [...it.contracts, ...it.topics].some((input) => written.has(input)),
   );
   return readers.map(([name]) => name);
+}
+
+/** The advice, if `cause` is about some of the connector's versions. @param {string} name @param {string} cause
+ * @param {string} then */
+function mending(name, cause, then) {
+  const words = new Set(cause.split(/[\s,:;]/));
+  const misfits = wiringOf(name)?.contracts.filter((id) => words.has(id)) ?? [];
+  const contract = misfits[0]?.replace(/@\d+$/, "");
+  if (!contract) return undefined;
+  const advice = `Mend ${listed(misfits)} in your files, and run \`lockgate apply\`. ${then}`;
+  return { advice, restarts: false, link: { href: links.contract(contract), text: `Open ${contract}` } };
 }
 
 /** @param {Connector} connector @param {string} cause @returns {Finding} */
@@ -38,12 +49,8 @@ function failure({ name, type, tasks }, cause) {
     advice: "Remove the cause, then restart. It goes on from where it stopped.",
     restarts: true,
   };
-  const misfit = wiringOf(name)?.contracts.findLast((id) => cause.includes(id));
-  if (misfit) {
-    const contract = misfit.slice(0, misfit.lastIndexOf("@"));
-    const advice = `Mend ${misfit} so that it fits, and \`lockgate apply\` it. ${name} then goes on by itself from where it stopped.`;
-    return { ...stop, advice, restarts: false, link: { href: links.contract(contract), text: `Open ${contract}` } };
-  }
+  const misfit = mending(name, cause, `${name} then goes on by itself from where it stopped.`);
+  if (misfit) return { ...stop, ...misfit };
   if (type === "sink" && cause.includes("errors.tolerance=all")) {
     return { ...stop, advice: "Make the target take this record, then restart. It goes on with that record." };
   }
@@ -72,13 +79,15 @@ function* findingsOf(connector) {
     yield { tone: "warn", one: "is behind", many: "are behind", cause, advice };
   }
   for (const cause of distinct(tasks.flatMap((task) => task.warnings))) {
-    if (!isTold(cause)) yield { tone: "warn", one: "needs attention", many: "need attention", cause, advice: "" };
+    const misfit = cause.includes("does not fit") && mending(connector.name, cause, "The other versions go on.");
+    if (isTold(cause)) continue;
+    yield { tone: "warn", one: "needs attention", many: "need attention", cause, advice: "", ...misfit };
   }
-  const letters = letterCounts.get()?.find((it) => it.connector === connector.name && it.open > 0);
+  const letters = openLettersOf(connector.name);
   if (letters) {
     yield {
       tone: "warn",
-      one: `has ${whole(letters.open)}${letters.more ? "+" : ""} dead letter${letters.open === 1 ? "" : "s"}`,
+      one: `has ${letters}`,
       many: "have dead letters",
       cause: "Bad records were set aside so that the rest could go on. Their changes are missing downstream.",
       advice: "Read their causes, mend what refused them, and send them again.",

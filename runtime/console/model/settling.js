@@ -18,7 +18,7 @@ const OUTCOMES = {
 const MAX_REQUESTS = 100;
 
 /** @param {string} connector @param {"replay" | "dismiss"} action @param {Choice} choice
- * @param {Map<string, Receipt>} receipts Takes each letter's. @returns {Promise<string>} A summary. */
+ * @param {Map<string, Receipt>} receipts Takes each letter's. Gives a summary. */
 export async function settle(connector, action, choice, receipts) {
   const [outcomes, notes] = [/** @type {Receipt["outcome"][]} */ ([]), /** @type {string[]} */ ([])];
   /** @type {string | null} */
@@ -35,5 +35,6 @@ export async function settle(connector, action, choice, receipts) {
   }
   if (from !== null) notes.push("There are more; do it again for the rest.");
   const counts = [...Map.groupBy(outcomes, (it) => it)].map(([it, same]) => `${whole(same.length)} ${OUTCOMES[it]}`);
-  return [`${counts.join(", ") || "No letter was open"}.`, ...notes].join("\n");
+  const summary = [`${counts.join(", ") || "No letter was open"}.`, ...notes].join("\n");
+  return outcomes.every((it) => it === "sent" || it === "dismissed") ? summary : { setback: summary };
 }

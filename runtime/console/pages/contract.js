@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { bytes, several, whole } from "../lib/format.js";
 import { links } from "../lib/links.js";
 import { Remote, remotes } from "../lib/remote.js";
+import { stateOfVersion } from "../model/live.js";
 import { comparisonPart } from "../parts/comparison.js";
 import { askToCutOver, askToRetire, deprecate } from "../parts/life.js";
 import { previewPart } from "../parts/preview.js";
@@ -35,7 +36,7 @@ function versionCard(name, it, estimate) {
   return h(
     "article.card.version",
     { "data-key": id, "aria-label": id },
-    h("header", {}, h("h3", {}, id), badge(state)),
+    h("header", {}, h("h3", {}, id), badge(stateOfVersion(it))),
     h(
       "dl",
       {},
@@ -46,7 +47,7 @@ function versionCard(name, it, estimate) {
     ),
     state === "backfilling" && progress(`Backfill of ${id}`, backfill?.rows ?? 0, backfill && estimate),
     state === "unpublished" && notice("idle", `To publish it, add \`${name}\` to a source's option \`contracts\`.`),
-    notice("bad", it.error),
+    it.stalled ? notice("idle", `Its source has stopped: ${it.error}`) : notice("bad", it.error),
     isAdmin() && state !== "retired" && h("div.actions", {}, actions),
   );
 }

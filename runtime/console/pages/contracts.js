@@ -2,7 +2,7 @@ import { seesConnectors } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { links } from "../lib/links.js";
 import { Remote } from "../lib/remote.js";
-import { overview, toneOf } from "../model/live.js";
+import { overview, stateOfVersion, toneOf } from "../model/live.js";
 import { Finder, table } from "../parts/table.js";
 import { badge, command, empty, heading, link, loaded } from "../parts/widgets.js";
 
@@ -26,7 +26,7 @@ export function contractsPage() {
     const titles = seesConnectors() ? ["Contract", "Versions", "From"] : ["Contract"];
     const cellsOf = (/** @type {string} */ name) => {
       const own = versions.get(name) ?? [];
-      const states = own.map((it) => badge(`v${it.version} ${it.state}`, toneOf(it.state)));
+      const states = own.map((it) => badge(`v${it.version} ${stateOfVersion(it)}`, toneOf(stateOfVersion(it))));
       return [link(links.contract(name), name), h("span.names", {}, states), own.at(-1)?.from].slice(0, titles.length);
     };
     return table(titles, shown, (name) => name, cellsOf);

@@ -16,6 +16,7 @@ import { badge, button, checkbox, empty, heading, link, loaded, notice, prose } 
 /** @import { Page } from "../lib/screen.js" */
 /** @import { Choice } from "../model/settling.js" */
 
+const KEY_LENGTH = 80;
 const TO_THE_SINK =
   "They go to this sink alone, which stops for a moment. A letter that could overwrite a newer row is held back.";
 const BY_BACKFILL =
@@ -72,7 +73,12 @@ export function lettersPage(name) {
       h("p.cause", {}, prose(cause ?? "It does not say why.")),
       notice("idle", obstacle && `It cannot be sent from here: ${obstacle}`),
       notice("warn", receipt?.reason && !obstacle ? `${SETBACKS[receipt.outcome]}: ${receipt.reason}` : ""),
-      h("details", {}, h("summary", {}, "Record"), contents(letter, "The letter holds none.")),
+      h(
+        "details",
+        {},
+        h("summary", {}, "Record ", h("span.mono", {}, letter.key?.slice(0, KEY_LENGTH))),
+        contents(letter, "The letter holds none."),
+      ),
     );
   };
   const list = (/** @type {Letters} */ { letters, next }) => [
@@ -98,7 +104,8 @@ export function lettersPage(name) {
       path`/connectors/${name}/dead-letters?settled=${String(view.settled)}&from=${view.starts.at(-1) ?? ""}`,
     );
     const open = page.get()?.letters.filter(({ state }) => state === "waiting" || state === "unsure") ?? [];
-    const how = connectors.get()?.get(name)?.type === "source" ? BY_BACKFILL : TO_THE_SINK;
+    const isSource = connectors.get()?.get(name)?.type === "source";
+    const how = isSource ? BY_BACKFILL : TO_THE_SINK;
     const actions = [
       checkbox("Show settled letters", view.settled, (settled) => Object.assign(view, { settled, starts: ["0-0"] })),
       open.length > 0 &&
@@ -114,6 +121,7 @@ export function lettersPage(name) {
       "Oldest first. Mend the cause before you send them again to ",
       link(links.connector(name), name),
       ".",
+      isSource && " Dismiss a letter whose row an update or a revised contract has published since.",
     ];
     return [heading(title, { above, below, actions }), loaded(page, list)];
   };

@@ -17,13 +17,17 @@ function change({ old, new: now }, reasons) {
     h("div", {}, badge(breaks ? `breaks ${breaks}` : "breaking", "bad"), " ", h("small", {}, prose(cause)));
   if (reasons.length) return reasons.map(told);
   if (old === now) return null;
-  return badge(old === null ? "added" : now === null ? "removed" : "changed", "busy");
+  const loss = old?.includes("default") && h("small", {}, " old readers get its default");
+  if (now === null) return [badge("removed", "warn"), loss];
+  return badge(old === null ? "added" : "changed", "busy");
 }
 
 /** @param {Comparison} comparison @param {string} old @param {string} now */
 function sideBySide({ verdict, reasons, fields }, old, now) {
   const ofField = (/** @type {Field} */ field) => reasons.filter((reason) => reason.path === field.path);
   const others = reasons.filter((reason) => fields.every((field) => field.path !== reason.path));
+  // What breaks comes first, and then what has changed.
+  const weightOf = (/** @type {Field} */ it) => (ofField(it).length ? 2 : Number(it.old !== it.new));
   const typeOf = (/** @type {string | null} */ type) => h(type ? "span.mono" : "span.muted", {}, type ?? "–");
   const isPair = old !== now;
   const titles = isPair ? ["Field", old, now, "Change"] : ["Field", "Type"];
@@ -36,7 +40,12 @@ function sideBySide({ verdict, reasons, fields }, old, now) {
   return [
     isPair && h("p.muted", {}, summary),
     notice("warn", others.map((it) => `${it.path || it.part}: ${it.cause}`).join("\n")),
-    table(titles, fields, (it) => it.path, cellsOf),
+    table(
+      titles,
+      fields.toSorted((a, b) => weightOf(b) - weightOf(a)),
+      (it) => it.path,
+      cellsOf,
+    ),
   ];
 }
 

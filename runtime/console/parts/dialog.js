@@ -8,9 +8,11 @@ import { button, form, notice, prose } from "./widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
-/** `run` gives what to tell afterwards.
+/** What to tell after a change: that it was done, or what of it was not.
+ * @typedef {string | { setback: string }} Report */
+/**
  * @typedef {{ title: string, body: () => Child, verb: string, isDangerous?: boolean, isReady?: () => boolean,
- *   run: () => Promise<string> }} Question */
+ *   run: () => Promise<Report> }} Question */
 
 const TOAST_MS = 8000;
 const dialog = /** @type {HTMLDialogElement} */ (document.querySelector("dialog"));
@@ -20,20 +22,21 @@ const toast = /** @type {Element} */ (document.querySelector("#toast"));
 let asked;
 let toastTimer = 0;
 
-/** An error stays until it is closed. @param {string} text */
-export function tell(text, isError = false) {
+/** A setback stays until it is closed. @param {Report} report */
+export function tell(report) {
+  const [text, isError] = typeof report === "string" ? [report, false] : [report.setback, true];
   const close = () => patch(toast, null);
   clearTimeout(toastTimer);
   toastTimer = isError ? 0 : setTimeout(close, TOAST_MS);
   patch(toast, h(isError ? "div.bad" : "div.good", {}, h("p", {}, prose(text)), button("Close", close, "small")));
 }
 
-/** For a change that needs no question. @param {() => Promise<string>} run */
+/** For a change that needs no question. @param {() => Promise<Report>} run */
 export async function act(run) {
   try {
     tell(await run());
   } catch (error) {
-    tell(messageOf(error), true);
+    tell({ setback: messageOf(error) });
   }
   refetchAll();
 }
@@ -57,7 +60,7 @@ async function confirm() {
     if (asked === question) closeDialog();
   } catch (error) {
     question.error = messageOf(error);
-    if (asked !== question) tell(question.error, true);
+    if (asked !== question) tell({ setback: question.error });
   }
   question.isBusy = false;
   refetchAll();

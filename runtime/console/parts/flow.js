@@ -3,8 +3,8 @@
 import { h, svg } from "../lib/dom.js";
 import { several } from "../lib/format.js";
 import { links } from "../lib/links.js";
-import { toneOfLanes } from "../model/lanes.js";
-import { toneOf, worstFirst } from "../model/live.js";
+import { mostTelling } from "../model/lanes.js";
+import { stateOfVersion, toneOf, worstFirst } from "../model/live.js";
 
 /** @import { End, Lane } from "../model/lanes.js" */
 
@@ -34,7 +34,7 @@ function fewOf(ends) {
 function laneRow({ name, isTopic, version }) {
   const topic = h("a.node.topic", { href: links.topic(name), title: name }, h("strong", {}, name));
   if (!version) return h("div.lane", {}, isTopic ? topic : h("span.gap", {}, name));
-  const [id, { state, backfill }] = [`${version.name}@${version.version}`, version];
+  const [id, state, { backfill }] = [`${version.name}@${version.version}`, stateOfVersion(version), version];
   const detail = backfill ? several(backfill.rows, "row") : "";
   const own = node({ id, name: id, href: links.contract(version.name), state, tone: toneOf(state), detail });
   return h("div.lane", {}, own, topic);
@@ -49,8 +49,7 @@ export const flowTitles = () =>
 
 /** @param {Lane[]} all */
 export function flow(all) {
-  const ranked = () => all.map((lane) => ({ lane, tone: toneOfLanes([lane]) })).sort(worstFirst);
-  const lanes = all.length > MAX_ROWS ? ranked().flatMap((it, index) => (index < MAX_ROWS - 1 ? it.lane : [])) : all;
+  const lanes = all.length > MAX_ROWS ? mostTelling(all).slice(0, MAX_ROWS - 1) : all;
   const laneRows = Math.min(all.length, MAX_ROWS);
   const sides = { writers: fewOf(all.flatMap((it) => it.writers)), readers: fewOf(all.flatMap((it) => it.readers)) };
   const height = Math.max(laneRows, sides.writers.rows, sides.readers.rows);

@@ -71,7 +71,7 @@ export function previewPart(name, definitionOf) {
   return () => {
     const props = {
       "aria-label": "Sample row",
-      rows: 9,
+      rows: state.text ? 12 : 3,
       placeholder: '{"row": {"id": 1}}\nor {"document": {"_id": 1}}',
     };
     const buttons = [
@@ -85,6 +85,10 @@ export function previewPart(name, definitionOf) {
       notice("bad", state.error),
       h("div.actions", {}, buttons),
     );
-    return section("Preview", null, h("div.cards", {}, h("div.card", {}, sample), state.result?.versions.map(card)));
+    return section(
+      "Preview",
+      null,
+      h("div.cards.previews", {}, h("div.card", {}, sample), state.result?.versions.map(card)),
+    );
   };
 }

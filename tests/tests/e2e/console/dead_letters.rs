@@ -147,6 +147,16 @@ async fn the_letter_of_a_key_change_does_not_bring_a_deleted_row_back() {
     assert_eq!(copy.lines(ITEMS).await, ["0 0"]);
 }
 
+/// A role that may not see rows can read it.
+#[tokio::test]
+async fn the_status_of_a_sink_shows_a_refused_rows_key_and_not_the_row() {
+    let (worker, shop, _copy) = picky_copy(LogKind::Embedded, json!({}), json!({"errors.tolerance": "none"})).await;
+    shop.execute("insert into items values (1, -7654321)").await;
+    let trace = worker.wait_for_failure("copy").await;
+    assert_mentions(&trace, &["id=1", "picky"]);
+    assert!(!format!("{trace}{}", worker.log()).contains("7654321"), "{trace}");
+}
+
 #[tokio::test]
 async fn the_commands_list_send_and_dismiss_letters() {
     let (worker, shop, copy) = picky_copy(LogKind::Embedded, json!({}), json!({})).await;

@@ -14,12 +14,13 @@ async fn the_overview_names_writers_and_readers_and_a_topic_its_latest_records(l
     let (worker, raw) = (&shop.worker, shop.db.topic("customers"));
     shop.publish(amend(shop.names(2), json!({"partitions": 3})), json!({"contracts.raw": "true"})).await;
     let _target = shop.sink("billing", 2).await;
-    let mut groups = json!([]);
+    let (mut groups, mut partitions) = (json!([]), 1);
     if log == LogKind::Kafka {
         let (name, mut offsets) = (format!("{}-app", shop.contract), TopicPartitionList::new());
         let client: BaseConsumer = Kafka::shared().await.client_config().set("group.id", &name).create().unwrap();
         offsets.add_partition_offset(&shop.topic(2), 0, Offset::Offset(0)).unwrap();
         client.commit(&offsets, CommitMode::Sync).unwrap();
+        partitions = 3;
         groups = json!([{"name": name, "members": 0, "lag": {shop.topic(2): 30}}]);
     }
     let is_whole = async || {
@@ -28,7 +29,7 @@ async fn the_overview_names_writers_and_readers_and_a_topic_its_latest_records(l
     let overview = worker.eventually("the raw topic", is_whole).await;
     assert_eq!(overview["connectors"]["billing"]["contracts"], json!([shop.id(2)]));
     assert_mentions(&overview["versions"][0].to_string(), &[r#""state":"active""#, r#""publisher":"source""#, &raw]);
-    assert_eq!((&overview["topics"][shop.topic(2)], &overview["groups"]), (&json!(3), &groups));
+    assert_eq!((&overview["topics"][shop.topic(2)], &overview["groups"]), (&json!(partitions), &groups));
 
     shop.db.execute("insert into customers values (9007199254740993, repeat('x', 20000))").await;
     worker.wait_for_records(&shop.topic(2), 31).await;
