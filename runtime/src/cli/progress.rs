@@ -102,11 +102,14 @@ pub async fn wait_until_filled(client: &Client, mut versions: Vec<&str>) -> anyh
                 bail!("the backfill of {id} is paused; go on with `lockgate contract backfill {id} --resume`");
             }
             // The source's snapshot fills all its versions at once.
-            if tasks[&source]["snapshot"].is_null() {
+            if tasks[&source]["snapshot"].is_null() && version["backfill"]["rows"].as_u64() > Some(0) {
                 let read = Read::of_version(id, &version, &version["backfill"]);
                 let estimate = display.estimate(client, &source, &read).await;
                 reads.push((read, estimate));
             }
+        }
+        if let (true, Some(id)) = (reads.is_empty(), unfilled.first()) {
+            reads.push((Read::of_version(id, &Value::Null, &Value::Null), None));
         }
         display.show(reads);
         if unfilled.is_empty() {

@@ -1,6 +1,6 @@
 //! `lockgate status`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -98,12 +98,12 @@ impl Status {
             return Ok(format!("{}{end}", json!({"connectors": self.connectors, "contracts": self.contracts})));
         }
         let mut parts = vec![table(|out| self.write_connectors(out, earlier))?];
-        parts.extend(self.tasks().flat_map(remarks).map(|remark| remark + "\n"));
         if !self.contracts.is_empty() {
-            // What is wrong stays in view: a watch keeps its top, and anything else its end.
-            let place = if earlier.is_some() { parts.len() } else { 1 };
-            parts.insert(place, table(|out| write_versions(out, &self.contracts))?);
+            parts.push(table(|out| write_versions(out, &self.contracts))?);
         }
+        // What is wrong stays in view: a watch keeps its top, and anything else its end.
+        let place = if earlier.is_some() { 0 } else { parts.len() };
+        parts.splice(place..place, self.tasks().flat_map(remarks).map(|remark| remark + "\n"));
         Ok(parts.join("\n"))
     }
 
@@ -112,7 +112,11 @@ impl Status {
             return writeln!(out, "No connectors yet. Start with `lockgate init`, or add some with `lockgate apply`.");
         }
         let rate_column = if earlier.is_some() { "\tA SECOND" } else { "" };
-        writeln!(out, "CONNECTOR\tTYPE\tSTATE\tRECORDS{rate_column}\tDEAD LETTERS\tLAG\tWORKER")?;
+        // With both, a line is too long for most terminals.
+        let workers: HashSet<_> = self.tasks().map(|(_, task)| text(&task["worker_id"])).collect();
+        let column_of =
+            |worker| if earlier.is_none() || workers.len() > 1 { format!("\t{worker}") } else { String::new() };
+        writeln!(out, "CONNECTOR\tTYPE\tSTATE\tRECORDS{rate_column}\tDEAD LETTERS\tLAG{}", column_of("WORKER"))?;
         let counts = earlier.into_iter().flat_map(Self::tasks).map(|it| (label(it), it.1["records"].as_u64()));
         let counts: HashMap<_, _> = counts.collect();
         for connector in &self.connectors {
@@ -131,7 +135,7 @@ impl Status {
                     let seconds = (self.taken - earlier.taken).as_secs_f64();
                     added.filter(|_| seconds > 0.0).map_or("\t-".into(), |it| format!("\t{:.0}", it as f64 / seconds))
                 });
-                writeln!(out, "{name}\t{kind}\t{state}\t{records}{rate}\t{letters}\t{lag}\t{worker}")?;
+                writeln!(out, "{name}\t{kind}\t{state}\t{records}{rate}\t{letters}\t{lag}{}", column_of(worker))?;
             }
         }
         Ok(())

@@ -10,7 +10,8 @@ use lockgate_connector::{Event, Needs, SourceBatch, SourceConnector};
 use lockgate_log::now_ms;
 use lockgate_schemas::Op;
 use serde::Serialize;
-use tokio::sync::Notify;
+
+use super::host::{Hosted, Thread, spawn};
 
 /// For this long after a batch, a task that has nothing under way still shows that batch's delay.
 const AFTERGLOW_MS: i64 = 2000;
@@ -18,7 +19,6 @@ const AFTERGLOW_MS: i64 = 2000;
 #[derive(Default)]
 pub struct Progress {
     state: Mutex<State>,
-    snapshot_began: Notify,
 }
 
 #[derive(Default)]
@@ -73,7 +73,6 @@ impl Progress {
 
     /// Follows a source's batch until its receipt is called.
     pub fn follow(self: &Arc<Self>, batch: &mut SourceBatch) {
-        self.count_snapshot(&batch.events);
         let Some(oldest_ms) = batch.events.iter().find_map(time_of) else { return };
         let (unfinished, receipt) = (self.begin(oldest_ms), batch.receipt.take());
         batch.receipt = Some(Box::new(move |undelivered| {
@@ -82,7 +81,8 @@ impl Progress {
         }));
     }
 
-    fn count_snapshot(&self, events: &[Event]) {
+    /// Says whether a snapshot has begun with these.
+    pub fn count_snapshot(&self, events: &[Event]) -> bool {
         let snapshot = &mut self.state().snapshot;
         let had_one = snapshot.is_some();
         for event in events {
@@ -93,20 +93,18 @@ impl Progress {
                 _ => {}
             }
         }
-        if snapshot.is_some() && !had_one {
-            self.snapshot_began.notify_one();
-        }
+        snapshot.is_some() && !had_one
     }
 
-    /// Asks the source how large each snapshot is, as it begins.
-    pub async fn estimate_snapshots(&self, source: &dyn SourceConnector, needs: impl Fn() -> Needs) {
-        loop {
-            self.snapshot_began.notified().await;
-            let estimate = source.estimated_rows(&needs()).await.ok().filter(|tables| !tables.is_empty());
-            if let Some(snapshot) = &mut self.state().snapshot {
+    /// Asks the source how large the snapshot is. That takes a thread, since the task's own is busy with the rows.
+    pub fn estimate_snapshot(self: &Arc<Self>, source: &Hosted<dyn SourceConnector>, needs: Needs) -> Thread<()> {
+        let (progress, source) = (self.clone(), source.clone());
+        spawn(async move {
+            let estimate = source.estimated_rows(&needs).await.ok().filter(|tables| !tables.is_empty());
+            if let Some(snapshot) = &mut progress.state().snapshot {
                 snapshot.estimated_rows = estimate.map(|tables| tables.values().sum());
             }
-        }
+        })
     }
 }
 

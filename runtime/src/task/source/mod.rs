@@ -75,11 +75,7 @@ pub async fn run(assignment: &Assignment, job: &SourceJob, stop: &CancellationTo
             Some(relay) => reading.relay(relay, &relay.destinations, &committer, stored, stop).await,
         }
     };
-    let needs = || needs_of(job, &assignment.contracts);
-    let outcome = tokio::select! {
-        outcome = read => outcome,
-        () = assignment.monitor.progress.estimate_snapshots(&*job.connector, needs) => Ok(()),
-    };
+    let outcome = read.await;
     committer.close().await;
     reading.end().await;
     outcome

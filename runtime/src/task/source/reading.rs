@@ -98,8 +98,12 @@ impl<'a> Reading<'a> {
         publisher.sweep().await?;
         // That a deleted topic is to be filled must be stored before even an aborted record is in it.
         committer.flush().await?;
+        let (progress, mut estimating) = (&assignment.monitor.progress, None);
         while let Some(mut batch) = source.poll().await? {
-            assignment.monitor.progress.follow(&mut batch);
+            if progress.count_snapshot(&batch.events) {
+                estimating.replace(progress.estimate_snapshot(&job.connector, needs_of(job, &assignment.contracts)));
+            }
+            progress.follow(&mut batch);
             // Rows that a relay has delivered stay, so a restart must not take a later snapshot and miss their deletes.
             let is_barrier = job.relay.is_some() && matches!(batch.events.first(), Some(Event::SnapshotStarted));
             match &mut signals {
