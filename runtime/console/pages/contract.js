@@ -47,7 +47,9 @@ function versionCard(name, it, estimate) {
     ),
     state === "backfilling" && progress(`Backfill of ${id}`, backfill?.rows ?? 0, backfill && estimate),
     state === "unpublished" && notice("idle", `To publish it, add \`${name}\` to a source's option \`contracts\`.`),
-    it.stalled ? notice("idle", `Its source has stopped: ${it.error}`) : notice("bad", it.error),
+    it.stalled
+      ? notice("idle", `${publisher} has stopped for a cause that is not in this version.`)
+      : notice("bad", it.error),
     isAdmin() && state !== "retired" && h("div.actions", {}, actions),
   );
 }

@@ -66,7 +66,10 @@ export function previewPart(name, definitionOf) {
       { "aria-label": `Preview of ${name}@${it.version}` },
       h("header", {}, h("h3", {}, `${name}@${it.version}`), badge(...OUTCOMES[it.outcome])),
       detail(it),
-      chainList(it.chains, definitionOf(it.version)?.chains ?? []),
+      chainList(
+        it.chains.map((chain) => (chain.cause === it.cause ? { ...chain, cause: undefined } : chain)),
+        definitionOf(it.version)?.chains ?? [],
+      ),
     );
   return () => {
     const props = {
