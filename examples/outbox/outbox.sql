@@ -17,6 +17,9 @@ CREATE TABLE outbox (
     failed_brokers     text[]      NOT NULL DEFAULT '{}',
     attempts_by_broker jsonb       NOT NULL DEFAULT '{}',
     sent_at            timestamptz
+) WITH (
+    -- Each read passes over dead index entries, so their number must not grow with the history.
+    autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 100000, vacuum_index_cleanup = on
 );
 
 -- Lets each destination find what it lacks without passing over the backlog of another.

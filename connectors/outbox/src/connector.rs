@@ -7,6 +7,7 @@ use lockgate_connector::{
     Backlog, Connector, Error, FailedEvent, Needs, Options, Result, Source, SourceConnector, SourceContext, async_trait,
 };
 use serde_json::{Value as Json, json};
+use tokio::sync::{OwnedMutexGuard, RwLock};
 
 use crate::lane;
 use crate::settings::Settings;
@@ -20,21 +21,24 @@ pub struct Shared {
     pub name: String,
     pub settings: Settings,
     pub holder: String,
-    /// The epoch of the lease under which each destination last settled the outbox.
-    settled: Mutex<HashMap<String, i64>>,
+    /// Each lane reads it while it may write to the outbox.
+    pub at_work: RwLock<()>,
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<CaughtUp>>>>,
 }
+
+/// The epoch of the lease under which a destination was last [caught up](Store::catch_up).
+pub type CaughtUp = Option<i64>;
 
 impl Shared {
     pub fn about(&self, error: Error) -> Error {
         error.context(format_args!("outbox {}", self.name))
     }
 
-    pub fn has_settled(&self, destination: &str, epoch: i64) -> bool {
-        self.settled.lock().unwrap_or_else(PoisonError::into_inner).get(destination) == Some(&epoch)
-    }
-
-    pub fn note_settled(&self, destination: &str, epoch: i64) {
-        self.settled.lock().unwrap_or_else(PoisonError::into_inner).insert(destination.to_owned(), epoch);
+    /// Waits until the destination's last lane has noted what it had delivered.
+    pub async fn turn_of(&self, destination: &str) -> OwnedMutexGuard<CaughtUp> {
+        let turn =
+            self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(destination.into()).or_default().clone();
+        turn.lock_owned().await
     }
 }
 
@@ -45,8 +49,13 @@ struct Outbox<D> {
 
 /// `options` are declared by [`crate::specs`], with a `key.field` among the database's own.
 pub fn source(options: &Options, database: impl Database) -> Connector {
-    let holder = uuid::Uuid::new_v4().to_string();
-    let shared = Shared { name: database.name(), settings: Settings::read(options), holder, settled: Mutex::default() };
+    let shared = Shared {
+        name: database.name(),
+        settings: Settings::read(options),
+        holder: uuid::Uuid::new_v4().to_string(),
+        at_work: RwLock::default(),
+        turns: Mutex::default(),
+    };
     Connector::Source(Arc::new(Outbox { database, shared: Arc::new(shared) }))
 }
 

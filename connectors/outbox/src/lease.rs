@@ -2,6 +2,9 @@
 //!
 //! The lease is on the whole table and not for each destination: `SENT` means that all of one list have an event, so
 //! two relays with different lists would each finish what the other still needs.
+//!
+//! A task may cut short the lease of its own predecessor, whose last writes a database may then still take. Those know
+//! nothing of a destination that has been added, so in that case the task waits until the lease is given up or expires.
 
 use std::time::Duration;
 
@@ -12,7 +15,9 @@ use tokio::time::{Instant, sleep};
 use crate::store::{Fence, LEASE_FORMAT, Lease, Store};
 
 const RENEWALS_IN_A_LEASE: u32 = 4;
-const STANDBY_INTERVAL: Duration = Duration::from_millis(500);
+const STANDBY_INTERVAL: Duration = Duration::from_millis(250);
+/// For a predecessor to note what it has delivered, which would otherwise be sent again.
+const COURTESY: Duration = Duration::from_secs(1);
 
 pub struct Claim<'a> {
     pub holder: &'a str,
@@ -31,8 +36,9 @@ impl Claim<'_> {
     /// Waits for the lease, and says meanwhile who has it.
     pub async fn wait(&self, store: &impl Store, tell: impl Fn(String)) -> Result<Tenancy> {
         let mut found = store.lease().await?;
-        let mut has_told = false;
+        let (start, mut has_told) = (Instant::now(), false);
         loop {
+            let mut cut_short = false;
             match &found {
                 Some(lease) if lease.format != LEASE_FORMAT => {
                     let format = lease.format;
@@ -42,17 +48,21 @@ impl Claim<'_> {
                     let fence = Fence { holder: holder.clone(), epoch: *epoch, until_ms: *until_ms };
                     return Ok(Tenancy { time: self.time, fence: Mutex::new((fence, None)) });
                 }
-                // A task need not wait out its predecessor, but a predecessor that wakes must not take the lease back.
-                Some(lease) if lease.owner == self.tenure.owner() => self.tenure.prove().await?,
+                Some(lease) if lease.owner == self.tenure.owner() => {
+                    // A predecessor that wakes must not take the lease back.
+                    self.tenure.prove().await?;
+                    let knows_all = self.to.all.iter().all(|name| lease.destinations.contains(name));
+                    cut_short = knows_all && start.elapsed() > COURTESY;
+                }
                 _ => {}
             }
-            store.take_lease(&self.successor_of(found.as_ref()), self.time).await?;
+            store.take_lease(&self.successor_of(found.as_ref()), self.time, cut_short).await?;
             let before = std::mem::replace(&mut found, store.lease().await?);
             if let Some(rival) = found.as_ref().filter(|lease| lease.holder != self.holder) {
-                if before.as_ref().is_some_and(|before| before.until_ms != rival.until_ms) {
+                if before.as_ref().is_some_and(|before| before.until_ms < rival.until_ms) {
                     self.refuse_to_stand_in_for(rival)?;
                 }
-                if !std::mem::replace(&mut has_told, true) {
+                if rival.owner != self.tenure.owner() && !std::mem::replace(&mut has_told, true) {
                     tell(format!("standing by: the outbox is leased to the relay {}", rival.owner));
                 }
                 sleep(STANDBY_INTERVAL).await;
@@ -97,6 +107,11 @@ impl Tenancy {
             *renewed = Some(asked);
         }
         Ok(fence.clone())
+    }
+
+    /// Only while no lane has a fence.
+    pub async fn give_up(&self, store: &impl Store) -> Result<()> {
+        store.renew_lease(&self.fence.lock().await.0, Duration::ZERO).await.map(drop)
     }
 
     /// Ends only with a fault.

@@ -6,6 +6,7 @@
 //! - A destination is noted only after it has confirmed, and only by the holder of the table's lease.
 //! - A destination has at most one event of a key in flight, since a broker that refuses one may take the next.
 
+mod ahead;
 mod connector;
 mod holds;
 mod lane;

@@ -15,7 +15,7 @@ pub fn specs(own: &[OptionSpec]) -> Vec<OptionSpec> {
     const SHARED: &[OptionSpec] = &[
         int("max.attempts", 1, 1_000_000, "5", "How many refusals by one destination make an event FAILED."),
         int("retry.backoff.ms", 0, 300_000, "1000", "The wait after a first refusal. It doubles, up to 5 minutes."),
-        int("batch.size", 1, 10_000, "1000", "The most events that are read at once for one destination."),
+        int("batch.size", 1, 10_000, "1000", "The most events that are sent at once to one destination."),
         int("poll.interval.ms", 1, 3_600_000, "1000", "How often to look for events that were not announced."),
         int("lease.ms", 1000, 3_600_000, "10000", "How long a relay may be silent before another takes the outbox."),
     ];

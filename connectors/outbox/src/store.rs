@@ -44,11 +44,11 @@ pub trait Store: Send + Sync + 'static {
 
     async fn lease(&self) -> Result<Option<Lease>>;
 
-    /// Stores `lease` for `time`, if there is none; or if the stored one is of the epoch before, and has either
-    /// expired or the same owner.
-    async fn take_lease(&self, lease: &Lease, time: Duration) -> Result<()>;
+    /// Stores `lease` for `time`, if there is none; or if the stored one is of the epoch before, and has expired or is
+    /// to be `cut_short`.
+    async fn take_lease(&self, lease: &Lease, time: Duration, cut_short: bool) -> Result<()>;
 
-    /// Gives the new [`Fence::until_ms`], or `None` if another has taken the lease.
+    /// Gives the new [`Fence::until_ms`], or `None` if another has taken the lease. No `time` ends it at once.
     async fn renew_lease(&self, fence: &Fence, time: Duration) -> Result<Option<i64>>;
 
     /// The first events that `to` is owed, in order, as one moment saw them. It must not have to pass over those that
@@ -61,8 +61,11 @@ pub trait Store: Send + Sync + 'static {
     /// Notes what `to` has said. Each event changes in one step, in which it becomes `SENT` if all now have it.
     async fn record(&self, to: &Destination, fence: &Fence, verdicts: Verdicts<Self::Value>) -> Result<()>;
 
-    /// Makes `SENT` the events that all have, and mends whatever [`Self::heads`] relies on. `is_first` under a lease.
-    async fn settle(&self, to: &Destination, fence: &Fence, is_first: bool) -> Result<()>;
+    /// Once under each lease, before [`Self::heads`], on any connection: lets that find what `to` was not owed before.
+    async fn catch_up(&self, to: &Destination, fence: &Fence) -> Result<()>;
+
+    /// Makes `SENT` the events that all have, and mends whatever [`Self::heads`] relies on.
+    async fn settle(&self, to: &Destination, fence: &Fence) -> Result<()>;
 
     async fn failed(&self, after: Option<&str>, limit: usize) -> Result<Vec<FailedEvent>>;
 
@@ -99,7 +102,8 @@ pub struct Lease {
     pub until_ms: i64,
 }
 
-/// A write under it must do nothing once another may have the lease.
+/// A write under it must do nothing once the lease has expired and another may have it. If the write might be dropped
+/// though the lease is still held, it must fail, or later events of its keys would be noted without it.
 #[derive(Debug, Clone)]
 pub struct Fence {
     pub holder: String,

@@ -184,7 +184,15 @@ pub async fn against_its_system(
         }
         source.connector.check(&needs_of(source, &contracts)).await.map_err(unfit)?;
         let destinations = source.relay.iter().flat_map(|relay| relay.all()).map(|destination| async {
-            let checked = destination.job().connector.check().await;
+            let check = destination.job().connector.check();
+            // An outbox keeps events for a destination that is down. To disable it for the change would lose them.
+            let checked = match source.connector.tracks_destinations() {
+                true => match tokio::time::timeout(CHECK_TIME / 4, check).await {
+                    Err(_) | Ok(Err(Error::Transient(_))) => Ok(()),
+                    Ok(checked) => checked,
+                },
+                false => check.await,
+            };
             checked.map_err(|error| unfit(error.context(format_args!("destination {}", destination.name))))
         });
         try_join_all(destinations.collect::<Vec<_>>()).await?;

@@ -84,7 +84,8 @@ pub fn classify(error: DriverError) -> Error {
             let cut = |message: &str| clip_to(unquoted(message), 200).into_owned();
             let text = match kind {
                 ErrorKind::Command(failure) => {
-                    let roles = "; grant the user the read role for a source, or the readWrite role for a sink";
+                    let roles =
+                        "; grant the user the read role for a source, or the readWrite role for a sink or an outbox";
                     let advice = if failure.code == UNAUTHORIZED { roles } else { "" };
                     format!("{} (MongoDB error {}, {}){advice}", cut(&failure.message), failure.code, failure.code_name)
                 }

@@ -6,7 +6,7 @@ use lockgate_messaging::HeaderValue;
 use lockgate_outbox::{Content, MAX_KEY_BYTES, decimal};
 use lockgate_schemas::bson::{ElementType, JsonMode, JsonStyle, type_name, write_fields};
 use lockgate_schemas::{Bson as Raw, ValueError};
-use mongodb::bson::{Bson, Document, RawDocument, doc};
+use mongodb::bson::{Bson, Document, RawDocument, bson, doc};
 
 use super::Outbox;
 
@@ -68,9 +68,22 @@ pub fn key_of(document: &Raw) -> Result<Option<(Bson, String)>, ValueError> {
 }
 
 impl Outbox {
+    pub(super) fn key(&self) -> Bson {
+        let or_else = |otherwise, path| bson!({"$ifNull": [format!("${path}"), otherwise]});
+        self.key_paths.iter().rfold(Bson::Null, or_else)
+    }
+
+    pub(super) fn has_none_of(&self, keys: &[Bson]) -> Document {
+        let has_one_at = |(index, path): (usize, &String)| {
+            let absent = self.key_paths[..index].iter().map(|earlier| (earlier.clone(), Bson::Null));
+            Document::from_iter(absent.chain([(path.clone(), bson!({"$in": keys}))]))
+        };
+        doc! {"$nor": self.key_paths.iter().enumerate().map(has_one_at).collect::<Vec<_>>()}
+    }
+
     /// What [`Self::content_of`] takes.
     pub(super) fn content_projection(&self) -> Document {
-        doc! {"topic": 1, "event": 1, "key": format!("${}", self.key), "time": format!("${}", self.time)}
+        doc! {"topic": 1, "event": 1, "key": self.key(), "time": format!("${}", self.time)}
     }
 
     pub(super) fn content_of(&self, document: &Raw) -> Result<Content, ValueError> {

@@ -35,11 +35,11 @@ impl Leases {
         deserialize_from_document(lease).map_err(|cause| unreadable(cause).context("its lease"))
     }
 
-    pub async fn take(&self, lease: &Lease, time: Duration) -> Result<()> {
+    pub async fn take(&self, lease: &Lease, time: Duration, cut_short: bool) -> Result<()> {
         let is_first = lease.epoch == 1;
         let mut filter = doc! {"_id": &self.outbox, "epoch": lease.epoch - 1};
-        if !is_first {
-            filter.insert("$or", bson!([{"owner": &lease.owner}, {"$expr": {"$lt": ["$until", "$$NOW"]}}]));
+        if !is_first && !cut_short {
+            filter.insert("$expr", doc! {"$lt": ["$until", "$$NOW"]});
         }
         let taken = doc! {"$set": {
             "format": lease.format,
@@ -57,7 +57,8 @@ impl Leases {
 
     pub async fn renew(&self, fence: &Fence, time: Duration) -> Result<Option<i64>> {
         let held = doc! {"_id": &self.outbox, "holder": &fence.holder, "epoch": fence.epoch};
-        let renewed = vec![doc! {"$set": {"until": {"$max": ["$until", end_of(time)]}}}];
+        let until = if time.is_zero() { end_of(time) } else { bson!({"$max": ["$until", end_of(time)]}) };
+        let renewed = vec![doc! {"$set": {"until": until}}];
         let lease = self.collection.find_one_and_update(held, renewed).return_document(ReturnDocument::After);
         Ok(lease.await.map_err(classify)?.as_ref().map(until_ms))
     }

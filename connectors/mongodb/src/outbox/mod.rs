@@ -18,7 +18,12 @@ const SPECS: &[OptionSpec] = &[
     OptionSpec::new("connection.uri", Kind::Secret, "The MongoDB connection string.").required(),
     OptionSpec::new("database", Kind::Text, "The database that has the outbox.").required(),
     OptionSpec::new("collection", Kind::Text, "The outbox.").default("outbox"),
-    OptionSpec::new("key.field", Kind::Text, "The path of an event's key, such as event.body.userId.").default("key"),
+    OptionSpec::new(
+        "key.field",
+        Kind::Text,
+        "An event's key: a path such as event.metadata.tenant, or a field of the body.",
+    )
+    .default("key"),
     OptionSpec::new("time.field", Kind::Text, "The path of the date at which an event was made.").default("createdAt"),
     OptionSpec::new("order.field", Kind::Text, "The path that events are sent in the order of. Unset, time.field."),
     OptionSpec::new(
@@ -43,7 +48,8 @@ struct Outbox {
     connection: Connection,
     database: String,
     collection: String,
-    key: String,
+    /// The first of them that has a value is the key.
+    key_paths: Vec<String>,
     time: String,
     order: String,
     json: JsonMode,
@@ -61,12 +67,18 @@ impl Outbox {
         if options.text("collection") == LEASES {
             options.reject("collection", "is where the leases are kept; name the outbox");
         }
-        let time = path("time.field");
+        let (key, time) = (path("key.field"), path("time.field"));
+        let key_paths = match key.split_once('.') {
+            Some(("event", _)) => vec![key],
+            Some(("body" | "metadata", _)) => vec![format!("event.{key}")],
+            _ if options.is_set("key.field") => vec![key.clone(), format!("event.body.{key}")],
+            _ => vec![key],
+        };
         Self {
             connection: Connection::read(options, "connection.uri"),
             database: options.text("database").to_owned(),
             collection: options.text("collection").to_owned(),
-            key: path("key.field"),
+            key_paths,
             order: if options.is_set("order.field") { path("order.field") } else { time.clone() },
             time,
             json: match options.text("json.format") {

@@ -71,9 +71,12 @@ pub fn is_unsettled(all: &[String]) -> Bson {
     bson!({"$or": [{"$eq": [lacking(all), []]}, {"$not": [is_hinted]}]})
 }
 
-/// Another relay takes the lease only once it has expired by the same clock.
-pub fn is_in_time(fence: &Fence) -> Bson {
-    bson!({"$lt": ["$$NOW", DateTime::from_millis(fence.until_ms)]})
+/// The code of a failed conversion, which is how [`in_time`] ends a statement. No other conversion here can fail.
+pub const TOO_LATE: i32 = 241;
+
+/// Holds until the lease expires, and then fails. Another relay takes the lease by the same clock.
+pub fn in_time(fence: &Fence) -> Bson {
+    bson!({"$toInt": {"$cond": [{"$lt": ["$$NOW", DateTime::from_millis(fence.until_ms)]}, "1", "too late"]}})
 }
 
 /// The pipeline that mends a notification, sets the fields of `change`, and concludes from the result.
@@ -121,13 +124,15 @@ pub fn refused(destination: &str, refusal: &Refusal<Bson>) -> Document {
     change
 }
 
-/// Whether the event was made since then: by its date, else by its ObjectId, else by when it was sent.
-pub fn is_since(time_field: &str, since_ms: i64) -> Bson {
+/// The events that were made since then: by their date, else by their ObjectId, else by when they were sent.
+pub fn made_since(time_field: &str, since_ms: i64) -> Document {
     let date = |input: Bson| bson!({"$convert": {"input": input, "to": "date", "onError": null}});
     // An ObjectId has whole seconds.
     let by_id = bson!({"$add": [date(if_typed("_id", "objectId", Bson::Null)), 999]});
     let made = bson!({"$ifNull": [date(at(time_field).into()), by_id, date(at(SENT_AT).into())]});
-    bson!({"$gte": [made, DateTime::from_millis(since_ms)]})
+    let since = DateTime::from_millis(since_ms);
+    // The first condition lets the index pass over the older ones.
+    doc! {time_field: {"$not": {"$lt": since}}, "$expr": {"$gte": [made, since]}}
 }
 
 pub fn recalled(destination: &str) -> Vec<Document> {

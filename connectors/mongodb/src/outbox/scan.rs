@@ -7,7 +7,7 @@
 //! that events with random ids and no date have, and the server would lose it in a merge, so the merge is done here.
 
 use futures_util::TryStreamExt;
-use lockgate_connector::{Destination, Result};
+use lockgate_connector::{Destination, Error, Result};
 use lockgate_outbox::{Head, MAX_KEY_BYTES, Skip};
 use lockgate_schemas::Bson as Raw;
 use lockgate_schemas::bson::ElementType;
@@ -17,7 +17,9 @@ use super::Outbox;
 use super::event::{field, id_of, key_of, parsed, unreadable};
 use super::notification::{GIVEN_UP, GIVEN_UP_MARK, PROCESSED, STATUS, WAITING, counts};
 use super::store::MongoStore;
-use crate::connection::classify;
+use crate::connection::{classify, code};
+
+const BAD_VALUE: i32 = 2;
 
 /// Sorts as MongoDB sorts the types that an order can be told in.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +60,7 @@ impl Outbox {
     }
 
     fn head_projection(&self) -> Document {
-        let key = format!("${}", self.key);
+        let key = self.key();
         let is_short = doc! {"$lte": [{"$bsonSize": {"key": &key}}, MAX_KEY_BYTES as i32 + 32]};
         doc! {
             "key": {"$cond": [is_short, key, null]},
@@ -103,9 +105,8 @@ impl MongoStore {
     pub(super) async fn scan(&self, to: &Destination, skip: &Skip<Bson>, limit: usize) -> Result<Vec<Head<Bson>>> {
         let mut session = self.events.client().start_session().snapshot(self.has_oplog).await.map_err(classify)?;
         let mut conditions = vec![doc! {PROCESSED: {"$ne": &to.name}}];
-        for (path, values) in [("_id", &skip.ids), (&self.outbox.key, &skip.keys)] {
-            conditions.extend((!values.is_empty()).then(|| doc! {path: {"$nin": values}}));
-        }
+        conditions.extend((!skip.ids.is_empty()).then(|| doc! {"_id": {"$nin": &skip.ids}}));
+        conditions.extend((!skip.keys.is_empty()).then(|| self.outbox.has_none_of(&skip.keys)));
         let mut found = Vec::new();
         for mut range in ranges(to) {
             range.insert("$and", &conditions);
@@ -115,7 +116,13 @@ impl MongoStore {
                 Some(hint) => find.hint(hint.clone()),
                 None => find,
             };
-            let mut cursor = find.session(&mut session).await.map_err(classify)?;
+            let mut cursor = find.session(&mut session).await.map_err(|error| match code(&error) {
+                // A new connection makes it again.
+                Some(BAD_VALUE) if self.hint.is_some() => {
+                    Error::Transient(classify(error).to_string()).context("its index is gone")
+                }
+                _ => classify(error),
+            })?;
             let mut documents = cursor.stream(&mut session);
             while let Some(document) = documents.try_next().await.map_err(classify)? {
                 found.push(head_of(&document.into(), &to.name)?);

@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use super::Outbox;
 use super::event::id_of;
 use super::lease::Leases;
-use super::notification::{self, PROCESSED, STATUS, WAITING, is_in_time};
+use super::notification::{self, PROCESSED, STATUS, TOO_LATE, WAITING, in_time};
 use crate::connection::{can_pass, classify, unquoted};
 
 /// Without a limit, a missing majority would look like a task at work.
@@ -40,6 +40,13 @@ fn write_concern() -> WriteConcern {
     let mut concern = WriteConcern::majority();
     concern.w_timeout = Some(CONFIRMATION_TIME);
     concern
+}
+
+/// The statement that settles the unfinished events among `events`.
+fn settling(mut events: Document, to: &Destination, fence: &Fence) -> (Document, Vec<Document>) {
+    events.insert(STATUS, doc! {"$in": [null, "PENDING", "FAILED"]});
+    events.insert("$expr", doc! {"$and": [in_time(fence), notification::is_unsettled(&to.all)]});
+    (events, notification::update(&to.all, None))
 }
 
 /// Makes a warning of a fault that will not pass.
@@ -103,6 +110,9 @@ impl MongoStore {
             let fault = reply.get_array("writeErrors").ok().and_then(|faults| faults.first()?.as_document());
             if let Some(fault) = fault.or(reply.get_document("writeConcernError").ok()) {
                 let (code, cause) = (fault.get_i32("code").unwrap_or(0), fault.get_str("errmsg").unwrap_or_default());
+                if code == TOO_LATE {
+                    return Err(Error::Transient("a write has reached MongoDB after its lease had expired".to_owned()));
+                }
                 let text = format!("cannot write an event's notification: {} (MongoDB error {code})", unquoted(cause));
                 return Err(if can_pass(code) { Error::Transient(text) } else { Error::Fatal(text) });
             }
@@ -121,7 +131,9 @@ impl Store for MongoStore {
         self.hint = or_warn(self.index().await, &mut warnings, &advice)?;
         if self.has_oplog {
             let stages = [doc! {"$match": {"operationType": "insert"}}, doc! {"$project": {"_id": 1}}];
-            let stream = self.database.collection::<Document>(&self.outbox.collection).watch().pipeline(stages).await;
+            let events = self.events.clone_with_type::<Document>();
+            // A change stream takes no other read concern.
+            let stream = events.watch().pipeline(stages).read_concern(ReadConcern::majority()).await;
             let stream = or_warn(stream, &mut warnings, "there is no change stream, so the outbox is polled")?;
             self.inserts = stream.map(|stream| Mutex::new(stream.with_type()));
         }
@@ -142,8 +154,8 @@ impl Store for MongoStore {
         self.leases.read().await
     }
 
-    async fn take_lease(&self, lease: &Lease, time: Duration) -> Result<()> {
-        self.leases.take(lease, time).await
+    async fn take_lease(&self, lease: &Lease, time: Duration, cut_short: bool) -> Result<()> {
+        self.leases.take(lease, time, cut_short).await
     }
 
     async fn renew_lease(&self, fence: &Fence, time: Duration) -> Result<Option<i64>> {
@@ -174,7 +186,7 @@ impl Store for MongoStore {
 
     async fn record(&self, to: &Destination, fence: &Fence, verdicts: Verdicts<Bson>) -> Result<()> {
         let statement = |ids: Vec<Bson>, change| {
-            let filter = doc! {"_id": {"$in": ids}, PROCESSED: {"$ne": &to.name}, "$expr": is_in_time(fence)};
+            let filter = doc! {"_id": {"$in": ids}, PROCESSED: {"$ne": &to.name}, "$expr": in_time(fence)};
             (filter, notification::update(&to.all, Some(change)))
         };
         let delivered = verdicts.delivered.into_iter().map(|ids| statement(ids, notification::delivered(&to.name)));
@@ -185,24 +197,19 @@ impl Store for MongoStore {
         self.update(delivered.chain(refused)).await
     }
 
-    async fn settle(&self, to: &Destination, fence: &Fence, is_first: bool) -> Result<()> {
-        let in_time = |condition| doc! {"$and": [is_in_time(fence), condition]};
-        let unsettled = doc! {
-            STATUS: {"$in": [null, "PENDING", "FAILED"]},
-            "$expr": in_time(notification::is_unsettled(&to.all)),
-        };
-        self.update([(unsettled, notification::update(&to.all, None))].into_iter()).await?;
-        // It may outlast the lease that it began under, and is harmless from any relay.
-        let recalled = to.since_ms.filter(|_| is_first).map(|since_ms| {
-            let filter = doc! {
-                STATUS: "SENT",
-                WAITING: {"$ne": &to.name},
-                PROCESSED: {"$ne": &to.name},
-                "$expr": notification::is_since(&self.outbox.time, since_ms),
-            };
+    async fn catch_up(&self, to: &Destination, fence: &Fence) -> Result<()> {
+        let lacked = doc! {PROCESSED: {"$ne": &to.name}};
+        // It is harmless from any relay, so it needs no fence.
+        let recalled = to.since_ms.map(|since_ms| {
+            let made = notification::made_since(&self.outbox.time, since_ms);
+            let filter = doc! {STATUS: "SENT", WAITING: {"$ne": &to.name}, "$and": [&lacked, made]};
             (filter, notification::recalled(&to.name))
         });
-        self.update(recalled.into_iter()).await
+        self.update([settling(lacked, to, fence)].into_iter().chain(recalled)).await
+    }
+
+    async fn settle(&self, to: &Destination, fence: &Fence) -> Result<()> {
+        self.update([settling(doc! {}, to, fence)].into_iter()).await
     }
 
     async fn failed(&self, after: Option<&str>, limit: usize) -> Result<Vec<FailedEvent>> {

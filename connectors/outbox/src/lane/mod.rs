@@ -10,9 +10,9 @@ use std::time::Duration;
 use lockgate_connector::{Destination, Error, Event, Result, Source, SourceBatch, SourceContext, async_trait};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::connector::Shared;
+use crate::connector::{CaughtUp, Shared};
 use crate::lease::{Claim, Tenancy};
 use crate::store::{Readiness, Store};
 use sending::Sender;
@@ -84,10 +84,11 @@ async fn run(
 ) -> Result<()> {
     let claim = Claim { holder: &shared.holder, tenure: &*context.tenure, to: &to, time: shared.settings.lease };
     let ready = async {
+        let guards = (shared.turn_of(&to.name).await, shared.at_work.read().await);
         let tenancy = claim.wait(&store, |note| warn(&batches, vec![note])).await?;
-        Ok::<_, Error>((store.prepare().await?, tenancy))
+        Ok::<_, Error>((store.prepare().await?, tenancy, guards))
     };
-    let (Readiness { announces, warnings }, tenancy) = tokio::select! {
+    let (Readiness { announces, warnings }, tenancy, (mut caught_up, at_work)) = tokio::select! {
         biased;
         () = batches.closed() => return Ok(()),
         ready = ready => ready?,
@@ -96,36 +97,44 @@ async fn run(
     let poll_interval = shared.settings.poll_interval.min(if announces { Duration::MAX } else { QUICK_POLL_INTERVAL });
     // The lanes share the budget, and a body is held both as it was read and as JSON.
     let window_bytes = context.buffer_bytes / to.all.len().max(2);
-    let lane = Lane { store, shared, to, tenancy, batches, news: Notify::new(), poll_interval, window_bytes, warnings };
+    let (shared, news) = (shared.clone(), Notify::new());
+    let lane = Lane { store, shared, to, tenancy, batches, news, poll_interval, window_bytes, warnings };
     tokio::select! {
-        end = lane.deliver() => end,
-        fault = lane.tenancy.keep(&lane.store) => fault,
-        fault = lane.keep_settling() => fault,
-        fault = lane.listen(), if announces => fault,
+        end = lane.deliver(&mut caught_up) => end?,
+        fault = lane.tenancy.keep(&lane.store) => return fault,
+        fault = lane.listen(), if announces => return fault,
+    }
+    drop(at_work);
+    match lane.shared.at_work.try_write() {
+        Ok(_alone) => lane.tenancy.give_up(&lane.store).await,
+        Err(_) => Ok(()),
     }
 }
 
 impl<S: Store> Lane<S> {
-    async fn deliver(&self) -> Result<()> {
+    /// Once it has succeeded, none of its writes is under way.
+    async fn deliver(&self, caught_up: &mut CaughtUp) -> Result<()> {
         let fence = self.tenancy.fence(&self.store).await?;
         // A lane is opened again and again during an outage, and need not read the backlog each time.
-        if !self.shared.has_settled(&self.to.name, fence.epoch) {
-            self.store.settle(&self.to, &fence, true).await?;
-            self.shared.note_settled(&self.to.name, fence.epoch);
+        let is_first = *caught_up != Some(fence.epoch);
+        if is_first {
+            self.store.catch_up(&self.to, &fence).await?;
+            *caught_up = Some(fence.epoch);
         }
-        let (journal, writer) = writing::journal();
-        tokio::try_join!(Sender::new(self, journal).run(), writer.run(self)).map(drop)
+        let ((journal, writer), ended) = (writing::journal(), Notify::new());
+        let sending = async { Sender::new(self, journal).run().await.map(|()| ended.notify_one()) };
+        let first_rest = if is_first { Duration::ZERO } else { SETTLE_INTERVAL };
+        tokio::try_join!(sending, writer.run(self), self.keep_settling(first_rest, &ended)).map(drop)
     }
 
-    /// For events that were edited by hand.
-    async fn keep_settling(&self) -> Result<()> {
-        let mut rest = SETTLE_INTERVAL;
-        loop {
-            sleep(rest).await;
+    /// For events that waited only for a destination that is gone, or were edited by hand.
+    async fn keep_settling(&self, mut rest: Duration, ended: &Notify) -> Result<()> {
+        while timeout(rest, ended.notified()).await.is_err() {
             let start = Instant::now();
-            self.store.settle(&self.to, &self.tenancy.fence(&self.store).await?, false).await?;
+            self.store.settle(&self.to, &self.tenancy.fence(&self.store).await?).await?;
             rest = SETTLE_INTERVAL.max(start.elapsed() * SETTLE_REST);
         }
+        Ok(())
     }
 
     async fn listen(&self) -> Result<()> {

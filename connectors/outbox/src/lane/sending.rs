@@ -1,6 +1,5 @@
 //! Reads what a destination is owed, hands it over round by round, and judges the receipts.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use lockgate_connector::schemas::clip_to;
@@ -10,12 +9,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::writing::Journal;
 use super::{Lane, warn};
+use crate::ahead::Ahead;
 use crate::holds::Holds;
 use crate::store::{Head, Refusal, Store};
 use crate::window::{Round, Window};
 
 const MAX_REASON_CHARACTERS: usize = 500;
-const FIRST_LIMIT: usize = 64;
 /// After a round of which the destination took nothing and refused nothing.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const NO_KEYS: &str = "none of the latest events has a value at key.field, so they go out in no order; check the path";
@@ -24,30 +23,29 @@ pub struct Sender<'a, S: Store> {
     lane: &'a Lane<S>,
     journal: Journal<S::Value>,
     holds: Holds<S::Value>,
-    /// How many heads to ask for. It follows how many fit, since the database reads a large event to tell its size.
-    limit: usize,
-    /// The next read must see their counts.
+    ahead: Ahead<S::Value>,
+    /// What is ahead may hold later events of their keys, so it must be read anew, and that read must see their counts.
     has_unwritten_refusals: bool,
     lacks_keys: bool,
 }
 
 impl<'a, S: Store> Sender<'a, S> {
     pub fn new(lane: &'a Lane<S>, journal: Journal<S::Value>) -> Self {
-        let limit = FIRST_LIMIT.min(lane.shared.settings.batch_size);
-        Self { lane, journal, holds: Holds::new(), limit, has_unwritten_refusals: false, lacks_keys: false }
+        let ahead = Ahead::new(Vec::new(), false);
+        Self { lane, journal, holds: Holds::new(), ahead, has_unwritten_refusals: false, lacks_keys: false }
     }
 
     /// Ends when the source or a receipt is dropped. That is an outage, and counts against no event.
     pub async fn run(mut self) -> Result<()> {
         let lane = self.lane;
         while !lane.batches.is_closed() {
-            let (heads, has_more) = self.next_heads().await?;
+            let heads = self.next_heads().await?;
             let mut window = self.load(heads).await?;
             while !window.is_empty() {
                 let Some(undelivered) = self.send(&window).await? else { return Ok(()) };
                 self.judge(window.finish_round(undelivered)).await;
             }
-            if !has_more && !self.has_unwritten_refusals {
+            if !self.ahead.has_more() && !self.has_unwritten_refusals {
                 let poll = Instant::now() + lane.poll_interval;
                 tokio::select! {
                     () = lane.news.notified() => {}
@@ -59,37 +57,32 @@ impl<'a, S: Store> Sender<'a, S> {
         Ok(())
     }
 
-    /// As many as fit in memory, and whether more may be had at once.
-    async fn next_heads(&mut self) -> Result<(Vec<Head<S::Value>>, bool)> {
-        let (lane, batch_size) = (self.lane, self.lane.shared.settings.batch_size);
-        if std::mem::take(&mut self.has_unwritten_refusals) {
+    async fn next_heads(&mut self) -> Result<Vec<Head<S::Value>>> {
+        let batch_size = self.lane.shared.settings.batch_size;
+        let has_refusals = std::mem::take(&mut self.has_unwritten_refusals);
+        if has_refusals {
             self.journal.flush().await;
         }
+        self.journal.wait_for_room(batch_size).await;
+        if has_refusals || self.ahead.is_spent() {
+            self.ahead = self.read().await?;
+        }
+        let heads = self.ahead.take(batch_size, self.lane.window_bytes);
+        self.watch_keys(&heads);
+        Ok(heads)
+    }
+
+    async fn read(&mut self) -> Result<Ahead<S::Value>> {
         self.holds.release_due(Instant::now());
         if self.holds.is_full() {
-            return Ok((Vec::new(), false));
+            return Ok(Ahead::new(Vec::new(), false));
         }
-        let mut skip = self.holds.skip();
-        skip.ids.extend(self.journal.unwritten(batch_size).await);
-        let mut heads = lane.store.heads(&lane.to, &skip, self.limit).await?;
-        let is_full = heads.len() == self.limit;
+        let (mut skip, limit) = (self.holds.skip(), self.ahead.next_limit());
+        skip.ids.extend(self.journal.unwritten().cloned());
+        let mut heads = self.lane.store.heads(&self.lane.to, &skip, limit).await?;
+        let is_partial = heads.len() == limit;
         self.holds.filter(&mut heads);
-
-        // Bodies are found by name, which the ids 7 and "7" share.
-        let (mut bytes, mut names) = (0, HashSet::new());
-        let fitting = heads.iter().take_while(|&head| {
-            bytes += head.bytes;
-            bytes <= lane.window_bytes && names.insert(&head.name)
-        });
-        let fitting = fitting.count().max(1);
-        let is_cut = fitting < heads.len();
-        if is_cut || is_full {
-            self.limit = (if is_cut { fitting + 1 } else { self.limit * 2 }).min(batch_size);
-        }
-        heads.truncate(fitting);
-        self.watch_keys(&heads);
-        let has_more = (is_cut || is_full) && !heads.is_empty();
-        Ok((heads, has_more))
+        Ok(Ahead::new(heads, is_partial))
     }
 
     fn watch_keys(&mut self, heads: &[Head<S::Value>]) {

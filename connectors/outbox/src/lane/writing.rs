@@ -46,16 +46,21 @@ impl<V: Clone> Journal<V> {
         let _ = self.written.wait_for(|written| *written == all).await;
     }
 
-    /// The events that were delivered, and that a read might still find owed, once there are at most `most`.
-    pub async fn unwritten(&mut self, most: usize) -> Vec<V> {
+    /// Waits until at most `most` are [`Self::unwritten`].
+    pub async fn wait_for_room(&mut self, most: usize) {
         loop {
             let written = *self.written.borrow_and_update();
             self.unwritten.drain(..written - self.forgotten);
             self.forgotten = written;
             if self.unwritten.iter().map(Vec::len).sum::<usize>() <= most || self.written.changed().await.is_err() {
-                return self.unwritten.iter().flatten().cloned().collect();
+                return;
             }
         }
+    }
+
+    /// The events that were delivered, and that a read might still find owed.
+    pub fn unwritten(&self) -> impl Iterator<Item = &V> {
+        self.unwritten.iter().flatten()
     }
 }
 

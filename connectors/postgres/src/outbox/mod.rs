@@ -9,12 +9,16 @@ use lockgate_connector::{Kind, OptionSpec, Options, Plugin, Result, Role, async_
 use lockgate_outbox::Database;
 
 use crate::connection::Settings;
-use store::PostgresStore;
+use store::{FirstSince, PostgresStore};
 
 const SPECS: &[OptionSpec] = &[
     OptionSpec::new("table", Kind::Text, "The outbox, as table or schema.table, without quotes.").default("outbox"),
-    OptionSpec::new("key.field", Kind::Text, "The column of an event's key, or a path into one, such as body.userId.")
-        .default("key"),
+    OptionSpec::new(
+        "key.field",
+        Kind::Text,
+        "An event's key: a column, a path such as metadata.tenant, or a field of the body.",
+    )
+    .default("key"),
 ];
 
 pub fn plugin() -> Plugin {
@@ -29,8 +33,9 @@ pub fn plugin() -> Plugin {
 struct Outbox {
     settings: Settings,
     table: String,
-    /// A column, and the path inside it.
     key: Vec<String>,
+    has_own_key: bool,
+    first_since: FirstSince,
 }
 
 impl Outbox {
@@ -43,8 +48,13 @@ impl Outbox {
         let path = options.text("key.field");
         // The same config then fits MongoDB's document.
         let path = path.strip_prefix("event.").filter(|rest| rest.contains('.')).unwrap_or(path);
-        let key = path.split('.').map(str::to_owned).collect();
-        Self { settings: Settings::read(options), table: options.text("table").to_owned(), key }
+        Self {
+            settings: Settings::read(options),
+            table: options.text("table").to_owned(),
+            key: path.split('.').map(str::to_owned).collect(),
+            has_own_key: options.is_set("key.field"),
+            first_since: FirstSince::default(),
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 //!
 //! Events of one status, that the same destinations have and have given up, form a *class*, which is one range of the
 //! index. There are few classes, so a statement hops from each to the next, and reads only those that concern it.
+//! It hops backwards, since the dead entries of what was sent or deleted lie at the start of a class.
 
 use lockgate_outbox::{KEPT_REASONS, MAX_KEY_BYTES};
 
 use super::table::Table;
 
 const CLASS: &str = "status, processed_brokers, failed_brokers";
+const BACKWARDS: &str = "status DESC, processed_brokers DESC, failed_brokers DESC";
 const IN_CLASS: &str =
     "e.status = c.status AND e.processed_brokers = c.processed_brokers AND e.failed_brokers = c.failed_brokers";
 /// Giving up always makes an event `FAILED`, so any other status means a fresh start.
@@ -27,9 +29,9 @@ impl Table {
     fn classes(&self) -> String {
         let name = &self.name;
         format!(
-            "c AS ((SELECT {CLASS} FROM {name} ORDER BY {CLASS} LIMIT 1) UNION ALL SELECT next.* FROM c, LATERAL (
-                SELECT {CLASS} FROM {name} WHERE ({CLASS}) > (c.status, c.processed_brokers, c.failed_brokers)
-                ORDER BY {CLASS} LIMIT 1) next)"
+            "c AS ((SELECT {CLASS} FROM {name} ORDER BY {BACKWARDS} LIMIT 1) UNION ALL SELECT next.* FROM c, LATERAL (
+                SELECT {CLASS} FROM {name} WHERE ({CLASS}) < (c.status, c.processed_brokers, c.failed_brokers)
+                ORDER BY {BACKWARDS} LIMIT 1) next)"
         )
     }
 
@@ -65,7 +67,7 @@ impl Table {
             VALUES ({lease_key}, $1, $2, $3, $4, $5, now() + make_interval(secs => $6))
             ON CONFLICT (outbox) DO UPDATE
             SET format = $1, owner = $2, holder = $3, epoch = $4, destinations = $5, until = excluded.until
-            WHERE l.epoch = $4 - 1 AND (l.owner = $2 OR l.until < now())"
+            WHERE l.epoch = $4 - 1 AND ($7 OR l.until < now())"
         )
     }
 
@@ -144,7 +146,7 @@ impl Table {
                 status = CASE WHEN r.is_last THEN 'FAILED' ELSE e.status END,
                 failed_brokers = {GIVEN_UP} || CASE WHEN r.is_last THEN ARRAY[$3::text] END
             FROM unnest($4::text[], $5::int4[], $6::bool[], $7::text[]) r (id, attempts, is_last, reason)
-            WHERE e.id = r.id::{id_type} AND r.id::{id_type} IN (SELECT id FROM locked)",
+            WHERE e.id = r.id::{id_type} AND e.id = ANY (ARRAY(SELECT id FROM locked))",
             self.locked(),
             i32::MAX - 1
         )
@@ -164,12 +166,13 @@ impl Table {
         )
     }
 
-    pub fn failed(&self) -> String {
+    /// After the id `$1`, unless it `is_first` page. In the key's own order, so that paging through many is one pass.
+    pub fn failed(&self, is_first: bool, limit: usize) -> String {
+        let Self { name, id_type, .. } = self;
+        let is_later = if is_first { "$1::text IS NULL".to_owned() } else { format!("e.id > $1::text::{id_type}") };
         format!(
             "SELECT id::text, topic::text, array_remove(processed_brokers, NULL), array_remove(failed_reasons, NULL)
-            FROM {} e WHERE status = 'FAILED' AND ($1::text IS NULL OR e.id::text COLLATE \"C\" > $1)
-            ORDER BY e.id::text COLLATE \"C\" LIMIT $2",
-            self.name
+            FROM {name} e WHERE status = 'FAILED' AND {is_later} ORDER BY e.id LIMIT {limit}"
         )
     }
 

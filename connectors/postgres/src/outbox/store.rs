@@ -1,12 +1,13 @@
 //! A connection to the outbox.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use lockgate_connector::{Destination, Error, FailedEvent, Result, async_trait};
 use lockgate_outbox::{Content, Counts, Fence, Head, Lease, MAX_KEY_BYTES, Readiness, Skip, Store, Verdicts};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Row, Statement};
@@ -29,9 +30,12 @@ pub struct PostgresStore {
     watch: SilenceWatch,
     table: Table,
     statements: Mutex<HashMap<String, Statement>>,
-    /// No event becomes `SENT` without a destination while that one runs, so this cannot miss any.
-    first_since: OnceCell<Option<i64>>,
+    first_since: FirstSince,
 }
+
+/// For each destination, the `seq` of the first `SENT` event that it is owed. Finding it reads the history, so it
+/// outlasts a connection. Under one lease no further event becomes `SENT` without the destination.
+pub type FirstSince = Arc<Mutex<HashMap<String, Option<i64>>>>;
 
 impl PostgresStore {
     pub(super) async fn open(outbox: &Outbox) -> Result<Self> {
@@ -43,7 +47,7 @@ impl PostgresStore {
         };
         let (table, backend) = timeout(CONNECT_TIMEOUT, set_up).await.map_err(|_| outbox.settings.silent())??;
         let watch = SilenceWatch::new(&outbox.settings, Some(backend.get(0)));
-        Ok(Self { session, watch, table, statements: Mutex::default(), first_since: OnceCell::new() })
+        Ok(Self { session, watch, table, statements: Mutex::default(), first_since: outbox.first_since.clone() })
     }
 
     async fn prepared(&self, sql: String) -> Result<Statement> {
@@ -63,12 +67,6 @@ impl PostgresStore {
     async fn execute(&self, sql: String, parameters: Parameters<'_>) -> Result<u64> {
         let query = async { self.session.execute(&self.prepared(sql).await?, parameters).await.map_err(classify) };
         self.watch.over(query).await
-    }
-
-    async fn first_since(&self, to: &Destination) -> Result<Option<i64>> {
-        let Some(since_ms) = to.since_ms else { return Ok(None) };
-        let find = async || Ok(self.query(self.table.first_since(), &[&to.name, &since_ms]).await?[0].get(0));
-        self.first_since.get_or_try_init(find).await.copied()
     }
 }
 
@@ -111,9 +109,10 @@ impl Store for PostgresStore {
         }))
     }
 
-    async fn take_lease(&self, lease: &Lease, time: Duration) -> Result<()> {
+    async fn take_lease(&self, lease: &Lease, time: Duration, cut_short: bool) -> Result<()> {
         let (Lease { format, owner, holder, epoch, destinations, .. }, seconds) = (lease, time.as_secs_f64());
-        self.execute(self.table.take_lease(), &[format, owner, holder, epoch, destinations, &seconds]).await.map(drop)
+        let parameters: Parameters = &[format, owner, holder, epoch, destinations, &seconds, &cut_short];
+        self.execute(self.table.take_lease(), parameters).await.map(drop)
     }
 
     async fn renew_lease(&self, fence: &Fence, time: Duration) -> Result<Option<i64>> {
@@ -122,7 +121,7 @@ impl Store for PostgresStore {
     }
 
     async fn heads(&self, to: &Destination, skip: &Skip<String>, limit: usize) -> Result<Vec<Head<String>>> {
-        let (limit, first) = (limit as i64, self.first_since(to).await?);
+        let (limit, first) = (limit as i64, self.first_since.lock().await.get(&to.name).copied().flatten());
         let rows =
             self.query(self.table.heads(), &[&to.name, &skip.ids, &skip.keys, &limit, &first, &to.since_ms]).await?;
         let head = |row: &Row| Head {
@@ -154,14 +153,22 @@ impl Store for PostgresStore {
         Ok(())
     }
 
-    async fn settle(&self, to: &Destination, fence: &Fence, _is_first: bool) -> Result<()> {
+    async fn catch_up(&self, to: &Destination, _fence: &Fence) -> Result<()> {
+        if let Some(since_ms) = to.since_ms {
+            let first = self.query(self.table.first_since(), &[&to.name, &since_ms]).await?[0].get(0);
+            self.first_since.lock().await.insert(to.name.clone(), first);
+        }
+        Ok(())
+    }
+
+    async fn settle(&self, to: &Destination, fence: &Fence) -> Result<()> {
         let parameters: Parameters = &[&fence.holder, &fence.epoch, &to.all, &SETTLED_AT_ONCE];
         while self.execute(self.table.settle(), parameters).await? >= SETTLED_AT_ONCE as u64 {}
         Ok(())
     }
 
     async fn failed(&self, after: Option<&str>, limit: usize) -> Result<Vec<FailedEvent>> {
-        let rows = self.query(self.table.failed(), &[&after, &(limit as i64)]).await?;
+        let rows = self.query(self.table.failed(after.is_none(), limit), &[&after]).await?;
         let event =
             |it: &Row| FailedEvent { id: it.get(0), topic: it.get(1), processed: it.get(2), reasons: it.get(3) };
         Ok(rows.iter().map(event).collect())

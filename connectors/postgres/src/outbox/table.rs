@@ -79,7 +79,10 @@ impl Table {
             Some((_, false)) if needs_value => Some(format!("{name} must be NOT NULL")),
             Some(_) => None,
         };
-        let (key, path) = (&outbox.key[0], &outbox.key[1..]);
+        let (key, path) = match &outbox.key[..] {
+            [column, path @ ..] if !outbox.has_own_key || columns.contains_key(&**column) => (&**column, path),
+            path => ("body", path),
+        };
         // Looking into `json` fails on some valid texts, and one such row would fail every read.
         let key_types: &[&str] = if path.is_empty() { &[] } else { &["jsonb"] };
         let mut faults: Vec<_> = COLUMNS.iter().filter_map(fault_of).collect();
