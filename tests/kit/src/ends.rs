@@ -43,6 +43,9 @@ impl<S: SourceSystem> Ends for SourceEnds<'_, S> {
     }
 
     async fn feed_bad(&self) -> bool {
+        if S::SETS_BAD_ITEMS_ASIDE {
+            return false;
+        }
         self.0.feed(&["x".repeat(self.0.large_text_bytes())]).await;
         true
     }

@@ -23,6 +23,9 @@ use verdict::Claims;
 
 /// What a source reads. It starts empty.
 pub trait SourceSystem {
+    /// Whether it keeps a bad item upstream and goes on, as an outbox does. The kit then feeds it none.
+    const SETS_BAD_ITEMS_ASIDE: bool = false;
+
     /// The connector's config.
     fn config(&self) -> Value;
 

@@ -4,6 +4,7 @@ mod amqp;
 mod cloud;
 mod http;
 mod kafka;
+mod outbox;
 mod postgres_queue;
 mod rabbitmq;
 mod relay;

@@ -12,7 +12,7 @@ use crate::contracts::shop::{NAMES, SOURCE, Shop, assert_mentions, field, option
 on_both_logs!(versions_reach_their_databases_through_crashes, the_workers_own_log_is_a_sink);
 
 /// The options of a source that relays to these sinks.
-fn relay_to(destinations: &[(&str, Value)]) -> Value {
+pub fn relay_to(destinations: &[(&str, Value)]) -> Value {
     let names: Vec<_> = destinations.iter().map(|(name, _)| *name).collect();
     let mut options = json!({"relay": names.join(",")});
     for (name, sink) in destinations {

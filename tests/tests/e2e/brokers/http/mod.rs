@@ -1,6 +1,6 @@
 //! The webhook sink, and programs that post and pull.
 
-mod endpoint;
+pub mod endpoint;
 mod posting;
 mod pulling;
 mod webhook;
