@@ -5,6 +5,7 @@ mod cloud;
 mod http;
 mod kafka;
 mod outbox;
+mod networks;
 mod postgres_queue;
 mod rabbitmq;
 mod relay;

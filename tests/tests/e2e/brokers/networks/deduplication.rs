@@ -2,7 +2,7 @@ use lapin::{BasicProperties, ExchangeKind};
 use lockgate_tests::{Failpoints, LogKind, RabbitMq, Trip, Vhost, Worker, WorkerOptions, amend, on_both_logs, unique};
 use serde_json::{Value, json};
 
-use super::{relay, total, wait_for_consumers, wait_for_total};
+use super::{total, wait_for_consumers, wait_for_total};
 
 const JUDGED: &[&str] = &["records", "duplicates"];
 
@@ -55,11 +55,11 @@ async fn a_relay_remembers_only_what_it_has_delivered() {
         "queue": "q",
         "deduplicate": true,
         "errors.tolerance": "all",
-        "relay.far.value.converter": "JsonConverter",
-        "relay.far.value.converter.schemas.enable": false,
+        "relay.to.value.converter": "JsonConverter",
+        "relay.to.value.converter.schemas.enable": false,
     });
     publish(&from, [("a", "{"), ("b", "1"), ("a", "2"), ("b", "3"), ("a", "4"), ("", "5"), ("", "5")]).await;
-    worker.create("relay", relay(&from, &to, options)).await;
+    worker.create("relay", from.relay_config(&to, options)).await;
     wait_for_total(&worker, &["duplicates"], 2).await;
     assert_eq!(worker.wait_for_records("relay.dead-letters", 1).await.len(), 1);
     worker.eventually("the rest", async || to.depth("q").await == 4).await;

@@ -4,7 +4,7 @@ use lapin::{BasicProperties, ExchangeKind};
 use lockgate_tests::{Kafka, LogKind, RabbitMq, Vhost, Worker, amend, unique};
 use serde_json::{Value, json};
 
-use super::{relay, wait_for_consumers, wait_for_total};
+use super::{wait_for_consumers, wait_for_total};
 
 const JUDGED: &[&str] = &["records", "left_out"];
 
@@ -33,7 +33,7 @@ impl Site {
         let mut options = json!({
             "exchange": "events",
             "copy.queue": other.name,
-            "relay.far.exchange": "events",
+            "relay.to.exchange": "events",
             "link.from": self.name,
             "link.to": other.name,
         });
@@ -41,7 +41,7 @@ impl Site {
         if is_two_way {
             options["link.back.copy.queue"] = self.name.into();
         }
-        worker.create(&unique("link"), relay(&self.vhost, &other.vhost, amend(options, more))).await;
+        worker.create(&unique("link"), self.vhost.relay_config(&other.vhost, amend(options, more))).await;
         wait_for_consumers(worker, &self.vhost, other.name, 1).await;
         if is_two_way {
             wait_for_consumers(worker, &other.vhost, self.name, 1).await;
@@ -69,6 +69,21 @@ async fn a_mesh_gives_every_site_each_message_once() {
         site.publish("k").await;
     }
     wait_for_total(&worker, JUDGED, 6 * 3).await;
+    for site in [&a, &b, &c] {
+        assert_eq!(site.received().await, ["a k", "b k", "c k"]);
+    }
+}
+
+#[tokio::test]
+async fn a_ring_is_no_loop_at_any_hop_limit() {
+    let (worker, [a, b, c]) = tokio::join!(Worker::start(LogKind::Embedded), sites());
+    for (one, next) in [(&a, &b), (&b, &c), (&c, &a)] {
+        one.link(&worker, next, json!({"link.max.hops": 16})).await;
+    }
+    for site in [&a, &b, &c] {
+        site.publish("k").await;
+    }
+    wait_for_total(&worker, JUDGED, 3 * 3).await;
     for site in [&a, &b, &c] {
         assert_eq!(site.received().await, ["a k", "b k", "c k"]);
     }
@@ -151,9 +166,9 @@ async fn a_two_way_link_between_kafka_topics_has_no_echo() {
         "connector.class": "KafkaSource",
         "bootstrap.servers": kafka.bootstrap_servers(),
         "topics": format!("{east} -> {west}"),
-        "relay": "far",
-        "relay.far.connector.class": "KafkaSink",
-        "relay.far.bootstrap.servers": kafka.bootstrap_servers(),
+        "relay": "to",
+        "relay.to.connector.class": "KafkaSink",
+        "relay.to.bootstrap.servers": kafka.bootstrap_servers(),
         "link.from": "east",
         "link.to": "west",
         "link.two.way": true,

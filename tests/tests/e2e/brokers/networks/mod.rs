@@ -4,20 +4,7 @@ mod deduplication;
 mod layouts;
 mod queues;
 
-use lockgate_tests::{Vhost, Worker, amend};
-use serde_json::{Value, json};
-
-/// Relays between two virtual hosts. `more` says what is read, and where it goes.
-fn relay(from: &Vhost, to: &Vhost, more: Value) -> Value {
-    let config = json!({
-        "connector.class": "RabbitMqSource",
-        "uri": from.uri(),
-        "relay": "far",
-        "relay.far.connector.class": "RabbitMqSink",
-        "relay.far.uri": to.uri(),
-    });
-    amend(config, more)
-}
+use lockgate_tests::{Vhost, Worker};
 
 /// The sum of some figures over all of a worker's tasks, and their ways back.
 async fn total(worker: &Worker, figures: &[&str]) -> u64 {
@@ -37,5 +24,7 @@ async fn wait_for_total(worker: &Worker, figures: &[&str], wanted: u64) {
 }
 
 async fn wait_for_consumers(worker: &Worker, vhost: &Vhost, queue: &str, count: u32) {
-    worker.eventually(queue, async || vhost.try_inspect(queue).await.is_ok_and(|it| it.consumer_count() == count)).await;
+    worker
+        .eventually(queue, async || vhost.try_inspect(queue).await.is_ok_and(|it| it.consumer_count() == count))
+        .await;
 }

@@ -5,7 +5,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use lockgate_tests::{LogKind, RABBITMQ_PASSWORD, RabbitMq, Worker, amend};
 use serde_json::{Value, json};
 
-use super::{relay, wait_for_total};
+use super::wait_for_total;
 
 #[tokio::test]
 async fn an_echo_from_a_queue_stops_its_way_or_is_a_dead_letter() {
@@ -14,7 +14,7 @@ async fn an_echo_from_a_queue_stops_its_way_or_is_a_dead_letter() {
     let options = json!({
         "queue": "asks",
         "declare": true,
-        "relay.far.declare": true,
+        "relay.to.declare": true,
         "link.from": "near",
         "link.to": "far",
         "link.two.way": true,
@@ -22,7 +22,7 @@ async fn an_echo_from_a_queue_stops_its_way_or_is_a_dead_letter() {
         "link.back.uri": far.uri(),
         "link.back.sink.uri": near.uri(),
     });
-    let config = relay(&near, &far, options);
+    let config = near.relay_config(&far, options);
     near.declare("asks").await;
     far.declare("answers").await;
     let mut headers = FieldTable::default();
@@ -33,7 +33,8 @@ async fn an_echo_from_a_queue_stops_its_way_or_is_a_dead_letter() {
     let trace = worker.wait_for_failure("link").await;
     assert!(trace.starts_with("the way back: ") && trace.contains("it has been at near already"), "{trace}");
     near.publish("asks", ["ask"]).await;
-    lockgate_tests::eventually("the way there", async || far.try_drain("asks").await.is_ok_and(|it| it.len() == 1)).await;
+    lockgate_tests::eventually("the way there", async || far.try_drain("asks").await.is_ok_and(|it| it.len() == 1))
+        .await;
     assert!(!worker.get("/connectors/link/config").await.expect(200).to_string().contains(RABBITMQ_PASSWORD));
 
     worker.put_connector("link", amend(config, json!({"errors.tolerance": "all"}))).await.success();
@@ -50,7 +51,7 @@ async fn an_echo_from_a_queue_stops_its_way_or_is_a_dead_letter() {
 async fn a_link_that_could_never_work_is_refused() {
     let (worker, server) = tokio::join!(Worker::start(LogKind::Embedded), RabbitMq::shared());
     let (near, far) = (server.vhost().await, server.vhost().await);
-    let link = relay(&near, &far, json!({"queue": "q", "link.from": "near", "link.to": "far"}));
+    let link = near.relay_config(&far, json!({"queue": "q", "link.from": "near", "link.to": "far"}));
     for (change, fault) in [
         (json!({"link.two.way": true}), "would take from the queue q what the other puts there"),
         (json!({"link.two.way": true, "link.back.queue": "r -> q"}), "would take from the queue q"),
@@ -60,7 +61,7 @@ async fn a_link_that_could_never_work_is_refused() {
         (json!({"link.exclude": "q"}), "would be lost"),
         (json!({"link.to": "near"}), "every message would be an echo"),
         (json!({"link.to": "a,b"}), "names of both its sites"),
-        (json!({"relay.far.link.to": "other"}), "a destination has none of its own"),
+        (json!({"relay.to.link.to": "other"}), "a destination has none of its own"),
     ] {
         let refusal = worker.put_connector("link", amend(link.clone(), change)).await.refusal(400);
         assert!(refusal.contains(fault), "{refusal}");
