@@ -113,7 +113,8 @@ impl Producer {
         // SAFETY: the arguments have the C types that their tags call for. librdkafka copies the
         // bytes, and takes over the headers unless it fails.
         unsafe {
-            let headers = sys::rd_kafka_headers_new(record.headers().len());
+            let count = record.headers().len();
+            let headers = if count == 0 { ptr::null_mut() } else { sys::rd_kafka_headers_new(count) };
             for (name, value) in record.headers() {
                 let (value, size) = raw(value);
                 sys::rd_kafka_header_add(headers, name.as_ptr().cast(), name.len() as isize, value, size as isize);
@@ -138,7 +139,10 @@ impl Producer {
                 headers,
                 RD_KAFKA_VTYPE_END,
             );
-            check(code).inspect_err(|_| sys::rd_kafka_headers_destroy(headers))
+            if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR && !headers.is_null() {
+                sys::rd_kafka_headers_destroy(headers);
+            }
+            check(code)
         }
     }
 

@@ -102,6 +102,12 @@ impl Settings {
         Self { files: files.into(), ..self }
     }
 
+    /// For a reader that may drain its queue faster than a pause in fetching lasts. A full queue then costs more CPU.
+    pub fn refilling_at_once(mut self) -> Self {
+        self.consumer.insert("fetch.queue.backoff.ms", "1".to_owned());
+        self
+    }
+
     /// One of the worker's own settings, unless it is blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.worker.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())

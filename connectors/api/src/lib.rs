@@ -31,6 +31,6 @@ pub use sink::{
     SinkTopic,
 };
 pub use source::{
-    Adopted, Backlog, Destination, Event, FailedEvent, Header, Message, Needs, Place, RawOutput, RawView, Receipt,
-    Source, SourceBatch, SourceConnector, SourceContext, TableNeeds, Tenure,
+    Adopted, Backlog, Destination, Event, FailedEvent, Header, Message, Needs, Origin, Place, RawOutput, RawView,
+    Receipt, Source, SourceBatch, SourceConnector, SourceContext, TableNeeds, Tenure,
 };

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use lockgate_schemas::{Datum, Value};
 
-use crate::{Error, Result, Share};
+use crate::{Error, Origin, Result, Share};
 
 /// A configured sink.
 #[async_trait]
@@ -80,6 +80,8 @@ pub struct SinkContext {
     pub share: Share,
     /// For each task that the connector has ever had, the last that [`Sink::take_memo`] gave.
     pub memos: Vec<serde_json::Value>,
+    /// In a relay, that of its source.
+    pub origin: Option<Arc<dyn Origin>>,
 }
 
 /// The next offset to read, by topic and partition.

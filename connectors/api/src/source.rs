@@ -57,6 +57,11 @@ pub trait SourceConnector: Send + Sync {
         false
     }
 
+    /// For a source that reads topics which its own records could be written to.
+    fn origin(&self) -> Option<Arc<dyn Origin>> {
+        None
+    }
+
     /// Whether it is an outbox, which notes upstream what each destination has. A relay opens one [`Source`] for
     /// each [`SourceContext::destination`], runs them apart, stores no offset, and leaves refusals to the receipt.
     fn tracks_destinations(&self) -> bool {
@@ -132,6 +137,12 @@ pub trait SourceConnector: Send + Sync {
     }
 
     async fn open(&self, context: SourceContext) -> Result<Box<dyn Source>>;
+}
+
+/// Keeps records from going round without end.
+pub trait Origin: std::fmt::Debug + Send + Sync {
+    /// Fails if the source reads `topic` in the Kafka cluster of this id. Asked before a first record is written there.
+    fn check_target(&self, cluster: &str, topic: &str) -> Result<()>;
 }
 
 #[derive(Debug, Clone)]

@@ -105,7 +105,8 @@ impl Cluster {
             *path = format!("/proc/self/fd/{}", file.as_raw_fd());
             files.push(file);
         }
-        let brokers = Brokers::new(Settings::read(&self.servers, &settings)?.keeping_open(files), "lockgate");
+        let settings = Settings::read(&self.servers, &settings)?.keeping_open(files).refilling_at_once();
+        let brokers = Brokers::new(settings, "lockgate");
         let id = brokers.reach("check the connector's `bootstrap.servers` and security settings")?;
         Ok((Arc::new(brokers), id))
     }

@@ -96,6 +96,8 @@ pub struct SinkJob {
     pub payload: Option<PayloadFormat>,
     /// Opened in place of `connector`.
     pub inside: Option<Inside>,
+    /// In a relay, that of its source.
+    pub origin: Option<Arc<dyn lockgate_connector::Origin>>,
 }
 
 impl SinkJob {
@@ -337,7 +339,15 @@ fn sink_job(
         whole.inspect_err(|error| options.reject("topics.regex", error.to_string())).ok()
     });
     let payload = PayloadFormat::read(options, connector.takes_bytes(), registry);
-    SinkJob { connector: connector.into(), topics, topics_regex, other_converter: None, payload, inside: None }
+    SinkJob {
+        connector: connector.into(),
+        topics,
+        topics_regex,
+        other_converter: None,
+        payload,
+        inside: None,
+        origin: None,
+    }
 }
 
 fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> DeadLetterPolicy {

@@ -203,6 +203,7 @@ impl Relaying<'_> {
             sink => return Err([problems, sink.err().unwrap_or_default()].concat()),
         };
         let Job::Sink(job) = &mut sink.job else { unreachable!("its role was checked") };
+        job.origin = self.job.connector.origin();
         if let Some(Inside::Log { creation, .. }) = &mut job.inside {
             creation.clone_from(&self.job.raw_topics);
             let inherited = self.options.with_prefix("producer.override.");

@@ -153,6 +153,7 @@ impl Worker {
             log_id: self.services.log.id().to_owned(),
             share: Share::WHOLE,
             memos: Vec::new(),
+            origin: None,
         }
     }
 }

@@ -109,7 +109,7 @@ impl SinkConnector for KafkaSink {
         blocking(move || {
             let (brokers, cluster) = settings.cluster.connect()?;
             let demand = Arc::new(Consumers::new(brokers.clone(), settings.topic.clone()));
-            let targets = Targets::new(brokers.clone(), settings, cluster == context.log_id);
+            let targets = Targets::new(brokers.clone(), settings, cluster, context);
             let is_abandoned = Arc::<AtomicBool>::default();
             let delivery = Delivery::open(brokers, targets, is_abandoned.clone())?;
             Ok(Box::new(Running { delivery: Detached::new(delivery.into()), demand, is_abandoned }) as Box<dyn Sink>)

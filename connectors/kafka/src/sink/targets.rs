@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lockgate_connector::SinkRecord;
+use lockgate_connector::{SinkContext, SinkRecord};
 use lockgate_kafka_client::admin::End;
 use lockgate_kafka_client::common::check_topic_name;
 use lockgate_kafka_client::{Brokers, Error, KAFKAS_OWN_TOPICS, Result, TopicSpec};
@@ -23,8 +23,8 @@ pub enum Partitioning {
 pub struct Targets {
     brokers: Arc<Brokers>,
     settings: Arc<Settings>,
-    /// The cluster is that of the worker's log.
-    is_own_log: bool,
+    cluster_id: String,
+    context: SinkContext,
     /// By a record's topic and its number of partitions.
     known: HashMap<(Arc<str>, usize), Target>,
     /// The last topic that was found missing, and is not waited for again.
@@ -49,8 +49,8 @@ impl Target {
 }
 
 impl Targets {
-    pub fn new(brokers: Arc<Brokers>, settings: Arc<Settings>, is_own_log: bool) -> Self {
-        Self { brokers, settings, is_own_log, known: HashMap::new(), missing: None }
+    pub fn new(brokers: Arc<Brokers>, settings: Arc<Settings>, cluster_id: String, context: SinkContext) -> Self {
+        Self { brokers, settings, cluster_id, context, known: HashMap::new(), missing: None }
     }
 
     /// The inner error is why the record is refused.
@@ -75,8 +75,11 @@ impl Targets {
             return Ok(Err(format!("topic `{topic}` is Kafka's own")));
         }
         // Only a record of the log has an offset.
-        if self.is_own_log && record.offset >= 0 && topic == record.topic.original {
+        if self.cluster_id == self.context.log_id && record.offset >= 0 && topic == record.topic.original {
             return Err(Error::Fatal(format!("it would write to `{topic}` what it reads there; give another `topic`")));
+        }
+        if let Some(origin) = &self.context.origin {
+            origin.check_target(&self.cluster_id, &topic).map_err(|error| Error::Fatal(error.to_string()))?;
         }
         let partitions = match self.partitions(&topic, came_from)? {
             0 if self.settings.topic.fixed().is_some() => return Err(Error::Fatal(missing(&topic))),

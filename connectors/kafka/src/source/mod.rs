@@ -5,15 +5,17 @@ mod offset;
 mod task;
 mod topics;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_connector::advice::refuse;
 use lockgate_connector::{
-    Adopted, Connector, Kind, Needs, OptionSpec, Options, Plugin, Result, Role, Source, SourceConnector, SourceContext,
-    async_trait,
+    Adopted, Connector, Error, Kind, Needs, OptionSpec, Options, Origin, Plugin, Result, Role, Source, SourceConnector,
+    SourceContext, async_trait,
 };
 use lockgate_messaging::Route;
+use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 
 use crate::cluster::{self, Cluster, SERVERS, blocking};
@@ -54,6 +56,8 @@ struct Settings {
     declares: bool,
     follows_demand: bool,
     refresh_interval: Duration,
+    /// As the last task to start found it, and so before any record.
+    cluster_id: Mutex<Option<String>>,
 }
 
 impl Settings {
@@ -67,7 +71,27 @@ impl Settings {
             declares: options.flag("declare"),
             follows_demand: options.flag("when.consumers"),
             refresh_interval: Duration::from_millis(options.int("refresh.interval.ms") as u64),
+            cluster_id: Mutex::default(),
         }
+    }
+}
+
+/// Leaves out the client's settings, which hold secrets.
+impl fmt::Debug for Settings {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Settings").field("cluster_id", &self.cluster_id).finish_non_exhaustive()
+    }
+}
+
+impl Origin for Settings {
+    fn check_target(&self, cluster: &str, topic: &str) -> Result<()> {
+        if self.cluster_id.lock().as_deref() != Some(cluster) || !self.selection.includes(topic) {
+            return Ok(());
+        }
+        Err(Error::Fatal(format!(
+            "it would write to topic `{topic}`, which it reads: both ends have the cluster id {cluster}. Check \
+             bootstrap.servers, or give the copies a name that the source does not read"
+        )))
     }
 }
 
@@ -108,6 +132,10 @@ impl SourceConnector for KafkaSource {
 
     fn reads_copies(&self) -> bool {
         true
+    }
+
+    fn origin(&self) -> Option<Arc<dyn Origin>> {
+        Some(self.0.clone())
     }
 
     async fn check(&self, _needs: &Needs) -> Result<()> {

@@ -52,6 +52,7 @@ impl Task {
             Ok((Detached::sharing(brokers), cluster))
         })
         .await?;
+        *settings.cluster_id.lock() = Some(cluster.clone());
         let stored = context.offset.as_ref().map(Offset::read).transpose()?;
         if let Some(other) = stored.as_ref().map(|it| &it.cluster).filter(|other| **other != cluster) {
             return Err(Error::Fatal(format!(
@@ -78,7 +79,8 @@ impl Task {
     async fn refresh(&mut self) -> Result<Option<SourceBatch>> {
         let (settings, brokers) = (self.settings.clone(), self.brokers.get().clone());
         let found = blocking(move || settings.selection.find(&brokers)).await?;
-        let (warnings, mut topics) = (self.settings.selection.missing(&found), Topics::new());
+        let (mut warnings, mut topics) = (self.settings.selection.missing(&found), Topics::new());
+        warnings.extend(self.settings.selection.vanished(&found, &self.offset));
         for (name, topic) in found {
             match &self.demand {
                 Some(demand) if !demand.has_consumers(&topic.travels_as).await? => {}

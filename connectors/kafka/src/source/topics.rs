@@ -1,6 +1,6 @@
 //! Which topics the source reads, and whether its positions still hold in them. Every call blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lockgate_connector::{Options, Share};
@@ -12,8 +12,10 @@ use regex::Regex;
 
 use super::offset::{Offset, Position};
 
-/// Each has an entry in the offset, which is stored with every transaction.
-const MAX_PARTITIONS: usize = 10_000;
+/// The offset has an entry for each partition, and must fit in one record of the log.
+const MAX_OFFSET_BYTES: usize = 900_000;
+/// An entry, without its topic's name.
+const POSITION_BYTES: usize = 60;
 
 pub struct Selection {
     pub listed: Vec<Route>,
@@ -55,16 +57,20 @@ impl Selection {
         }
     }
 
+    pub fn includes(&self, topic: &str) -> bool {
+        self.travel_name(topic).is_some()
+    }
+
     pub fn find(&self, brokers: &Brokers) -> Result<Topics> {
         let mut found = Topics::new();
         for (name, partitions) in brokers.ask("list the topics", Admin::topics)? {
             let topic = self.travel_name(&name).map(|travels_as| Topic { id: String::new(), partitions, travels_as });
             found.extend(topic.map(|topic| (name.into(), topic)));
         }
-        if found.values().map(|topic| topic.partitions).sum::<usize>() > MAX_PARTITIONS {
-            return Err(Error::Fatal(format!(
-                "its topics have more than {MAX_PARTITIONS} partitions; divide them among several connectors"
-            )));
+        let offset_bytes = found.iter().map(|(name, topic)| topic.partitions * (name.len() + POSITION_BYTES));
+        if offset_bytes.sum::<usize>() > MAX_OFFSET_BYTES {
+            let why = "its topics have too many partitions for one offset; divide them among several connectors";
+            return Err(Error::Fatal(why.to_owned()));
         }
         let names: Vec<String> = found.keys().map(|name| name.to_string()).collect();
         if !names.is_empty() {
@@ -79,6 +85,18 @@ impl Selection {
         let advice = "create it, or set declare=true";
         let missing = self.listed.iter().map(|route| &route.from).filter(|name| !found.contains_key(name.as_str()));
         missing.map(|name| format!("topic `{name}` does not exist, or is hidden from this user; {advice}")).collect()
+    }
+
+    /// A sentence on the topics that the pattern has found before, and finds no more.
+    pub fn vanished(&self, found: &Topics, offset: &Offset) -> Option<String> {
+        let known = offset.positions.keys().map(|(topic, _)| topic).filter(|_| self.pattern.is_some());
+        let gone: BTreeSet<_> = known.filter(|topic| !found.contains_key(*topic) && self.includes(topic)).collect();
+        let first = gone.first()?;
+        let others = if gone.len() > 1 { format!(", as are {} more", gone.len() - 1) } else { String::new() };
+        Some(format!(
+            "topic `{first}` is deleted or hidden from this user{others}, so records may be missed. To forget it, stop \
+             the connector, PATCH its offsets with the offset {{\"{first}\": null}} and resume it"
+        ))
     }
 }
 
@@ -107,7 +125,12 @@ pub fn resume(brokers: &Brokers, topics: &Topics, share: Share, offset: &mut Off
                 continue;
             }
             let start = Position { next: marks.start, topic_id: topic.id.clone() };
-            let next = offset.positions.entry((name.clone(), number)).or_insert(start).next;
+            let position = offset.positions.entry((name.clone(), number)).or_insert(start);
+            // A topic may be listed a moment before its id is known.
+            if position.topic_id.is_empty() {
+                position.topic_id.clone_from(&topic.id);
+            }
+            let next = position.next;
             if !(marks.start..=marks.end).contains(&next) {
                 let why = if next < marks.start { "deleted before they were read" } else { "lost by the cluster" };
                 let cause = format!(

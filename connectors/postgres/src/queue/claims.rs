@@ -36,22 +36,23 @@ pub struct Claims {
 }
 
 /// The queues that have rows share a batch evenly, in rows and in bytes. A row that is over the budget comes alone.
+/// The table may have any name and further columns, so none of them must hide a name of ours.
 fn take_sql(table: &str, key: i64) -> String {
     let is_free = format!(
         "CASE WHEN claimed_by IS NULL THEN true WHEN claimed_by = {key} THEN false \
          ELSE pg_try_advisory_xact_lock_shared(claimed_by) END"
     );
     format!(
-        "WITH busy AS MATERIALIZED (
-             SELECT name FROM unnest($1::text[]) name, LATERAL (
-                 SELECT FROM {table} WHERE queue = name AND {is_free} ORDER BY priority DESC, id LIMIT 1) first
+        "WITH lockgate_busy AS MATERIALIZED (
+             SELECT name FROM unnest($1::text[]) wanted (name), LATERAL (
+                 SELECT FROM {table} own WHERE queue = wanted.name AND {is_free} ORDER BY priority DESC, id LIMIT 1) first
          ), found AS (
              SELECT id, size, row_number() OVER (PARTITION BY name ORDER BY priority DESC, id) AS turn
-             FROM busy, LATERAL (
+             FROM lockgate_busy busy, LATERAL (
                  SELECT id, priority, coalesce(octet_length(payload), 0)::bigint + coalesce(octet_length(key), 0)
                      + octet_length(headers::text) AS size
-                 FROM {table} WHERE queue = name AND {is_free} ORDER BY priority DESC, id
-                 LIMIT (SELECT {BATCH_ROWS} / greatest(count(*), 1) FROM busy) FOR UPDATE SKIP LOCKED) head
+                 FROM {table} own WHERE queue = busy.name AND {is_free} ORDER BY priority DESC, id
+                 LIMIT (SELECT {BATCH_ROWS} / greatest(count(*), 1) FROM lockgate_busy) FOR UPDATE SKIP LOCKED) head
          ), fitting AS (
              SELECT id FROM (SELECT id, sum(size) OVER (ORDER BY turn, id) - size AS before FROM found) sums
              WHERE before < $2::bigint
@@ -66,7 +67,7 @@ fn take_sql(table: &str, key: i64) -> String {
 }
 
 impl Claims {
-    pub async fn open(table: &Table, queues: &[String], context: &SourceContext) -> Result<Self> {
+    pub async fn open(table: &Table, context: &SourceContext) -> Result<Self> {
         // A successor has the same key, so it waits for its predecessor's rows and does not overtake them.
         let digest = Sha256::digest(format!("{}/{}", context.tenure.owner(), context.share.index));
         let key = i64::from_be_bytes(digest[..8].try_into().expect("eight bytes")) & i64::MAX;
@@ -79,8 +80,9 @@ impl Claims {
             Some(&SqlState::LOCK_NOT_AVAILABLE) => Error::Transient("its last session still holds its rows".to_owned()),
             _ => classify(error),
         })?;
-        let release = format!("UPDATE {name} SET claimed_by = NULL WHERE claimed_by = {key} AND queue = ANY ($1)");
-        session.execute(&release, &[&queues]).await.map_err(classify)?;
+        // Also in queues that it no longer takes from, where our lock would keep the rows from everyone else.
+        let release = format!("UPDATE {name} SET claimed_by = NULL WHERE claimed_by = {key}");
+        session.batch_execute(&release).await.map_err(classify)?;
         let settle = format!(
             "WITH delivered AS (DELETE FROM {name} WHERE id = ANY ($1))
              UPDATE {name} SET claimed_by = NULL WHERE id = ANY ($2)"

@@ -63,7 +63,8 @@ impl SinkConnector for QueueSink {
         session.batch_execute(DURABLE).await.map_err(classify)?;
         let sql = format!(
             "INSERT INTO {} (queue, key, payload, headers, message_id, priority, expires_at)
-             SELECT queue, key, payload, headers::json, message_id, priority, to_timestamp(expires_ms / 1000.0)
+             SELECT queue, key, payload, headers::json, message_id, priority,
+                 to_timestamp(expires_ms / 1000) + expires_ms % 1000 * interval '1 ms'
              FROM unnest($1::text[], $2::bytea[], $3::bytea[], $4::text[], $5::text[], $6::smallint[], $7::bigint[])
                  WITH ORDINALITY AS given (queue, key, payload, headers, message_id, priority, expires_ms, place)
              ORDER BY place",

@@ -52,10 +52,6 @@ impl QueueSource {
         let topics = Route::read(options, "queue", |name| name).into_iter().map(|it| (it.from, it.topic)).collect();
         Self { table: Table::read(options), topics, follows_demand: options.flag("when.consumers") }
     }
-
-    fn queues(&self) -> Vec<String> {
-        self.topics.keys().cloned().collect()
-    }
 }
 
 #[async_trait]
@@ -75,7 +71,8 @@ impl SourceConnector for QueueSource {
     async fn backlog(&self) -> Option<Backlog> {
         let sql = format!("SELECT count(*) FROM {} WHERE queue = ANY ($1)", self.table.quoted());
         let session = self.table.session().await.ok()?;
-        let count: i64 = session.query_one(&sql, &[&self.queues()]).await.map_err(classify).ok()?.get(0);
+        let count: i64 =
+            session.query_one(&sql, &[&Vec::from_iter(self.topics.keys())]).await.map_err(classify).ok()?.get(0);
         Some(Backlog { note: format!("{count} messages wait in the table"), bytes: None, messages: Some(count as u64) })
     }
 
@@ -85,7 +82,7 @@ impl SourceConnector for QueueSource {
             return Err(Error::Fatal(why.to_owned()));
         }
         Ok(Box::new(Taking {
-            claims: Claims::open(&self.table, &self.queues(), &context).await?,
+            claims: Claims::open(&self.table, &context).await?,
             topics: self.topics.clone(),
             // A batch is held twice: as rows, and as messages.
             batch_bytes: (context.buffer_bytes / 2).max(1),

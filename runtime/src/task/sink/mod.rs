@@ -72,7 +72,7 @@ pub async fn reset_group(log: &dyn Log, sink: &Configured) -> Result<()> {
 
 async fn context_of(log: &dyn Log, connector: &str, share: Share) -> Result<SinkContext> {
     let memos = MEMOS.load(log, connector).await?.into_values().collect();
-    Ok(SinkContext { connector: connector.to_owned(), log_id: log.id().to_owned(), share, memos })
+    Ok(SinkContext { connector: connector.to_owned(), log_id: log.id().to_owned(), share, memos, origin: None })
 }
 
 pub async fn open(assignment: &Assignment, job: &SinkJob) -> Result<Contained<dyn Sink>> {
@@ -84,6 +84,7 @@ pub async fn open(assignment: &Assignment, job: &SinkJob) -> Result<Contained<dy
         Some(Inside::Handler(name)) => Box::new(HandlerSink::open(&services.handlers, &name)?),
         None => {
             let context = context_of(&*services.log, &configured.name, *share).await?;
+            let context = SinkContext { origin: job.origin.clone(), ..context };
             monitor.during(Call::Open, job.connector.open(context)).await?
         }
     };

@@ -8,7 +8,7 @@ use lockgate_log::{RecordBuffer, check_topic_name};
 use lockgate_messaging::Template;
 use tokio::sync::oneshot;
 
-use crate::config::{Job, TopicCreation};
+use crate::config::{Job, SinkJob, TopicCreation};
 use crate::task::committer::{Committer, Parcel};
 use crate::task::source::Destination;
 use crate::task::{Assignment, LogResult};
@@ -40,6 +40,9 @@ impl OwnLog {
             let cause =
                 format!("it would write to {topic}, which it reads or a contract owns; give `topic` another name");
             return Err(Error::Fatal(cause));
+        }
+        if let Job::Sink(SinkJob { origin: Some(origin), .. }) = &configured.job {
+            origin.check_target(services.log.id(), &topic)?;
         }
         let max_record_bytes = self.committer.prepare_topic(&topic, self.creation.spec_of(&topic)).await?;
         let partitions = services.log.watermarks(&topic).await.for_task()?.len().max(1) as i32;

@@ -84,6 +84,9 @@ impl<'a> Routed<'a> {
         // A row's own value may have chosen the name.
         if self.job.relay.is_none() {
             check_topic_name(name).map_err(Error::Record)?;
+            if let Some(origin) = self.job.connector.origin() {
+                origin.check_target(self.assignment.services.log.id(), name)?;
+            }
         }
         if self.assignment.contracts.iter().any(|contract| contract.topic() == &**name) {
             return Err(Error::Record("transforms sent it to the topic of a contract; route it elsewhere".to_owned()));

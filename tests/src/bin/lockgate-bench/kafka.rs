@@ -5,13 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use clap::Parser;
-use lockgate_tests::{Kafka, KafkaOptions, LogKind, Original, amend, name_and_value, unique};
+use lockgate_tests::{Kafka, KafkaOptions, LogKind, Original, Worker, WorkerOptions, amend, name_and_value, unique};
 use serde_json::{Value, json};
 
+use crate::BROKER_JVM;
 use crate::peer::Peer;
 use crate::report::{Comparison, Report};
 use crate::timing::{Subject, Timing, delete_topics, peaks_in_a_stall};
-use crate::{BROKER_JVM, new_worker};
 
 const OURS: &str = "Lockgate";
 const PEER: &str = "MirrorMaker 2";
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Another option for Lockgate's connector
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     lockgate: Vec<(String, String)>,
+    /// A setting for Lockgate's worker, such as task.buffer.bytes
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    worker: Vec<(String, String)>,
 }
 
 /// A topic of one partition, and the broker that it is copied to.
@@ -75,7 +78,10 @@ impl Bench<'_> {
         outcome
     }
 
-    fn relay_config(&self, target: &str) -> Value {
+    async fn start_relay(&self, run: &str, target: &str) -> Worker {
+        let properties: Vec<_> = self.arguments.worker.iter().map(|(name, value)| (&**name, &**value)).collect();
+        let options = WorkerOptions { properties: &properties, ..WorkerOptions::default() };
+        let worker = Worker::start_with(LogKind::Embedded, options).await;
         let config = json!({
             "connector.class": "KafkaSource",
             "bootstrap.servers": self.from.bootstrap_servers(),
@@ -84,7 +90,8 @@ impl Bench<'_> {
             "relay.to.connector.class": "KafkaSink",
             "relay.to.bootstrap.servers": self.to.bootstrap_servers(),
         });
-        amend(config, self.arguments.lockgate.iter().cloned().collect())
+        worker.create(run, amend(config, self.arguments.lockgate.iter().cloned().collect())).await;
+        worker
     }
 
     /// With Lockgate's guarantees and compression, and without the work that Lockgate does not do.
@@ -118,8 +125,7 @@ impl Bench<'_> {
 
     async fn relay(&self) -> Timing {
         self.with_target(async |run, target| {
-            let worker = new_worker(self.from, LogKind::Embedded).await;
-            worker.create(run, self.relay_config(&target[0])).await;
+            let worker = self.start_relay(run, &target[0]).await;
             Subject::of(&worker).time_topics(self.to, target, self.records).await
         })
         .await
@@ -136,8 +142,7 @@ impl Bench<'_> {
     /// The peak in MB, halfway through a stall and at its end.
     async fn stall(&self) -> [u64; 2] {
         self.with_target(async |run, target| {
-            let worker = new_worker(self.from, LogKind::Embedded).await;
-            worker.create(run, self.relay_config(&target[0])).await;
+            let worker = self.start_relay(run, &target[0]).await;
             let length = Duration::from_secs(self.arguments.stall_seconds);
             let peaks = peaks_in_a_stall(&worker, run, &self.to.process(), length).await;
             Subject::of(&worker).check_topic(self.to, &target[0], self.records).await;

@@ -1,7 +1,7 @@
 //! The queue table, used by the connectors and by plain SQL.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use lockgate_kit::{Kit, SinkSystem, SourceSystem};
 use lockgate_tests::{
@@ -113,11 +113,12 @@ async fn rows_cross_whole_by_priority_and_plain_sql_takes_them() {
     let rows = r#"INSERT INTO lockgate_queue (queue, key, payload, headers, priority, expires_at) VALUES
         ('it''s', NULL, NULL, '{}', 0, NULL),
         ('it''s', '\x00', '\x00ff', '{"a":"1","a":null,"n":7,"b":["bytes","/w=="],"lockgate.reply.to":"r"}', 9,
-            '2100-01-01 00:00:00.123Z'),
+            '9000-01-01 00:00:00.123Z'),
         ('it''s', '', '', '{}', 0, NULL),
         ('it''s', NULL, 'expired', '{}', 0, '2000-01-01'),
         ('another', NULL, 'stays', '{}', 0, NULL)"#;
     from.execute(rows).await;
+    from.execute("ALTER TABLE lockgate_queue ADD name text DEFAULT 'of the user', ADD size int").await;
     let columns = "SELECT key, payload, headers, message_id, priority, expires_at";
     let live = "queue = 'it''s' AND payload IS DISTINCT FROM 'expired'";
     let sent = from.rows(&format!("{columns} FROM lockgate_queue WHERE {live} ORDER BY priority DESC, id")).await;
@@ -132,15 +133,14 @@ async fn rows_cross_whole_by_priority_and_plain_sql_takes_them() {
     assert_eq!(to.rows(&format!("{columns} FROM {table} WHERE queue = 'odd' ORDER BY id")).await, sent);
     assert_eq!(from.value("SELECT queue FROM lockgate_queue").await, "another");
 
-    // Without a notification, each would wait for most of the second between two looks.
-    let mut fastest = Duration::MAX;
-    for count in 1..=10 {
-        let started = Instant::now();
+    // Without a notification, a row would cross only with each second's look.
+    let (started, mut count) = (Instant::now(), 0);
+    while count < 10 || (count as u64) < started.elapsed().as_secs() + 3 {
+        assert!(count < 100, "an insert does not wake the source");
         from.execute(&send).await;
+        count += 1;
         worker.eventually("a row", async || to.count(&format!("{table} WHERE queue = 'orders'")).await == count).await;
-        fastest = if count > 1 { fastest.min(started.elapsed()) } else { fastest };
     }
-    assert!(fastest < Duration::from_millis(600), "{fastest:?}");
     let taken = to.rows(&take.replace("lockgate_queue", table)).await;
     assert_eq!((taken.len(), taken[0][1].as_deref(), taken[0][2].as_deref()), (10, Some("hello"), Some("a")));
 }
@@ -172,6 +172,20 @@ async fn tasks_compete_and_hold_rows_through_a_stall_without_a_transaction() {
     late.batch_execute("COMMIT").await.unwrap();
     worker.eventually("the row with the first id", async || to.count("lockgate_queue").await >= 7001).await;
     assert_eq!(to.value("SELECT count(*) || ' ' || count(DISTINCT payload) FROM lockgate_queue").await, "7001 7001");
+}
+
+#[tokio::test]
+async fn rows_of_a_queue_that_it_no_longer_takes_from_are_let_go() {
+    let (from, to) = (with_table(Database::new().await).await, with_table(Database::new().await).await);
+    let (worker, stall, [_, send, take]) = (Worker::start(LogKind::Embedded).await, to.connect().await, manual());
+    stall.batch_execute("BEGIN; LOCK lockgate_queue IN SHARE MODE").await.unwrap();
+    from.execute(&send).await;
+    worker.create("bridge", bridge(&from, json!({"queue": "orders, invoices"}), &to, json!({}))).await;
+    let claimed = async || from.count("lockgate_queue WHERE claimed_by IS NOT NULL").await;
+    worker.eventually("a claim", async || claimed().await == 1).await;
+    worker.put_connector("bridge", config(&from, "PostgresQueueSource", json!({"queue": "invoices"}))).await.success();
+    worker.eventually("the claim to end", async || claimed().await == 0).await;
+    assert_eq!(from.rows(&take).await.len(), 1);
 }
 
 #[tokio::test]
