@@ -1,6 +1,7 @@
 //! The codecs, through the crate's public API.
 
 mod avro_connect;
+mod avro_fuzz;
 mod avro_parse;
 mod avro_values;
 mod avro_versions;

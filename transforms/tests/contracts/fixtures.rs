@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+pub use lockgate_fuzz::seeded;
 use lockgate_schemas::avro::{Decoder, Encoder};
 use lockgate_schemas::{Change, Decimal, Field, Op, Position, Row, Schema, SnapshotMark, Table, TimeUnit, Type};
 use lockgate_schemas::{Value, ValueError};
@@ -210,12 +211,4 @@ impl Publisher {
 
 pub fn row(id: i64, others: &[Value]) -> Option<Row> {
     Some([&[Value::Int(id)], others].concat())
-}
-
-/// Gives numbers below the one that it is passed.
-pub fn seeded(mut seed: u64) -> impl FnMut(usize) -> usize {
-    move |below| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (seed >> 33) as usize % below
-    }
 }

@@ -8,6 +8,7 @@ mod events;
 mod examples;
 mod expressions;
 mod fixtures;
+mod fuzz;
 mod keys;
 mod layers;
 mod transforms;

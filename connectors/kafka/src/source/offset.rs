@@ -97,4 +97,11 @@ mod tests {
             assert!(Offset::read(&stored).is_err(), "{stored}");
         }
     }
+
+    #[test]
+    fn no_offset_panics() {
+        lockgate_fuzz::json(&[json!({"version": 1, "cluster": "c", "a:0": "9@x", "a:1": "0@"})], 2000, |stored| {
+            Offset::read(stored).inspect(|it| assert_eq!(Offset::read(&it.to_json()).as_ref(), Ok(it))).is_ok()
+        });
+    }
 }

@@ -188,3 +188,42 @@ fn a_delete_without_its_key_is_refused() {
     let error = write(&[0], Op::Delete, Some(vec![Value::Absent, Value::text("a")]), None).unwrap_err();
     assert!(matches!(&error, Error::Record(text) if text.contains("REPLICA IDENTITY FULL")), "{error}");
 }
+
+#[test]
+fn no_text_of_a_value_panics() {
+    let array = |element| PgType::Array { element: std::sync::Arc::new(element), delimiter: b',' };
+    let text = PgType::Text;
+    let samples = [
+        (PgType::Numeric(None), "-12.50"),
+        (PgType::Numeric(Some((5, -2))), "12300"),
+        (PgType::Money { scale: 2 }, "-$1,234.56"),
+        (PgType::Bytea, "\\x00ff"),
+        (PgType::Date, "0044-03-15 BC"),
+        (PgType::Time { digits: 6 }, "23:59:59.5"),
+        (PgType::Timestamp { digits: 3, utc: false }, "2024-02-29 23:59:59.5"),
+        (PgType::Timestamp { digits: 6, utc: true }, "20231-01-01 00:00:00+05:30"),
+        (array(PgType::Numeric(Some((5, 2)))), r#"{1.50,NULL,"2"}"#),
+        (text(Syntax::TimeWithZone), "04:05:06.7-08:00"),
+        (text(Syntax::Interval), "-1 years -2 mons +3 days -04:05:00.5"),
+        (text(Syntax::Hstore), r#""a\"é"=>"1", "b"=>NULL"#),
+        (text(Syntax::Figure(Figure::Polygon)), "((0,0),(1,1.5),(2,0))"),
+        (text(Syntax::Figure(Figure::Circle)), "<(0,0),2>"),
+        (text(Syntax::Geometry), "0101000020e6100000"),
+        (text(Syntax::Vector), "[1,2.5]"),
+        (text(Syntax::SparseVector), "{1:0.5,3:2}/5"),
+    ];
+    let (times, decimals) = ("time.precision.mode", "decimal.handling.mode");
+    let modes = [
+        options(&[]),
+        options(&[(times, "nanoseconds"), (decimals, "double"), ("hstore.handling.mode", "map")]),
+        options(&[(times, "isostring"), (decimals, "string"), ("interval.handling.mode", "string")]),
+    ];
+    for (ty, sample) in samples {
+        let forms = modes.each_ref().map(|mode| Form::of(&ty, mode).0);
+        lockgate_fuzz::text(&[sample], 1000, |text| {
+            let value = ty.decode(text.into());
+            let converts = |form: &&Form| form.convert(&mut value.clone(), &mut Strings::default()).is_ok();
+            !matches!(value, Value::Unfit(_)) && forms.iter().filter(converts).count() > 0
+        });
+    }
+}

@@ -124,4 +124,13 @@ mod tests {
             assert_eq!(from_json(raw), Text(raw.to_owned()));
         }
     }
+
+    #[test]
+    fn no_headers_panic() {
+        let sample = r#"{"a":"1","a":null,"b":["bytes","/w=="],"c":["f32","0.5"],"lockgate.priority":"0"}"#;
+        lockgate_fuzz::text(&[sample], 5000, |headers| {
+            let columns = Columns { message_id: None, priority: 0, expires_ms: None, headers: headers.to_owned() };
+            columns.into_metadata().map(|metadata| Columns::of(metadata).into_metadata().unwrap()).is_ok()
+        });
+    }
 }

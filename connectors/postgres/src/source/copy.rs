@@ -172,4 +172,16 @@ mod tests {
         rows.skip_rest();
         assert_eq!(rows.key(2), ["last", ""]);
     }
+
+    #[test]
+    fn no_row_panics() {
+        let types = [PgType::Int64, PgType::Bytea, PgType::Json, PgType::Date];
+        lockgate_fuzz::text(&["1\t\\\\x00\té\\t\\\\\t\\N\n2\t\\N\t\t2024-02-29\n"], 5000, |text| {
+            let mut rows = Rows { text: text.into(), at: 0, count: 2 };
+            let values: Vec<_> = types.iter().chain(&types).map(|ty| rows.value(ty)).collect();
+            rows.skip_rest();
+            rows.key(2);
+            !values.iter().any(|value| matches!(value, Value::Unfit(_)))
+        });
+    }
 }

@@ -194,4 +194,15 @@ mod tests {
         assert!(refusal(json!({"lsn": 1234, "txId": 7})).contains("DELETE /connectors"));
         assert!(refusal(json!({"version": 1, "system": 1})).contains("DELETE /connectors"));
     }
+
+    #[test]
+    fn no_offset_panics() {
+        let inherited = Some(Inherited { transaction: 1, change: 2, index: 3 });
+        let mut offset = Offset { inherited, ..Offset::default() };
+        let entry = Entry { unread: Some(Unread::default()), ..Entry::default() };
+        offset.ledger.edit().insert("shop.public.a".to_owned(), entry);
+        lockgate_fuzz::json(&[offset.to_json()], 2000, |json| {
+            Offset::parse(json.clone()).map(|it| it.to_json()).is_ok()
+        });
+    }
 }

@@ -231,4 +231,18 @@ mod tests {
             assert!(decode(&"t".into(), &damaged, 0, &mut Vec::new()).is_err());
         }
     }
+
+    #[test]
+    fn no_batch_panics_even_with_a_true_checksum() {
+        let mut builder = BatchBuilder::new(1_700_000_000_000);
+        builder.push(0, 1, Some(b"key"), Some(b"value"), || [(&b"a"[..], Some(&b"1"[..])), (b"b", None)].into_iter());
+        builder.push(1, 2, None, None, std::iter::empty);
+        lockgate_fuzz::bytes(&[&builder.finish().bytes], 20_000, |batch| {
+            let mut batch = batch.to_vec();
+            if let Some((start, checked)) = batch.split_at_mut_checked(CHECKED_FROM) {
+                (&mut start[MAGIC_AT + 1..]).put_u32(crc32_iscsi(checked));
+            }
+            decode(&"t".into(), &batch.into(), 0, &mut Vec::new()).is_ok()
+        });
+    }
 }

@@ -243,4 +243,30 @@ mod tests {
         assert!(Tuples::default().read(&UPDATE[..14], 3).is_err());
         assert!(Tuples::default().read(UPDATE, 2).is_err());
     }
+
+    #[test]
+    fn no_message_panics() {
+        let samples: [&[u8]; 8] = [
+            UPDATE,
+            b"I\0\0\0\x07N\0\x03t\0\0\0\x011nt\0\0\0\x02ab",
+            b"R\0\0\0\x07public\0t\0d\0\x01\x01id\0\0\0\0\x17\xff\xff\xff\xff",
+            b"B\0\0\0\0\0\0\0\x09\0\0\0\0\0\0\0\x01\0\0\0\x05",
+            b"C\0\0\0\0\0\0\0\0\x09\0\0\0\0\0\0\0\x0a",
+            b"T\0\0\0\x01\0\0\0\0\x07",
+            b"M\x01\0\0\0\0\0\0\0\x09prefix\0\0\0\0\x02hi",
+            b"O\0\0\0\0\0\0\0\x09origin\0",
+        ];
+        let mut tuples = Tuples::default();
+        lockgate_fuzz::bytes(&samples, 20_000, |message| match parse(message) {
+            Ok(Message::Row { .. }) => {
+                let is_read = tuples.read(message, 3).is_ok();
+                let rows = [(tuples.has_old, &tuples.old), (tuples.has_new, &tuples.new)];
+                for cell in rows.into_iter().filter(|(is_there, _)| is_read && *is_there).flat_map(|(_, cells)| cells) {
+                    assert!(!matches!(cell, Cell::Text(place) if place.end > message.len()));
+                }
+                is_read
+            }
+            other => other.is_ok(),
+        });
+    }
 }
