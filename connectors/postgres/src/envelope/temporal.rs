@@ -7,7 +7,7 @@ use lockgate_schemas::calendar::civil_from_days;
 use lockgate_schemas::{ByteString, Decimal, TimeUnit, Value, utf8};
 
 use super::form::Refusal;
-use crate::types::{MICROS_PER_DAY, clock, utc_offset};
+use crate::types::{MICROS_PER_DAY, clock, time_of_day, utc_offset};
 
 /// Debezium's infinite timestamps, in milliseconds and microseconds alike. In nanoseconds they are
 /// the ends of `i64`, and infinite dates are the ends of `i32`.
@@ -48,8 +48,7 @@ pub(super) fn timestamp(micros: i64, unit: TimeUnit) -> Result<i64, Refusal> {
 
 /// A `timetz` as microseconds since midnight in UTC.
 pub(super) fn time_in_utc(text: &str) -> Option<i64> {
-    let (micros, zone) = clock(text.as_bytes())?;
-    let micros = i64::try_from(micros).ok()?;
+    let (micros, zone) = time_of_day(text.as_bytes())?;
     Some(match utc_offset(zone)? {
         0 => micros,
         offset => (micros - offset).rem_euclid(MICROS_PER_DAY),

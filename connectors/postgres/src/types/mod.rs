@@ -15,7 +15,7 @@ use lockgate_schemas::{ByteString, Decimal, Schema, Table, TimeUnit, Type, Value
 pub(crate) use array::unquote;
 pub(crate) use catalog::{Declared, TypeCatalog};
 use masked::Masked;
-pub(crate) use temporal::{MICROS_PER_DAY, clock, utc_offset};
+pub(crate) use temporal::{MICROS_PER_DAY, clock, time_of_day, utc_offset};
 
 /// What [`lockgate_schemas::Table::native`] holds.
 #[derive(Debug, Clone, PartialEq)]

@@ -13,18 +13,24 @@ pub(super) fn date(text: &[u8]) -> Option<i64> {
     }
 }
 
-/// Microseconds since midnight, up to 24:00:00.
+/// Microseconds since midnight.
 pub(super) fn time(text: &[u8]) -> Option<i64> {
-    let (micros, []) = clock(text)? else { return None };
-    i64::try_from(micros).ok()
+    let (micros, []) = time_of_day(text)? else { return None };
+    Some(micros)
+}
+
+/// As [`clock`], up to 24:00:00.
+pub(crate) fn time_of_day(text: &[u8]) -> Option<(i64, &[u8])> {
+    let (micros, rest) = clock(text)?;
+    Some((i64::try_from(micros).ok().filter(|micros| *micros <= MICROS_PER_DAY)?, rest))
 }
 
 /// Microseconds since 1970. Postgres counts from 2000, so its last thirty years do not fit.
 pub(super) fn timestamp(text: &[u8], utc: bool) -> Option<i64> {
     let Some((days, [b' ', rest @ ..])) = calendar_day(text) else { return infinity(text) };
-    let (micros, zone) = clock(rest)?;
+    let (micros, zone) = time_of_day(rest)?;
     let offset = if utc { utc_offset(zone)? } else { zone.is_empty().then_some(0)? };
-    let micros = days.checked_mul(MICROS_PER_DAY)?.checked_add(i64::try_from(micros).ok()?)?.checked_sub(offset)?;
+    let micros = days.checked_mul(MICROS_PER_DAY)?.checked_add(micros)?.checked_sub(offset)?;
     (micros != Value::TIME_INFINITY).then_some(micros)
 }
 

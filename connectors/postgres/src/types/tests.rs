@@ -30,6 +30,7 @@ fn decodes_scalars_over_their_whole_range() {
         (PgType::Date, "5874897-12-31", Value::Int(2_145_042_905)),
         (PgType::Date, "-infinity", Value::Int(Value::TIME_NEGATIVE_INFINITY)),
         (PgType::Time { digits: 6 }, "24:00:00", Value::Int(MICROS_PER_DAY)),
+        (PgType::Time { digits: 6 }, "24:00:01", Value::Unfit("24:00:01".into())),
         (wall_clock.clone(), "1969-12-31 23:59:59.5", Value::Int(-500_000)),
         (wall_clock, "294276-12-31 23:59:59", Value::Unfit("294276-12-31 23:59:59".into())),
         (INSTANT, "0001-12-31 00:00:00+00 BC", Value::Int(-719_163 * MICROS_PER_DAY)),
