@@ -243,8 +243,9 @@ fn delivery_outcome(report: &Event) -> Outcome {
     // SAFETY: a delivery report, whose messages and their topics live as long as it does.
     unsafe {
         let Some(message) = sys::rd_kafka_event_message_next(report.get()).as_ref() else { return report.outcome() };
-        // Not `rd_kafka_message_errstr`: for a produced message, that gives the payload.
-        check_with(message.err, sys::rd_kafka_message_produce_errstr(message)).map_err(|failure| {
+        // A message's own texts are of no use. `rd_kafka_message_errstr` gives its payload, and in librdkafka 2.16
+        // `rd_kafka_message_produce_errstr` points into an answer that has been freed.
+        report.outcome().map_err(|failure| {
             let topic = text(sys::rd_kafka_topic_name(message.rkt));
             Failure::new(failure.code, format!("topic `{topic}` did not take a record: {}", failure.text))
         })

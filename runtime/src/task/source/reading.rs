@@ -62,7 +62,8 @@ impl<'a> Reading<'a> {
 
     /// Call it after the last receipt.
     pub async fn end(self) {
-        if self.source.is_some() && self.job.relay.is_some() {
+        // A queue that fills the log has no offset either, and would repeat what it was not acknowledged.
+        if self.source.is_some() && (self.job.relay.is_some() || self.job.connector.shares_work()) {
             tokio::time::sleep(LINGER).await;
         }
     }

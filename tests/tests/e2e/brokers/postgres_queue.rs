@@ -178,9 +178,11 @@ async fn tasks_compete_and_hold_rows_through_a_stall_without_a_transaction() {
 async fn rows_of_a_queue_that_it_no_longer_takes_from_are_let_go() {
     let (from, to) = (with_table(Database::new().await).await, with_table(Database::new().await).await);
     let (worker, stall, [_, send, take]) = (Worker::start(LogKind::Embedded).await, to.connect().await, manual());
-    stall.batch_execute("BEGIN; LOCK lockgate_queue IN SHARE MODE").await.unwrap();
     from.execute(&send).await;
     worker.create("bridge", bridge(&from, json!({"queue": "orders, invoices"}), &to, json!({}))).await;
+    worker.eventually("a first row to cross", async || from.count("lockgate_queue").await == 0).await;
+    stall.batch_execute("BEGIN; LOCK lockgate_queue IN SHARE MODE").await.unwrap();
+    from.execute(&send).await;
     let claimed = async || from.count("lockgate_queue WHERE claimed_by IS NOT NULL").await;
     worker.eventually("a claim", async || claimed().await == 1).await;
     worker.put_connector("bridge", config(&from, "PostgresQueueSource", json!({"queue": "invoices"}))).await.success();

@@ -96,7 +96,8 @@ async fn what_is_deleted_under_a_running_source_is_no_silent_gap() {
     worker.process().signal(libc::SIGCONT);
     let trace = worker.wait_for_failure("source").await;
     assert!(trace.contains("deleted before they were read"), "{trace}");
-    assert!(worker.tail(&topic).await.len() <= 15);
+    let read = worker.tail(&topic).await.len();
+    assert!(read <= 15, "{read}");
 
     kafka.admin().delete_topics(&[&topic], &AdminOptions::new()).await.unwrap();
     worker.eventually("the deletion", async || !kafka.topics().await.contains(&topic)).await;
@@ -108,5 +109,5 @@ async fn what_is_deleted_under_a_running_source_is_no_silent_gap() {
     worker.resume_connector("source").await;
     kafka.create_topic(&topic, 1, &[]).await;
     produce(&kafka, &topic, 100..101).await;
-    worker.eventually("the new topic", async || json!(worker.tail(&topic).await).to_string().contains("\"100\"")).await;
+    assert_eq!(worker.wait_for_records(&topic, read + 1).await.len(), read + 1);
 }

@@ -41,11 +41,12 @@ async fn committed_records_cross_byte_for_byte_by_relay_and_through_the_log() {
         producer.flush(WAIT).unwrap();
         if is_kept { producer.commit_transaction(WAIT) } else { producer.abort_transaction(WAIT) }.unwrap();
     }
-    let worker = Worker::start(LogKind::Embedded).await;
+    // The embedded log has one partition to a topic.
+    let (worker, logged) = (Worker::start(LogKind::Kafka).await, format!("{topic}.logged"));
     worker.create("relay", mirror(&kafka, &topic, json!({"relay.to.declare": true, "tasks.max": 2}))).await;
-    worker.create("source", source(&kafka, json!({"topics": topic}))).await;
-    worker.create("sink", sink(&kafka, json!({"topics": topic, "topic": "${topic}.logged", "declare": true}))).await;
-    for copy in [format!("{topic}.copy"), format!("{topic}.logged")] {
+    worker.create("source", source(&kafka, json!({"topics": topic, "topic": logged}))).await;
+    worker.create("sink", sink(&kafka, json!({"topics": logged, "topic": "${topic}.sent", "declare": true}))).await;
+    for copy in [format!("{topic}.copy"), format!("{logged}.sent")] {
         worker.eventually("the copy", async || values(&kafka, &copy).await.len() >= 64).await;
         assert_eq!(contents(&kafka, &copy).await, contents(&kafka, &topic).await);
     }
