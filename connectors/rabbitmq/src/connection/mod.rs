@@ -79,6 +79,17 @@ impl Session {
         Ok(channel)
     }
 
+    /// The client writes each message as soon as it can. While `sending` runs, the system joins those writes into
+    /// large packets, which cost the broker less.
+    pub async fn in_bulk<T>(&self, sending: impl Future<Output = T>) -> T {
+        let socket = self.parts.as_ref().and_then(|(_, socket)| socket.0.get());
+        let _ = socket.map(|socket| socket.set_nodelay(false));
+        let sent = sending.await;
+        // This also sends what is left.
+        let _ = socket.map(|socket| socket.set_nodelay(true));
+        sent
+    }
+
     /// Afterwards a broker that answers has all acknowledgements, and has taken back what was not acknowledged.
     pub async fn close(mut self) {
         close(self.parts.take()).await;

@@ -226,7 +226,7 @@ impl Publisher {
             let (exchange, routing_key) = (address.exchange.clone(), address.routing_key.clone());
             sends.push(self.channel.basic_publish(exchange, routing_key, options, body, properties.clone()));
         }
-        let sent = try_join_all(sends).await;
+        let sent = self.session.in_bulk(try_join_all(sends)).await;
         // One wake-up for all. And if the broker has closed the channel, only this error is sure to tell why.
         self.channel.wait_for_confirms().await?;
         let mut confirmations = Vec::with_capacity(messages.len());
