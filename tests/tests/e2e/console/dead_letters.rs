@@ -1,6 +1,7 @@
 //! Each kind of dead letter, sent again.
 
-use lockgate_tests::{Database, LogKind, Worker, amend, on_both_logs};
+use lockgate_tests::{Database, LogKind, MongoDatabase, Worker, amend, on_both_logs};
+use mongodb::bson::doc;
 use serde_json::{Value, json};
 
 use crate::contracts::shop::*;
@@ -145,6 +146,25 @@ async fn the_letter_of_a_key_change_does_not_bring_a_deleted_row_back() {
     copy.execute("drop table parts").await;
     assert_eq!(outcomes(&replay(&worker, "copy", json!({"all": true})).await), ["held"]);
     assert_eq!(copy.lines(ITEMS).await, ["0 0"]);
+}
+
+/// This sink has no offsets of its own, so its group tells what it has been given.
+#[tokio::test]
+async fn a_letter_does_not_replace_a_newer_document() {
+    let (shop, db) = tokio::join!(Shop::open(LogKind::Embedded, 0), MongoDatabase::new());
+    db.run_command(doc! {"create": "copy", "validator": {"name": {"$ne": "bad"}}}).await.unwrap();
+    shop.publish(shop.names(2), json!({})).await;
+    let lenient = json!({"contracts": shop.id(2), "collection": "copy", "errors.tolerance": "all"});
+    shop.worker.create("copy", db.sink_config(lenient)).await;
+    shop.db.execute("insert into customers values (1, 'bad'), (2, 'bad')").await;
+    wait_for_letters(&shop.worker, "copy", 2).await;
+    shop.db.execute("update customers set full_name = 'good' where id = 2").await;
+    wait_until_passed(&shop.worker, 3).await;
+    db.run_command(doc! {"collMod": "copy", "validator": {}}).await.unwrap();
+    assert_eq!(outcomes(&replay(&shop.worker, "copy", json!({"all": true})).await), ["held", "sent"]);
+    for (id, name) in [(1, "bad"), (2, "good")] {
+        assert_eq!(db.documents("copy").count_documents(doc! {"id": id, "name": name}).await.unwrap(), 1);
+    }
 }
 
 /// A role that may not see rows can read it.
