@@ -22,6 +22,7 @@ struct Broker {
     port: u16,
     tls_port: u16,
     openwire_port: u16,
+    jms_port: u16,
     folder: TempDir,
 }
 
@@ -39,8 +40,9 @@ impl ActiveMq {
         let export = "pkcs12 -export -in server.crt -inkey server.key -out server.p12 -passout pass:unused";
         openssl.current_dir(folder.path()).args(export.split(' '));
         run(openssl).await.success();
-        let [port, tls_port, openwire_port] = [(); 3].map(|()| free_port());
-        let broker = ActiveMq(Arc::new(Broker { process: Mutex::default(), port, tls_port, openwire_port, folder }));
+        let [port, tls_port, openwire_port, jms_port] = [(); 4].map(|()| free_port());
+        let broker =
+            ActiveMq(Arc::new(Broker { process: Mutex::default(), port, tls_port, openwire_port, jms_port, folder }));
         broker.start_again().await;
         broker
     }
@@ -62,7 +64,7 @@ impl ActiveMq {
         let mut command = self.java("Broker");
         command
             .arg(ACTIVEMQ_PASSWORD)
-            .args([self.0.port, self.0.tls_port, self.0.openwire_port].map(|it| it.to_string()));
+            .args([self.0.port, self.0.tls_port, self.0.openwire_port, self.0.jms_port].map(|it| it.to_string()));
         let process = Arc::new(Process::spawn("ActiveMQ", command, &log, libc::SIGKILL));
         *self.0.process.lock().unwrap() = Some(process.clone());
         eventually("ActiveMQ to start", async || {
@@ -93,6 +95,11 @@ impl ActiveMq {
 
     pub fn uri(&self) -> String {
         format!("amqp://tester:{ACTIVEMQ_PASSWORD}@127.0.0.1:{}", self.0.port)
+    }
+
+    /// What is sent there is stored as a JMS message, and not as it came.
+    pub fn jms_uri(&self) -> String {
+        format!("amqp://tester:{ACTIVEMQ_PASSWORD}@127.0.0.1:{}", self.0.jms_port)
     }
 
     /// There it demands a client's certificate.

@@ -3,6 +3,9 @@
 use fe2o3_amqp::types::primitives::{Array, Symbol};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+/// RabbitMQ allows a session 256.
+pub const MAX_LINKS: usize = 200;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Broker {
     ActiveMq,

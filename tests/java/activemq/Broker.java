@@ -16,7 +16,10 @@ import org.apache.activemq.broker.region.policy.VMPendingQueueMessageStoragePoli
 import org.apache.activemq.command.ConnectionInfo;
 import org.apache.activemq.store.kahadb.KahaDBPersistenceAdapter;
 
-/** ActiveMQ with a store in the working folder. Arguments: the password; the ports of AMQP, AMQP over TLS, OpenWire. */
+/**
+ * ActiveMQ with a store in the working folder. Arguments: the password; the ports of AMQP, of AMQP over TLS, of OpenWire,
+ * and of AMQP with the JMS transformer.
+ */
 public final class Broker {
     private Broker() {}
 
@@ -36,18 +39,18 @@ public final class Broker {
         broker.addConnector("amqp://127.0.0.1:" + arguments[1]);
         broker.addConnector("amqp+ssl://127.0.0.1:" + arguments[2] + "?needClientAuth=true");
         broker.addConnector("tcp://127.0.0.1:" + arguments[3]);
+        broker.addConnector("amqp://127.0.0.1:" + arguments[4] + "?transport.transformer=jms");
         broker.start();
         System.out.println("ActiveMQ has started");
         broker.waitUntilStopped();
     }
 
-    /** A queue named `small.…` rejects messages while it holds 64 kB. */
+    /** A queue named `small.…` holds back its producers while it holds 64 kB. */
     private static PolicyMap smallQueues() {
         var small = new PolicyEntry();
         small.setQueue("small.>");
         small.setMemoryLimit(64 << 10);
         small.setPendingQueuePolicy(new VMPendingQueueMessageStoragePolicy());
-        small.setSendFailIfNoSpace(true);
         var policies = new PolicyMap();
         policies.setPolicyEntries(List.of(small));
         return policies;

@@ -12,12 +12,13 @@ use lockgate_messaging::{HeaderValue, Metadata, names};
 
 use super::body::{Form, payload_of};
 use super::values::{header_of, text_of_id};
-use super::{AmqpMessage, DEFAULT_PRIORITY, JMS_TEXT, JMS_TYPE, now_ms, own};
+use super::{AmqpMessage, DEFAULT_PRIORITY, JMS_TEXT, JMS_TYPE, activemq, annotation, now_ms, own};
 use crate::broker::Broker;
 
 /// The starts of annotations that are about the way through one broker, and would be wrong or be obeyed in another.
 const BROKERS_OWN: &[&str] = &[
     "x-acquired-count",
+    "x-cc",
     "x-delivery-count",
     "x-exchange",
     "x-opt-delivery-",
@@ -31,12 +32,15 @@ const BROKERS_OWN: &[&str] = &[
     "x-routing-key",
     "x-stream-offset",
 ];
+/// ActiveMQ's note to the consumer that it has chosen for a group.
+const FIRST_OF_GROUP: &str = "JMSXGroupFirstForConsumer";
 /// The year 9999, which is how Service Bus says never.
 const NEVER_MS: i64 = 253_370_764_800_000;
 
 type Result<T> = std::result::Result<T, serde_amqp::Error>;
 
 pub fn record_of(message: AmqpMessage, topic: &Arc<str>, broker: Broker) -> Result<Message> {
+    let was_jms = broker == Broker::ActiveMq && annotation(&message, activemq::FROM_JMS).is_some();
     let mut metadata = Metadata::default();
     let mut key = read_properties(message.header, message.properties, broker, &mut metadata);
     let mut annotations = message.message_annotations.map(|annotations| annotations.0).unwrap_or_default();
@@ -44,7 +48,10 @@ pub fn record_of(message: AmqpMessage, topic: &Arc<str>, broker: Broker) -> Resu
     if is_jms_text {
         annotations.shift_remove(&OwnedKey::from(JMS_TYPE));
     }
-    let (form, value) = payload_of(message.body)?.unzip();
+    let (form, mut value) = payload_of(message.body)?.unzip();
+    if was_jms && form == Some(Form::Data) && activemq::is_stored_as_text(metadata.content_type.as_deref()) {
+        value = value.map(activemq::as_sent);
+    }
     metadata.is_text = form.map(|form| form == Form::Text || (form == Form::Data && is_jms_text));
     metadata.headers.extend(form.and_then(Form::name).map(|name| text_header(own::BODY, name)));
     read_annotations(annotations, own::ANNOTATION_PREFIX, &mut metadata)?;
@@ -118,6 +125,7 @@ fn read_headers(
     if types.is_some() {
         properties.shift_remove(names::TYPES);
     }
+    properties.shift_remove(FIRST_OF_GROUP);
     let mut key = None;
     for (name, value) in properties {
         let type_name = types.as_ref().and_then(|types| types.get(&name));

@@ -1,5 +1,6 @@
 //! An AMQP message as a record, and back.
 
+mod activemq;
 mod body;
 mod incoming;
 mod outgoing;
@@ -12,7 +13,9 @@ pub use values::header_of;
 
 use std::time::SystemTime;
 
+use fe2o3_amqp::types::messaging::annotations::OwnedKey;
 use fe2o3_amqp::types::messaging::{Body, Message};
+use fe2o3_amqp::types::primitives::Value;
 
 pub type AmqpMessage = Message<Body<Encoded>>;
 
@@ -37,6 +40,10 @@ const JMS_TYPE: &str = "x-opt-jms-msg-type";
 const JMS_TEXT: i8 = 5;
 /// What a message without a priority reads as.
 const DEFAULT_PRIORITY: u8 = 4;
+
+pub fn annotation<'a>(message: &'a AmqpMessage, name: &str) -> Option<&'a Value> {
+    message.message_annotations.as_ref()?.get(&OwnedKey::from(name))
+}
 
 pub fn now_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)

@@ -13,10 +13,12 @@ use lockgate_messaging::{HeaderValue, Metadata, names};
 
 use super::body::{Form, body_of, has_several_sections};
 use super::values::{id_of_text, value_of};
-use super::{AmqpMessage, DEFAULT_PRIORITY, JMS_TEXT, JMS_TYPE, own};
+use super::{AmqpMessage, DEFAULT_PRIORITY, JMS_TEXT, JMS_TYPE, activemq, own};
 use crate::broker::Broker;
 
 const SERVICE_BUS_MAX_ID: usize = 128;
+/// In UTF-16 units, of up to three bytes each. It cannot store a longer id or name than 32 KiB.
+const ACTIVEMQ_MAX_NAME: usize = 10_000;
 const JMS_MAX_PRIORITY: u8 = 9;
 /// ActiveMQ obeys properties whose names start so: one could make a message transient, or put it in another's group.
 const ACTIVEMQ_ORDERS: &[&str] = &[
@@ -52,16 +54,17 @@ pub fn message_of(
     if life_ms.is_some_and(|life| life <= 0) {
         return Ok(None);
     }
-    let keeps = |priority: &mut u8| {
-        *priority != DEFAULT_PRIORITY && (broker != Broker::ActiveMq || *priority <= JMS_MAX_PRIORITY)
-    };
+    if let Some((name, _)) = metadata.headers.iter().find(|(name, _)| !fits_name(name, broker)) {
+        return Err(format!("the name of its header {name:.40}… is too long for ActiveMQ"));
+    }
+    let highest = if broker == Broker::ActiveMq { JMS_MAX_PRIORITY } else { u8::MAX };
     let header = Header {
         durable: true,
-        priority: Priority(metadata.priority.unwrap_or(DEFAULT_PRIORITY)),
+        priority: Priority(metadata.priority.unwrap_or(DEFAULT_PRIORITY).min(highest)),
         ttl: life_ms.and_then(|life| life.try_into().ok()),
         ..Header::default()
     };
-    metadata.priority.take_if(keeps);
+    metadata.priority.take_if(|priority| *priority != DEFAULT_PRIORITY && *priority <= highest);
 
     // RabbitMQ takes no other keys.
     let mut annotations = take_annotations(&mut metadata, own::ANNOTATION_PREFIX, "x-", broker);
@@ -71,6 +74,16 @@ pub fn message_of(
     if form == Form::Text && matches!(broker, Broker::RabbitMq | Broker::ServiceBus) {
         form = Form::Data;
         annotations.insert(JMS_TYPE.into(), Value::Byte(JMS_TEXT));
+    }
+    if (broker, form) == (Broker::ActiveMq, Form::Data) && activemq::is_stored_as_text(metadata.content_type.as_deref())
+    {
+        form = match payload.and_then(|payload| str::from_utf8(payload).ok()) {
+            Some(_) if choice == BodyChoice::Bytes => Form::Binary,
+            Some(text) if activemq::would_recode(text) => Form::Text,
+            // A source would take it for recoded text.
+            None if payload.is_some_and(|payload| activemq::as_sent(payload.clone()) != payload) => Form::Binary,
+            _ => Form::Data,
+        };
     }
     let mut body = payload.map_or(Ok(Body::Empty), |payload| body_of(form, payload))?;
     if let Some(payload) = payload.filter(|_| broker == Broker::ActiveMq && has_several_sections(&body)) {
@@ -107,23 +120,32 @@ fn take_form(metadata: &mut Metadata, payload: Option<&Bytes>, choice: BodyChoic
     }
 }
 
+fn fits_name(text: &str, broker: Broker) -> bool {
+    broker != Broker::ActiveMq || text.encode_utf16().count() <= ACTIVEMQ_MAX_NAME
+}
+
 fn take_properties(metadata: &mut Metadata, key: Option<&Bytes>, broker: Broker) -> Properties {
-    let fits = |text: &str| broker != Broker::ServiceBus || text.encode_utf16().count() <= SERVICE_BUS_MAX_ID;
+    let fits = |id: &str| match broker {
+        Broker::ServiceBus => id.encode_utf16().count() <= SERVICE_BUS_MAX_ID,
+        _ => fits_name(id, broker),
+    };
     let group_id = key.and_then(|key| str::from_utf8(key).ok()).filter(|key| !key.is_empty() && fits(key));
     if let (Some(key), None) = (key, group_id) {
         metadata.headers.push((own::KEY.to_owned(), HeaderValue::Bytes(key.clone())));
     }
-    let (id, correlation_id) = (metadata.id.take_if(|id| fits(id)), metadata.correlation_id.take());
+    let id = metadata.id.take_if(|id| fits(id));
+    let correlation_id = metadata.correlation_id.take_if(|id| fits_name(id, broker));
     let mut typed = |id: Option<String>, name| Some(id_of_text(id?, take_text(metadata, name).as_deref()));
     let (message_id, correlation_id) = (typed(id, own::ID_TYPE), typed(correlation_id, own::CORRELATION_ID_TYPE));
     // ActiveMQ parses it as a destination, and a failure there would turn the body into the whole encoded message.
     let is_address = |address: &mut String| {
-        broker != Broker::ActiveMq || !(address.trim().is_empty() || address.contains([',', '?']))
+        let is_odd = address.trim().is_empty() || address.contains([',', '?']);
+        fits_name(address, broker) && !(broker == Broker::ActiveMq && is_odd)
     };
     Properties {
         message_id,
         correlation_id,
-        subject: metadata.subject.take(),
+        subject: metadata.subject.take_if(|subject| fits_name(subject, broker)),
         reply_to: metadata.reply_to.take_if(is_address),
         content_type: metadata.content_type.take_if(|text| text.is_ascii()).map(Symbol::from),
         content_encoding: metadata.content_encoding.take_if(|text| text.is_ascii()).map(Symbol::from),

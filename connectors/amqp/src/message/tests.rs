@@ -34,7 +34,7 @@ fn every_part_comes_back_from_every_broker() {
     headers.sort_by(|a, b| a.0.cmp(&b.0));
     for (broker, priority) in BROKERS.into_iter().zip([200, 4, 0, 9]) {
         let metadata = Metadata {
-            id: Some("i".repeat(200)),
+            id: Some("i".repeat(20_000)),
             correlation_id: Some("7".into()),
             reply_to: Some("a,b".into()),
             content_type: Some("text/é".into()),

@@ -2,6 +2,7 @@
 
 mod demand;
 mod sending;
+mod window;
 
 use std::sync::Arc;
 

@@ -9,20 +9,19 @@ use fe2o3_amqp::link::delivery::DeliveryFut;
 use fe2o3_amqp::types::messaging::{Outcome as Verdict, Rejected};
 use fe2o3_amqp::{Sendable, Sender};
 use futures_util::FutureExt;
-use lockgate_connector::{Completion, Demand, Outcome, Result, Sink, SinkBatch, SinkRecord, async_trait};
+use lockgate_connector::{Completion, Demand, Error, Outcome, Result, Sink, SinkBatch, SinkRecord, async_trait};
 use lockgate_messaging::Metadata;
 
 use super::Settings;
 use super::demand::Advisories;
-use crate::broker::Broker;
+use super::window::Window;
+use crate::broker::{Broker, MAX_LINKS, Node};
 use crate::connection::{Connection, unique_name};
 use crate::fault::{Cause, Fault};
 use crate::message::{message_of, now_ms};
 
-/// RabbitMQ allows a session 256.
-const MAX_LINKS: usize = 200;
-/// A full queue is waited for here, where it is known which records it has. After that the whole batch is repeated.
-const BUSY_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a queue that takes nothing is tried before that counts as an outage.
+const BUSY_PATIENCE: Duration = Duration::from_secs(3);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 
 type Transfer = DeliveryFut<Result<Verdict, SendError>>;
@@ -33,7 +32,10 @@ pub struct Sending {
     /// By the name of the queue or topic.
     links: HashMap<String, Sender>,
     advisories: Option<Arc<Advisories>>,
+    window: Window,
     expired: usize,
+    /// What ended the last write part-way. An error there would have had the whole batch sent again.
+    fault: Option<Error>,
 }
 
 /// Why a record is not known to be delivered.
@@ -43,37 +45,75 @@ enum Failure {
     Busy(Fault),
     /// The link has ended, maybe over another record.
     Broken(Fault),
+    /// Every record would fare the same, and waiting does not help.
+    Fatal(Fault),
 }
 
 impl Sending {
     pub async fn open(settings: Arc<Settings>) -> Result<Self> {
         let connection = Connection::open(&settings.endpoint, &unique_name()).await?;
         let advisories = (settings.endpoint.broker == Broker::ActiveMq).then(|| Arc::new(Advisories::new(&settings)));
-        Ok(Self { settings, connection, links: HashMap::new(), advisories, expired: 0 })
+        Ok(Self {
+            settings,
+            connection,
+            links: HashMap::new(),
+            advisories,
+            window: Window::default(),
+            expired: 0,
+            fault: None,
+        })
+    }
+
+    async fn reconnect(&mut self) -> Result<()> {
+        self.links.clear();
+        self.connection = Connection::open(&self.settings.endpoint, &unique_name()).await?;
+        Ok(())
+    }
+
+    /// A broker may end the session over a link that it refuses, and then every later link meets the same error. So
+    /// nothing may be under way, and a refusal counts only on a new connection.
+    async fn attach(&mut self, topic: &str) -> Result<Sender, Failure> {
+        let target = self.settings.target(topic).map_err(Failure::Refused)?;
+        let mut is_new = false;
+        loop {
+            let fault = match self.connection.sender(target.clone(), self.settings.max_bytes).await {
+                Ok(link) => return Ok(link),
+                Err(fault) if matches!(fault.cause, Cause::Missing | Cause::Unfit) => fault,
+                Err(fault) => return Err(Failure::Broken(fault)),
+            };
+            self.reconnect().await.map_err(|error| Failure::Broken(Fault::outage(error)))?;
+            if std::mem::replace(&mut is_new, true) {
+                let is_only = self.settings.name.fixed().is_some();
+                return Err(if is_only { Failure::Fatal(fault) } else { Failure::Refused(fault.text) });
+            }
+        }
+    }
+
+    fn has_link(&self, record: &SinkRecord) -> bool {
+        self.links.contains_key(&*self.settings.name.fill(&record.topic.name))
+    }
+
+    fn link(&mut self, record: &SinkRecord) -> &mut Sender {
+        self.links.get_mut(&*self.settings.name.fill(&record.topic.name)).expect("it is kept for the round")
     }
 
     /// `None` for a record that has expired.
     async fn transfer(&mut self, record: &SinkRecord) -> Result<Option<Transfer>, Failure> {
-        let (settings, topic) = (&*self.settings, &*record.topic.name);
-        let (content, style) = ((record.key_bytes(), record.payload()), (settings.endpoint.broker, settings.body));
+        let (content, topic) = ((record.key_bytes(), record.payload()), &*record.topic.name);
+        let style = (self.settings.endpoint.broker, self.settings.body);
         let message = message_of(content, Metadata::from_headers(&record.headers), style, now_ms());
         let Some(message) = message.map_err(Failure::Refused)? else {
             self.expired += 1;
             return Ok(None);
         };
-        let name = settings.name.fill(topic);
-        let link = match self.links.get_mut(&*name) {
-            Some(link) => link,
-            None => {
-                let target = settings.target(topic).map_err(Failure::Refused)?;
-                let link =
-                    self.connection.sender(target, settings.max_bytes).await.map_err(|fault| match fault.cause {
-                        Cause::Missing | Cause::Unfit => Failure::Refused(fault.text),
-                        Cause::Outage | Cause::Forbidden => Failure::Broken(fault),
-                    })?;
-                self.links.entry(name.into_owned()).or_insert(link)
+        if !self.has_link(record) {
+            if self.links.len() >= MAX_LINKS {
+                self.links.clear();
             }
-        };
+            let link = self.attach(topic).await?;
+            self.links.insert(self.settings.name.fill(topic).into_owned(), link);
+        }
+        let link = self.link(record);
         link.send_batchable(Sendable::builder().message(message).build()).await.map(Some).map_err(|error| match error {
             SendError::MessageSizeExceeded(too) => Failure::Refused(format!(
                 "the message has {} bytes, and the broker or max.message.bytes allows {}",
@@ -85,32 +125,25 @@ impl Sending {
     }
 
     async fn outcome(&mut self, record: &SinkRecord, transfer: Transfer) -> Result<(), Failure> {
-        let link = self.links.get_mut(&*self.settings.name.fill(&record.topic.name)).expect("kept for the round");
+        let (settings, link) = (self.settings.clone(), self.link(record));
         // The library leaves a transfer waiting when its link is only detached.
         tokio::select! {
             biased;
-            verdict = transfer => judge(verdict),
+            verdict = transfer => judge(verdict, &settings),
             error = link.on_detach() => Err(Failure::Broken(error.into())),
         }
     }
 
-    /// Sends up to `limit` of `pending`, and no further than the first that cannot be sent. Returns how many it took,
-    /// and the failures in order.
-    async fn round(
-        &mut self,
-        records: &[SinkRecord],
-        pending: &mut VecDeque<usize>,
-        limit: usize,
-    ) -> (usize, Vec<(usize, Failure)>) {
-        if self.links.len() >= MAX_LINKS {
-            self.links.clear();
-        }
+    /// Sends a window of `pending`, and no further than the first that cannot be sent. Returns how many it took, and
+    /// the failures in order.
+    async fn round(&mut self, records: &[SinkRecord], pending: &mut VecDeque<usize>) -> (usize, Vec<(usize, Failure)>) {
         let (before, mut transfers, mut unsent) = (pending.len(), Vec::new(), None);
-        while before - pending.len() < limit
+        while before - pending.len() < self.window.size()
             && unsent.is_none()
-            && self.links.len() < MAX_LINKS
-            && let Some(index) = pending.pop_front()
+            && let Some(&index) = pending.front()
+            && (transfers.is_empty() || self.has_link(&records[index]))
         {
+            pending.pop_front();
             match self.transfer(&records[index]).await {
                 Ok(transfer) => transfers.extend(transfer.map(|transfer| (index, transfer))),
                 Err(failure) => unsent = Some((index, failure)),
@@ -121,7 +154,10 @@ impl Sending {
         for (index, transfer) in transfers {
             let outcome = match &end {
                 None => self.outcome(&records[index], transfer).await,
-                Some(fault) => transfer.now_or_never().map_or_else(|| Err(Failure::Broken(fault.clone())), judge),
+                Some(fault) => match transfer.now_or_never() {
+                    Some(verdict) => judge(verdict, &self.settings),
+                    None => Err(Failure::Broken(fault.clone())),
+                },
             };
             if let Err(failure) = outcome {
                 end = end.or_else(|| broken(&failure));
@@ -132,68 +168,75 @@ impl Sending {
         (before - pending.len(), failures)
     }
 
-    async fn send(&mut self, records: &[SinkRecord]) -> Result<Vec<(usize, Outcome)>> {
-        let mut pending: VecDeque<_> = (0..records.len()).collect();
-        let (mut limit, mut progress_at) = (records.len(), Instant::now());
+    /// What to do about one failure of a round of `taken` records. `may_wait` is for a queue that is full.
+    fn outcome_of(&mut self, failure: Failure, label: String, taken: usize, may_wait: bool) -> Result<Outcome> {
+        match failure {
+            Failure::Refused(cause) => Ok(Outcome::Refused(format!("{label}: {cause}"))),
+            Failure::Busy(_) if may_wait => {
+                self.window.hold();
+                Ok(Outcome::Retry)
+            }
+            // Which message the broker ended the link over is known only once one is sent alone.
+            Failure::Broken(fault) if fault.cause == Cause::Unfit => {
+                Ok(if taken == 1 { Outcome::Refused(fault.about(label).text) } else { Outcome::Retry })
+            }
+            // A queue that is gone for good is refused by the next link.
+            Failure::Broken(fault) if fault.cause == Cause::Missing => {
+                Err(Fault::outage(fault.text).about(label).into())
+            }
+            Failure::Busy(fault) | Failure::Broken(fault) | Failure::Fatal(fault) => Err(fault.about(label).into()),
+        }
+    }
+
+    /// Goes on until all are delivered, or the first that is not is refused. What is neither stays in `pending`.
+    async fn send(
+        &mut self,
+        records: &[SinkRecord],
+        pending: &mut VecDeque<usize>,
+    ) -> Result<Option<(usize, Outcome)>> {
+        let mut progress_at = Instant::now();
         while !pending.is_empty() {
-            let (taken, failures) = self.round(records, &mut pending, limit).await;
+            let (taken, failures) = self.round(records, pending).await;
             if failures.len() < taken {
                 progress_at = Instant::now();
             }
-            limit = if failures.is_empty() { limit.saturating_mul(2) } else { 1 };
-            let (mut undelivered, mut is_broken) = (Vec::new(), false);
-            for (index, failure) in failures {
-                let label = self.settings.label(&records[index].topic.name);
-                is_broken |= matches!(failure, Failure::Broken(_));
-                let outcome = match failure {
-                    Failure::Refused(cause) => Outcome::Refused(format!("{label}: {cause}")),
-                    Failure::Busy(_) if progress_at.elapsed() < BUSY_PATIENCE => Outcome::Retry,
-                    // Which message the broker ended the link over is known only once one is sent alone.
-                    Failure::Broken(fault) if fault.cause == Cause::Unfit => match taken {
-                        1 => Outcome::Refused(fault.about(label).text),
-                        _ => Outcome::Retry,
-                    },
-                    // A queue that is gone for good is refused by the next link.
-                    Failure::Broken(fault) if fault.cause == Cause::Missing => {
-                        return Err(Fault::outage(fault.text).about(label).into());
-                    }
-                    Failure::Busy(fault) | Failure::Broken(fault) => return Err(fault.about(label).into()),
-                };
-                undelivered.push((index, outcome));
-            }
+            failures.iter().rev().for_each(|(index, _)| pending.push_front(*index));
+            let is_broken = failures.iter().any(|(_, failure)| matches!(failure, Failure::Broken(_)));
+            // The others are met again in their turn.
+            let Some((index, failure)) = failures.into_iter().next() else {
+                self.window.widen(taken);
+                continue;
+            };
+            self.window.narrow();
+            let label = self.settings.label(&records[index].topic.name);
+            let outcome = self.outcome_of(failure, label, taken, progress_at.elapsed() < BUSY_PATIENCE)?;
             if is_broken {
-                self.links.clear();
-                self.connection = Connection::open(&self.settings.endpoint, &unique_name()).await?;
+                self.reconnect().await?;
             }
-            match undelivered.first() {
-                None => {}
-                Some((_, Outcome::Refused(_))) => {
-                    undelivered.extend(pending.into_iter().map(|index| (index, Outcome::Retry)));
-                    return Ok(undelivered);
-                }
-                // A refusal behind it is met again in its turn.
-                Some((_, Outcome::Retry)) => {
-                    undelivered.into_iter().rev().for_each(|(index, _)| pending.push_front(index));
-                    tokio::time::sleep(BUSY_PAUSE).await;
-                }
+            if outcome != Outcome::Retry {
+                pending.pop_front();
+                return Ok(Some((index, outcome)));
             }
+            tokio::time::sleep(BUSY_PAUSE).await;
         }
-        Ok(Vec::new())
+        Ok(None)
     }
 }
 
-fn judge(verdict: Result<Verdict, SendError>) -> Result<(), Failure> {
+fn judge(verdict: Result<Verdict, SendError>, settings: &Settings) -> Result<(), Failure> {
+    let is_exchange = (settings.endpoint.broker, settings.node) == (Broker::RabbitMq, Node::Topic);
     match verdict.map_err(|error| Failure::Broken(error.into()))? {
         Verdict::Accepted(_) => Ok(()),
         Verdict::Rejected(Rejected { error: Some(error) }) => Err(match Fault::from(error) {
-            Fault { cause: Cause::Unfit | Cause::Missing, text } => Failure::Refused(text),
-            fault @ Fault { cause: Cause::Forbidden, .. } => Failure::Broken(fault),
+            Fault { cause: Cause::Unfit, text } => Failure::Refused(text),
+            fault @ Fault { cause: Cause::Forbidden | Cause::Missing, .. } => Failure::Broken(fault),
             fault => Failure::Busy(fault),
         }),
         Verdict::Rejected(_) => Err(Failure::Busy(Fault::outage("the broker rejects messages; the queue may be full"))),
-        _ => {
-            Err(Failure::Busy(Fault::outage("the broker hands messages back; on RabbitMQ, no queue is bound for them")))
+        Verdict::Released(_) if is_exchange => {
+            Err(Failure::Refused("the exchange routes it to no queue; bind one for the empty routing key".to_owned()))
         }
+        _ => Err(Failure::Busy(Fault::outage("the broker hands messages back"))),
     }
 }
 
@@ -208,10 +251,22 @@ impl Sink for Sending {
     }
 
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
-        let undelivered = self.send(&batch.records).await;
+        if let Some(fault) = self.fault.take() {
+            return Err(fault);
+        }
+        let mut pending: VecDeque<_> = (0..batch.records.len()).collect();
+        let refused = match self.send(&batch.records, &mut pending).await {
+            Ok(refused) => refused,
+            Err(fault) if pending.len() == batch.records.len() => return Err(fault),
+            Err(fault) => {
+                self.fault = Some(fault);
+                None
+            }
+        };
         if self.expired > 0 {
             tracing::info!("{} messages had expired, and were not sent", std::mem::take(&mut self.expired));
         }
-        Ok(Box::pin(std::future::ready(undelivered)))
+        let undelivered = refused.into_iter().chain(pending.into_iter().map(|index| (index, Outcome::Retry))).collect();
+        Ok(Box::pin(std::future::ready(Ok(undelivered))))
     }
 }

@@ -17,7 +17,7 @@ use lockgate_messaging::Route;
 use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
-use crate::broker::{Broker, Node};
+use crate::broker::{Broker, MAX_LINKS, Node};
 use crate::connection::{Connection, unique_name};
 use crate::endpoint::{self, Endpoint};
 use running::Running;
@@ -91,6 +91,9 @@ impl AmqpSource {
         let routes = Route::read(options, node.option(), |name| name);
         if routes.is_empty() || (node == Node::Topic && options.is_set(Node::Queue.option())) {
             options.reject("queue", "set either this or amqp.topic");
+        }
+        if broker == Broker::RabbitMq && routes.len() > MAX_LINKS {
+            options.reject("queue", format!("RabbitMQ lets a connector read {MAX_LINKS}; divide them among several"));
         }
         match (node, broker, subscription) {
             (Node::Queue, _, Some(_)) => options.reject("subscription", "is for amqp.topic; a queue has none"),

@@ -19,7 +19,7 @@ use super::{Origin, redelivery};
 use crate::broker::Broker;
 use crate::connection::{Connection, answer, unique_name};
 use crate::fault::Fault;
-use crate::message::{Encoded, record_of};
+use crate::message::{Encoded, annotation, record_of};
 
 const TICK: Duration = Duration::from_millis(500);
 const MAX_HELD: usize = 8192;
@@ -109,11 +109,10 @@ impl Reader {
         (sender, task)
     }
 
-    async fn is_wanted(&self) -> bool {
+    async fn is_wanted(&self) -> Result<bool> {
         match &self.shared.demand {
-            // The relay reports a destination that is down.
-            Some(demand) => demand.has_consumers(&self.origin.topic).await.unwrap_or(false),
-            None => true,
+            Some(demand) => demand.has_consumers(&self.origin.topic).await,
+            None => Ok(true),
         }
     }
 
@@ -121,12 +120,12 @@ impl Reader {
         let has_chores = self.shared.demand.is_some() || self.locks.is_some();
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut is_wanted = self.is_wanted().await;
+        let mut is_wanted = self.is_wanted().await?;
         loop {
             // Credit cannot be taken back safely, so the link goes.
             if !is_wanted && self.credit.holds_nothing() {
                 self.detach().await?;
-                while !self.is_wanted().await {
+                while !self.is_wanted().await? {
                     sleep(TICK).await;
                 }
                 is_wanted = true;
@@ -148,7 +147,7 @@ impl Reader {
                     if let Some(locks) = &mut self.locks {
                         locks.renew_if_due(&self.shared.connection, link.name()).await;
                     }
-                    is_wanted = self.is_wanted().await;
+                    is_wanted = self.is_wanted().await?;
                 }
             }
         }
@@ -165,6 +164,14 @@ impl Reader {
             Err(error) => return Err(Fault::from(error).into()),
         };
         let Shared { connection, broker, arrivals, .. } = &*self.shared;
+        // Nothing else tells a stream from a queue.
+        if *broker == Broker::RabbitMq && annotation(&message, "x-stream-offset").is_some() {
+            return Err(Error::Fatal(
+                "its messages come from a stream, which keeps no place for a reader, so a restart would skip some; \
+                 read a classic or a quorum queue, with RabbitMqSource if it holds copies from a stream"
+                    .to_owned(),
+            ));
+        }
         if *broker == Broker::RabbitMq
             && redelivery::is_near_limit(&message)
             && redelivery::queue_anew(connection, &self.origin, &message).await

@@ -6,22 +6,18 @@
 use fe2o3_amqp::Sendable;
 use fe2o3_amqp::types::messaging::annotations::OwnedKey;
 use fe2o3_amqp::types::messaging::{Outcome, Target};
-use lockgate_messaging::HeaderValue;
 
 use super::Origin;
 use crate::connection::{Connection, answer};
 use crate::fault::Fault;
-use crate::message::{AmqpMessage, header_of};
+use crate::message::{AmqpMessage, annotation, header_of};
 
 const MAX_RETURNS: u64 = 10;
 /// The header's delivery count leaves out releases.
 const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 
 pub fn is_near_limit(message: &AmqpMessage) -> bool {
-    let annotated = |name| {
-        let count = message.message_annotations.as_ref()?.get(&OwnedKey::from(name))?;
-        header_of(count.clone()).ok().as_ref().map(HeaderValue::text)?.parse().ok()
-    };
+    let annotated = |name| header_of(annotation(message, name)?.clone()).ok()?.text().parse().ok();
     let failed = message.header.as_ref().map(|header| u64::from(header.delivery_count));
     COUNTERS.into_iter().filter_map(annotated).chain(failed).any(|count| count >= MAX_RETURNS)
 }

@@ -3,7 +3,7 @@
 use lockgate_tests::{ACTIVEMQ_PASSWORD, ActiveMq, LogKind, Worker, WorkerOptions, amend, unique};
 use serde_json::json;
 
-use super::client::{Consumer, send, text};
+use super::client::{Consumer, send, text, text_of};
 use super::values;
 
 #[tokio::test]
@@ -48,6 +48,7 @@ async fn logins_and_certificates_are_checked() {
         (json!({"ssl.ca.location": format!("{folder}/other-ca.crt")}), "invalid peer certificate"),
         (json!({"ssl.ca.location": ""}), "invalid peer certificate"),
         (json!({"ssl.ca.location": worker.write_file("ca.crt", "")}), "files.readable.paths"),
+        (json!({"ssl.certificate.location": "", "ssl.key.location": ""}), "cannot connect to localhost"),
         (json!({"broker": ""}), "is required"),
         (json!({"queue": "orders.>"}), "the name of one queue"),
     ];
@@ -60,4 +61,20 @@ async fn logins_and_certificates_are_checked() {
     send(&broker.uri(), &queue, [text("one")]).await;
     assert_eq!(values(&worker.wait_for_records(&queue, 1).await), ["one"]);
     assert!(!worker.get("/connectors/in/config").await.body.to_string().contains(ACTIVEMQ_PASSWORD));
+}
+
+/// ActiveMQ stands in for Service Bus, and takes the subscription's address for the name of a queue.
+#[tokio::test]
+async fn a_connection_string_logs_in_and_finds_its_subscription() {
+    let (broker, worker) = tokio::join!(ActiveMq::shared(), Worker::start(LogKind::Embedded));
+    let (uri, topic, to) = (broker.uri(), unique("topic"), unique("to"));
+    let string = format!(
+        "Endpoint=sb://{};SharedAccessKeyName=tester;SharedAccessKey={ACTIVEMQ_PASSWORD};UseDevelopmentEmulator=true",
+        uri.rsplit('@').next().unwrap()
+    );
+    let config = |class, more| amend(json!({"connector.class": class, "connection.string": string}), more);
+    worker.create("in", config("AmqpSource", json!({"amqp.topic": topic, "subscription": "billing"}))).await;
+    worker.create("out", config("AmqpSink", json!({"topics": topic, "queue": to}))).await;
+    send(&uri, &format!("{topic}/Subscriptions/billing"), [text("one")]).await;
+    assert_eq!(text_of(&Consumer::start(&uri, &to).wait_for(1).await[0]), "one");
 }

@@ -1,16 +1,47 @@
-//! The kit, with a broker that is killed.
+//! The kit, on each broker, which is killed on the way.
 
 use lockgate_kit::{Kit, SinkSystem, SourceSystem};
-use lockgate_tests::{ActiveMq, lockgate_binary};
+use lockgate_tests::{ActiveMq, RabbitMq, RabbitMqOptions, Vhost, lockgate_binary};
 use serde_json::{Value, json};
 
 use super::client::{Consumer, send, text};
 
-struct Queue(ActiveMq);
+/// The queue `orders`, on a broker of its own.
+enum Queue {
+    ActiveMq(ActiveMq),
+    RabbitMq(Vhost),
+}
+
+impl Queue {
+    async fn on_rabbitmq() -> Self {
+        let vhost = RabbitMq::start(RabbitMqOptions::default()).await.vhost().await;
+        vhost.declare_with("orders", &[("x-queue-type", "quorum")]).await;
+        Self::RabbitMq(vhost)
+    }
+
+    fn config(&self, class: &str, more: Value) -> Value {
+        match self {
+            Self::ActiveMq(broker) => broker.config(class, more),
+            Self::RabbitMq(vhost) => super::rabbitmq::config(vhost, class, more),
+        }
+    }
+
+    fn uri_and_address(&self) -> (String, &'static str) {
+        match self {
+            Self::ActiveMq(broker) => (broker.uri(), "orders"),
+            Self::RabbitMq(vhost) => (vhost.uri(), "/queues/orders"),
+        }
+    }
+
+    async fn check_sink(self) {
+        let (uri, address) = self.uri_and_address();
+        Kit::new(lockgate_binary()).check_sink(&Target(self, Consumer::start(&uri, address))).await;
+    }
+}
 
 impl SourceSystem for Queue {
     fn config(&self) -> Value {
-        self.0.config("AmqpSource", json!({"queue": "orders"}))
+        self.config("AmqpSource", json!({"queue": "orders"}))
     }
 
     fn topic(&self) -> String {
@@ -18,20 +49,19 @@ impl SourceSystem for Queue {
     }
 
     async fn feed(&self, texts: &[String]) {
-        send(&self.0.uri(), "orders", texts.iter().map(text)).await;
+        let (uri, address) = self.uri_and_address();
+        send(&uri, address, texts.iter().map(text)).await;
     }
 
     async fn restart_broker(&self) {
-        self.0.restart().await;
+        match self {
+            Self::ActiveMq(broker) => broker.restart().await,
+            Self::RabbitMq(vhost) => vhost.server.restart().await,
+        }
     }
 }
 
-#[tokio::test]
-async fn the_source_passes_the_kit() {
-    Kit::new(lockgate_binary()).check_source(&Queue(ActiveMq::start().await)).await;
-}
-
-struct Target(ActiveMq, Consumer);
+struct Target(Queue, Consumer);
 
 impl SinkSystem for Target {
     fn config(&self) -> Value {
@@ -51,13 +81,26 @@ impl SinkSystem for Target {
     }
 
     async fn restart_broker(&self) {
-        self.0.restart().await;
+        self.0.restart_broker().await;
     }
 }
 
 #[tokio::test]
-async fn the_sink_passes_the_kit() {
-    let broker = ActiveMq::start().await;
-    let consumer = Consumer::start(&broker.uri(), "orders");
-    Kit::new(lockgate_binary()).check_sink(&Target(broker, consumer)).await;
+async fn the_source_passes_the_kit_on_activemq() {
+    Kit::new(lockgate_binary()).check_source(&Queue::ActiveMq(ActiveMq::start().await)).await;
+}
+
+#[tokio::test]
+async fn the_source_passes_the_kit_on_rabbitmq() {
+    Kit::new(lockgate_binary()).check_source(&Queue::on_rabbitmq().await).await;
+}
+
+#[tokio::test]
+async fn the_sink_passes_the_kit_on_activemq() {
+    Queue::ActiveMq(ActiveMq::start().await).check_sink().await;
+}
+
+#[tokio::test]
+async fn the_sink_passes_the_kit_on_rabbitmq() {
+    Queue::on_rabbitmq().await.check_sink().await;
 }

@@ -2,16 +2,16 @@
 
 use fe2o3_amqp::types::messaging::{AmqpSequence, AmqpValue, ApplicationProperties, Body, Data, MessageId, Properties};
 use fe2o3_amqp::types::primitives::{OrderedMap, SimpleValue, Timestamp, Value};
-use lockgate_tests::{ActiveMq, LogKind, RabbitMq, Worker, eventually, unique};
+use lockgate_tests::{ActiveMq, LogKind, RabbitMq, Worker, unique};
 use serde_json::json;
 
-use super::client::{Amqp, Consumer, durable, send, text, text_of};
+use super::client::{Amqp, Consumer, durable, send};
 
 #[tokio::test]
 async fn jms_reads_text_bytes_and_maps_as_they_were_after_a_restart() {
     let (broker, worker) = tokio::join!(ActiveMq::start(), Worker::start(LogKind::Embedded));
     worker.create("in", broker.config("AmqpSource", json!({"queue": "sent -> copied"}))).await;
-    worker.create("out", broker.config("AmqpSink", json!({"topics": "copied"}))).await;
+    worker.create("out", broker.config("AmqpSink", json!({"topics": "copied", "uri": broker.jms_uri()}))).await;
     broker.jms("sent", "send").await;
     worker
         .eventually("the copies", async || {
@@ -96,14 +96,25 @@ fn samples() -> Vec<Amqp> {
 }
 
 #[tokio::test]
-async fn every_body_and_property_comes_back_to_rabbitmq_through_activemq() {
+async fn every_body_and_property_comes_back_through_activemq() {
+    send_from_rabbitmq_and_back(ActiveMq::uri).await;
+}
+
+#[tokio::test]
+async fn every_body_and_property_comes_back_through_the_jms_transformer() {
+    send_from_rabbitmq_and_back(ActiveMq::jms_uri).await;
+}
+
+async fn send_from_rabbitmq_and_back(uri_of: fn(&ActiveMq) -> String) {
     let (broker, rabbit) = tokio::join!(ActiveMq::shared(), RabbitMq::shared());
     let (worker, vhost) = (Worker::start(LogKind::Embedded).await, rabbit.vhost().await);
     let (there, on_rabbit) = (unique("there"), |class, more| super::rabbitmq::config(&vhost, class, more));
     vhost.declare("start").await;
     vhost.declare("end").await;
     worker.create("a", on_rabbit("AmqpSource", json!({"queue": "start"}))).await;
-    worker.create("b", broker.config("AmqpSink", json!({"topics": "start", "queue": there}))).await;
+    worker
+        .create("b", broker.config("AmqpSink", json!({"topics": "start", "queue": there, "uri": uri_of(&broker)})))
+        .await;
     worker.create("c", broker.config("AmqpSource", json!({"queue": there, "topic": "end"}))).await;
     worker.create("d", on_rabbit("AmqpSink", json!({"topics": "end"}))).await;
 
@@ -126,18 +137,19 @@ async fn every_body_and_property_comes_back_to_rabbitmq_through_activemq() {
 }
 
 #[tokio::test]
-async fn a_full_queue_is_an_outage_and_nothing_is_sent_twice() {
+async fn json_with_emoji_passes_activemq_unchanged() {
+    const JSON: &str = "{\"mood\": \"\u{1f600}\"}";
     let (broker, worker) = tokio::join!(ActiveMq::shared(), Worker::start(LogKind::Embedded));
-    let (from, to) = (unique("many"), unique("small.queue"));
-    let texts: Vec<_> = (0..100).map(|number| format!("{number:04}").repeat(500)).collect();
-    send(&broker.uri(), &from, texts.iter().map(text)).await;
+    let (from, as_text, as_bytes) = (unique("from"), unique("text"), unique("bytes"));
+    let properties = Properties::builder().content_type("application/json").build();
+    let message = Amqp { properties: Some(properties), ..durable(Body::Data(vec![data(JSON.as_bytes())].into())) };
+    send(&broker.jms_uri(), &from, [message]).await;
     worker.create("in", broker.config("AmqpSource", json!({"queue": from, "topic": "t"}))).await;
-    worker.wait_for_records("t", texts.len()).await;
-    worker.create("out", broker.config("AmqpSink", json!({"topics": "t", "queue": to}))).await;
-    eventually("a rejection", async || broker.process().log().contains(&format!("queue://{to}"))).await;
 
-    let mut found: Vec<_> = Consumer::start(&broker.uri(), &to).wait_for(100).await.iter().map(text_of).collect();
-    found.sort();
-    assert!(found == texts, "some were lost or repeated");
-    worker.assert_no_task_failed().await;
+    let binary = Value::Binary(JSON.as_bytes().to_vec().into());
+    for (queue, body, value) in [(as_text, "auto", Value::from(JSON)), (as_bytes, "bytes", binary)] {
+        let sink = json!({"topics": "t", "queue": queue, "body": body, "uri": broker.jms_uri()});
+        worker.create(body, broker.config("AmqpSink", sink)).await;
+        assert_eq!(Consumer::start(&broker.uri(), &queue).wait_for(1).await[0].body, Body::Value(AmqpValue(value)));
+    }
 }

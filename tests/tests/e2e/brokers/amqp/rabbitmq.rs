@@ -2,7 +2,7 @@
 
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, FieldTable};
-use lockgate_tests::{LogKind, RabbitMq, Vhost, Worker, amend};
+use lockgate_tests::{LogKind, RABBITMQ_PASSWORD, RabbitMq, Vhost, Worker, amend, eventually};
 use serde_json::{Value, json};
 
 use super::client::{send, text};
@@ -12,7 +12,7 @@ pub fn config(vhost: &Vhost, class: &str, more: Value) -> Value {
     amend(json!({"connector.class": class, "broker": "rabbitmq", "uri": vhost.uri()}), more)
 }
 
-async fn start() -> (Vhost, Worker) {
+pub async fn start() -> (Vhost, Worker) {
     tokio::join!(async { RabbitMq::shared().await.vhost().await }, Worker::start(LogKind::Embedded))
 }
 
@@ -39,17 +39,20 @@ async fn payloads_and_headers_reach_old_clients() {
 }
 
 #[tokio::test]
-async fn a_missing_queue_is_no_outage() {
+async fn a_wrong_password_and_a_stream_are_refused() {
     let (vhost, worker) = start().await;
-    for (class, more) in [("AmqpSource", json!({})), ("AmqpSink", json!({"topics": "t"}))] {
-        let config = amend(config(&vhost, class, more), json!({"queue": "absent"}));
-        let refusal = worker.put_connector("c", config).await.refusal(400);
-        assert!(refusal.contains("queue absent") && refusal.contains("amqp:not-found"), "{refusal}");
-    }
-    worker.post("/topics/absent/batch", json!({"messages": [{"value": "one"}]})).await.expect(200);
-    worker.create("out", config(&vhost, "AmqpSink", json!({"topics": "absent"}))).await;
-    let trace = worker.wait_for_failure("out").await;
-    assert!(trace.contains("queue absent") && trace.contains("make it"), "{trace}");
+    vhost.declare_with("history", &[("x-queue-type", "stream")]).await;
+    let source = config(&vhost, "AmqpSource", json!({"queue": "history"}));
+    let wrong = json!({"uri": vhost.uri().replace(RABBITMQ_PASSWORD, "wrong")});
+    let refusal = worker.put_connector("in", amend(source.clone(), wrong)).await.refusal(400);
+    assert!(refusal.contains("refuses the user or the password"), "{refusal}");
+
+    worker.create("in", source).await;
+    let stops = async || {
+        vhost.publish("history", ["one"]).await;
+        worker.status("in").await["tasks"][0]["trace"].to_string().contains("come from a stream")
+    };
+    eventually("the task to stop", stops).await;
 }
 
 #[tokio::test]

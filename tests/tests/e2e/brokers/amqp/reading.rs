@@ -5,7 +5,7 @@ use std::time::Duration;
 use lockgate_tests::{ActiveMq, LogKind, Worker, unique};
 use serde_json::json;
 
-use super::client::{Consumer, send, text, text_of};
+use super::client::{Amqp, Consumer, send, text, text_of};
 use super::values;
 
 /// Publishes until a first message arrives, which shows that the subscription is there.
@@ -68,6 +68,7 @@ async fn messages_stay_until_the_far_queue_has_a_consumer() {
     let source = json!({"queue": format!("{near} -> {far}"), "when.consumers": true});
     worker.create("alone", broker.config("AmqpSource", source.clone())).await;
     assert!(worker.wait_for_failure("alone").await.contains("when.consumers needs a relay"));
+    worker.delete("/connectors/alone").await.success();
 
     let mut relay = broker.config("AmqpSource", source);
     relay["relay"] = "far".into();
@@ -89,4 +90,14 @@ async fn messages_stay_until_the_far_queue_has_a_consumer() {
         remote.texts().iter().any(|text| text == "moves")
     };
     worker.eventually("a message on the far side", moves).await;
+}
+
+/// ActiveMQ keeps its own count of a link's credit, and the credit changes with every acknowledgement.
+#[tokio::test]
+async fn a_long_backlog_drains_in_order() {
+    let (broker, worker) = tokio::join!(ActiveMq::shared(), Worker::start(LogKind::Embedded));
+    let (queue, texts) = (unique("long"), (0..3000).map(|number| format!("order {number}")).collect::<Vec<_>>());
+    send(&broker.uri(), &queue, texts.iter().map(|body| Amqp { header: None, ..text(body) })).await;
+    worker.create("in", broker.config("AmqpSource", json!({"queue": queue}))).await;
+    assert!(values(&worker.wait_for_records(&queue, texts.len()).await) == texts, "they are not as they were sent");
 }
