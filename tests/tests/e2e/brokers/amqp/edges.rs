@@ -1,10 +1,9 @@
 //! The story of `examples/edge-and-hub`: two edge sites, and an ActiveMQ hub that goes down.
 
-use std::collections::HashSet;
 use std::fs;
 use std::ops::Range;
 
-use lockgate_tests::{ActiveMq, LogKind, Worker, amend, repository};
+use lockgate_tests::{ActiveMq, LogKind, Worker, WorkerOptions, repository};
 use serde_json::{Value, json};
 
 struct Edge {
@@ -16,13 +15,12 @@ struct Edge {
 
 impl Edge {
     async fn start(site: &'static str, hub: &ActiveMq) -> Self {
-        let worker = Worker::start(LogKind::Embedded).await;
-        for file in ["from-hub.json", "to-hub.json"] {
-            let text = fs::read_to_string(repository().join("examples/edge-and-hub").join(site).join(file)).unwrap();
-            let example: Value = serde_json::from_str(&text).unwrap();
-            let config = amend(example["config"].clone(), json!({"uri": hub.uri()}));
-            worker.create(example["name"].as_str().unwrap(), config).await;
-        }
+        let example = repository().join("examples/edge-and-hub");
+        let properties = fs::read_to_string(example.join("worker.properties")).unwrap();
+        let properties: Vec<_> = properties.lines().filter_map(|line| line.split_once('=')).collect();
+        let options = WorkerOptions { properties: &properties, env: &[("HUB_URI", &hub.uri())], broker: None };
+        let worker = Worker::start_with(LogKind::Embedded, options).await;
+        worker.cli(&["apply", example.join(site).to_str().unwrap()]).await.success();
         worker.put("/topics/incoming/consumers/till", Value::Null).await.success();
         Self { site, worker, received: Vec::new() }
     }
@@ -32,8 +30,7 @@ impl Edge {
     }
 
     async fn post(&self, texts: Vec<String>) {
-        let messages: Vec<_> = texts.iter().map(|text| json!({"value": text, "id": text})).collect();
-        self.worker.post("/topics/outgoing/batch", json!({"messages": messages})).await.expect(200);
+        super::post(&self.worker, "outgoing", texts).await;
     }
 
     async fn pull(&mut self) {
@@ -55,10 +52,10 @@ impl Edge {
         lockgate_tests::eventually(text, arrives).await;
     }
 
-    /// Each message as it first came.
-    fn first_arrivals(&self) -> Vec<String> {
-        let mut seen = HashSet::new();
-        self.received.iter().filter(|text| !text.ends_with("probe") && seen.insert(*text)).cloned().collect()
+    /// All but the other site's probes.
+    fn arrivals(&self) -> Vec<String> {
+        let is_probe = |text: &str| text.ends_with("probe") && !text.starts_with(self.site);
+        self.received.iter().filter(|text| !is_probe(text)).cloned().collect()
     }
 }
 
@@ -95,6 +92,6 @@ async fn two_edges_outlast_their_hub() {
     // These follow any echo through the hub's topic.
     tokio::join!(north.post(north.texts(300..301)), south.post(south.texts(300..301)));
     tokio::join!(north.pull_until("south 300"), south.pull_until("north 300"));
-    assert_eq!(north.first_arrivals(), south.texts(0..301));
-    assert_eq!(south.first_arrivals(), north.texts(0..301));
+    assert_eq!(north.arrivals(), south.texts(0..301));
+    assert_eq!(south.arrivals(), north.texts(0..301));
 }
