@@ -127,11 +127,17 @@ async fn a_write_that_reaches_mongodb_too_late_is_made_up_for_in_order() {
     worker.create(NAME, relay(&outbox, &[("hook", hook(&endpoint))], json!({"lease.ms": 1000}))).await;
     outbox.insert([of_ada(0)]).await;
     until_counted(&worker, &outbox, "SENT", 1).await;
-    let delay = doc! {"failCommands": ["update"], "appName": "lockgate", "blockConnection": true, "blockTimeMS": 1500};
-    let delay = doc! {"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": delay};
-    database.client().database("admin").run_command(delay).await.unwrap();
+    let delay_writes = async |mode: &str| {
+        let delay =
+            doc! {"failCommands": ["update"], "appName": "lockgate", "blockConnection": true, "blockTimeMS": 1500};
+        let command = doc! {"configureFailPoint": "failCommand", "mode": mode, "data": delay};
+        database.client().database("admin").run_command(command).await.unwrap();
+    };
+    delay_writes("alwaysOn").await;
     outbox.insert((1..=5).map(of_ada)).await;
-    until_counted(&worker, &outbox, "SENT", 6).await;
     worker.eventually("the fault", async || worker.log().contains("after its lease had expired")).await;
+    assert_eq!(outbox.count("SENT").await, 1);
+    delay_writes("off").await;
+    until_counted(&worker, &outbox, "SENT", 6).await;
     assert_eq!(taken_by(&endpoint).last(), Some(&5));
 }
