@@ -25,15 +25,16 @@ impl Serialize for Blob {
 
 impl<'de> Deserialize<'de> for Blob {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged, deny_unknown_fields, expecting = r#"expected a string or {{"base64": "…"}}"#)]
-        enum Form {
-            Text(String),
-            Encoded { base64: String },
+        let given = Json::deserialize(input)?;
+        let encoded = given.as_object().filter(|form| form.len() == 1).and_then(|form| form.get("base64")?.as_str());
+        if let Some(encoded) = encoded {
+            return BASE64_STANDARD.decode(encoded).map(|it| Self(it.into())).map_err(Error::custom);
         }
-        match Form::deserialize(input)? {
-            Form::Text(text) => Ok(Self(text.into())),
-            Form::Encoded { base64 } => BASE64_STANDARD.decode(base64).map(|it| Self(it.into())).map_err(Error::custom),
+        match given {
+            Json::String(text) => Ok(Self(text.into())),
+            // A fraction's digits as typed are lost: 1.10 would become 1.1.
+            plain if plain.is_boolean() || plain.is_i64() || plain.is_u64() => Ok(Self(plain.to_string().into())),
+            _ => Err(Error::custom(r#"expected a string, a whole number or {"base64": "…"}"#)),
         }
     }
 }

@@ -93,6 +93,7 @@ fn add_batch(post: &mut Post, body: &[u8]) -> Result<(), Refusal> {
     }
     let malformed =
         |error| Refusal::Invalid(format!(r#"The body must be {{"messages": [{{"value": "…"}}]}}: {error}"#));
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let Batch { messages } = serde_json::from_slice(body).map_err(malformed)?;
     if messages.len() > MAX_BATCH_MESSAGES {
         let count = messages.len();

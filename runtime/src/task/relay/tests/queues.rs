@@ -142,6 +142,30 @@ async fn dead_letters_reach_their_destination_before_the_queue_lets_go() {
 }
 
 #[tokio::test]
+async fn a_refused_dead_letter_stops_the_task_and_its_message_stays() {
+    let rig = Rig::new(30).await;
+    for name in ["a", "dead"] {
+        rig.world().broker(name).refuses = Some(15);
+    }
+    let options = [("errors.tolerance", "all"), ("errors.deadletterqueue.destination", "dead")];
+    rig.put(relay("Queue", "a,dead", &options)).await;
+    let trace = rig.trace().await;
+    assert!(trace.starts_with("destination dead: ") && trace.ends_with("nowhere else to go."), "{trace}");
+    let mut world = rig.world();
+    assert!(world.reader("").refused.is_empty() && !world.reader("").acknowledged.contains(&15));
+}
+
+#[tokio::test]
+async fn a_handler_that_panics_fails_the_task_and_its_message_stays() {
+    let rig = Rig::new(1).await;
+    rig.worker.subscribe("broken", async |_| panic!("on purpose"));
+    let options = [("relay.app.connector.class", "HandlerSink"), ("relay.app.handler", "broken")];
+    rig.put(relay("Queue", "app", &options)).await;
+    assert!(rig.trace().await.contains("handler broken has not returned"));
+    assert!(rig.world().reader("").acknowledged.is_empty());
+}
+
+#[tokio::test]
 async fn dead_letters_go_to_the_log_by_default_and_a_broker_gets_a_topics_bytes() {
     let rig = Rig::new(30).await;
     rig.world().broker("a").refuses = Some(17);

@@ -50,10 +50,14 @@ async fn a_bad_post_is_refused_whole_and_fails_no_other() {
     let (large, good) = tokio::join!(batch(json!({"value": "x".repeat(2 << 20)})), batch(json!({"value": "two"})));
     assert!(large.refusal(413).starts_with("Message 1 has 2097152 bytes"));
     assert_eq!(good.expect(200), json!({"accepted": 2}));
-    for bad in [json!({}), json!({"value": 1}), json!({"value": {"base64": "!"}}), json!({"value": "", "ky": ""})] {
+    for bad in [json!({}), json!({"value": 1.5}), json!({"value": {"base64": "!"}}), json!({"value": "", "ky": ""})] {
         assert!(batch(bad).await.refusal(400).starts_with("Nothing was stored, since message 1"));
     }
     assert_eq!(consumer.drain(&worker).await.len(), 2);
+    let saved = "\u{feff}{\"messages\": [{\"value\": 1, \"id\": 7, \"headers\": {\"new\": true}}]}\r\n";
+    Reply::of(worker.request(Method::POST, &route).body(saved)).await.expect(200);
+    let message = &consumer.drain(&worker).await[0];
+    assert_eq!([&message["value"], &message["id"], &message["headers"]["new"]], ["1", "7", "true"]);
 
     let contract = unique("people");
     let schema = json!({"type": "record", "name": "Person", "fields": [{"name": "id", "type": "int"}]});
