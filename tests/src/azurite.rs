@@ -120,6 +120,10 @@ impl Azurite {
         name
     }
 
+    pub async fn delete(&self, queue: &str) {
+        self.call(Method::DELETE, queue, "timeout=30", String::new()).await;
+    }
+
     /// `text` is escaped for XML. Without `seconds_to_live` it has Azure's default.
     pub async fn send(&self, queue: &str, text: &str, seconds_to_live: Option<i32>) {
         let query = seconds_to_live.map_or("timeout=30".to_owned(), |seconds| format!("messagettl={seconds}"));

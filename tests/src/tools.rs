@@ -3,12 +3,13 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::Value;
 
 use crate::process::read_text;
-use crate::{Process, scratch_folder};
+use crate::{Process, free_port, scratch_folder};
 
 pub(crate) fn is_root() -> bool {
     // SAFETY: takes no arguments and cannot fail.
@@ -57,14 +58,31 @@ pub(crate) fn worker_command(binary: &Path) -> Command {
     for setting in ["URL", "TOKEN", "USER_INFO", "CA_CERT", "CLIENT_CERT", "ALLOW"] {
         command.env_remove(format!("LOCKGATE_{setting}"));
     }
-    // No test may find the caller's AWS credentials, or ask a metadata service for some.
-    command.env("AWS_EC2_METADATA_DISABLED", "true");
-    command
-        .envs([("AWS_ACCESS_KEY_ID", "ambient"), ("AWS_SECRET_ACCESS_KEY", "ambient")])
-        .env_remove("AWS_SESSION_TOKEN");
-    command.envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")]);
+    keep_from_clouds(&mut command);
     command.env("NO_COLOR", "1");
     command
+}
+
+/// No test may find the caller's credentials, or reach a cloud or a metadata service, whatever its config leaves out.
+fn keep_from_clouds(command: &mut Command) {
+    static NOWHERE: LazyLock<String> = LazyLock::new(|| format!("http://127.0.0.1:{}", free_port()));
+    for (name, _) in env::vars_os() {
+        if ["AWS_", "AZURE_", "IDENTITY_", "IMDS_", "MSI_"].iter().any(|it| name.to_string_lossy().starts_with(it)) {
+            command.env_remove(name);
+        }
+    }
+    command.envs([
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("AWS_ENDPOINT_URL", &NOWHERE),
+        ("AWS_ACCESS_KEY_ID", "ambient"),
+        ("AWS_SECRET_ACCESS_KEY", "ambient"),
+        ("AWS_CONFIG_FILE", "/dev/null"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+        // Azure's SDK asks there for a managed identity, in place of the metadata service.
+        ("IDENTITY_ENDPOINT", &NOWHERE),
+        ("IDENTITY_HEADER", "ambient"),
+        ("NO_PROXY", "127.0.0.1"),
+    ]);
 }
 
 /// Python with `tests/confluent/requirements.txt` installed, in the top of the source tree. Pass it to [`run`].

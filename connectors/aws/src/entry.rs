@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_connector::SinkRecord;
-use lockgate_messaging::Metadata;
+use lockgate_messaging::{Metadata, names};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
@@ -53,14 +53,20 @@ fn group_of(record: &SinkRecord) -> String {
 }
 
 /// The same each time that a message is sent. A second message under the same id is dropped without a word, and
-/// producers do reuse message ids, so the topic, the group and the body count too.
+/// producers do reuse message ids. So a place in the log counts before an id, and all that a message holds counts too.
 fn deduplication_id(record: &SinkRecord, id: Option<&str>, log_id: &str, group: &str, body: &str) -> String {
     let identity = match id.filter(|id| !id.is_empty()) {
+        _ if record.offset >= 0 => {
+            format!("log {log_id} {} {} {}", record.partition, record.offset, record.timestamp_ms)
+        }
         Some(id) => format!("id {id}"),
-        None if record.offset >= 0 => format!("log {log_id} {} {}", record.partition, record.offset),
         None => return Uuid::new_v4().to_string(),
     };
-    digest(&[&identity, &*record.topic.original, group, body].map(str::as_bytes))
+    let mut parts = [&identity, &*record.topic.original, group, body].map(str::as_bytes).to_vec();
+    // A source may work out the expiry anew for each delivery.
+    let headers = record.headers.iter().filter(|(name, _)| name != names::EXPIRES);
+    parts.extend(headers.flat_map(|(name, value)| [&name[..], value.as_deref().unwrap_or_default()]));
+    digest(&parts)
 }
 
 pub struct Writer {

@@ -5,10 +5,12 @@ use std::error::Error as StdError;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use lockgate_connector::Error;
 
-/// Throttling, and credentials or a clock that may be renewed. SQS has two spellings of most codes.
-const PASSING: [&str; 8] = [
+/// Throttling, a slow upload, and credentials or a clock that may be renewed. SQS has two spellings of most codes.
+const PASSING: [&str; 10] = [
     "throttl",
     "overlimit",
+    "requestlimitexceeded",
+    "timeout",
     "expired",
     "skewed",
     "invalidclienttokenid",
@@ -27,6 +29,12 @@ pub struct Fault {
     is_ours: bool,
 }
 
+/// A complaint about a signature goes on to quote the request, with its session token. Where the SDK passes on one of
+/// STS's, its line ends may be escaped.
+fn first_line(text: &str) -> &str {
+    text.lines().next().and_then(|line| line.split(r"\n").next()).unwrap_or_default()
+}
+
 impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Fault {
     fn from(error: SdkError<E>) -> Self {
         let status = error.raw_response().map(|response| response.status().as_u16());
@@ -36,7 +44,7 @@ impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Fault {
         let causes = std::iter::successors(Some(&error as &dyn StdError), |error| (*error).source());
         let text = match status {
             Some(status) => format!("an answer with status {status} could not be read"),
-            None => causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
+            None => causes.map(|cause| first_line(&cause.to_string()).to_owned()).collect::<Vec<_>>().join(": "),
         };
         Self { code: String::new(), text, is_ours: false }
     }
@@ -44,8 +52,7 @@ impl<E: ProvideErrorMetadata + StdError + 'static> From<SdkError<E>> for Fault {
 
 impl Fault {
     pub fn new(code: &str, message: Option<&str>, sender_fault: bool) -> Self {
-        // A complaint about a signature goes on to quote the request, with its session token.
-        let message = message.and_then(|message| message.lines().next()).unwrap_or("no reason was given");
+        let message = message.map_or("no reason was given", first_line);
         Self { code: code.to_lowercase(), text: format!("{code}: {message}"), is_ours: sender_fault }
     }
 
@@ -97,7 +104,9 @@ mod tests {
     fn only_a_bad_message_is_poison() {
         let error =
             |code, sender_fault| Fault::new(code, Some("why\nx-amz-security-token"), sender_fault).error_of_one("a");
-        for code in ["RequestThrottled", "ThrottlingException", "KMS.ThrottlingException", "ExpiredToken"] {
+        for code in
+            ["RequestThrottled", "ThrottlingException", "KMS.ThrottlingException", "ExpiredToken", "RequestTimeout"]
+        {
             assert_eq!(error(code, true), Error::Transient(format!("a: {code}: why")));
         }
         assert!(matches!(error("InvalidParameterValue", false), Error::Transient(_)));
@@ -105,5 +114,13 @@ mod tests {
             assert!(matches!(error(code, true), Error::Fatal(_)), "{code}");
         }
         assert!(matches!(error("InvalidMessageContents", true), Error::Record(_)));
+    }
+
+    #[test]
+    fn a_failure_to_assume_a_role_quotes_no_request() {
+        for cause in ["mismatch\nx-amz-security-token:a", r"mismatch\nx-amz-security-token:a"] {
+            let error = SdkError::<aws_sdk_sqs::error::ErrorMetadata, _>::construction_failure(cause);
+            assert!(Fault::from(error).text.ends_with(": mismatch"));
+        }
     }
 }

@@ -17,7 +17,7 @@ use crate::signing::root_cause;
 
 const POP_RECEIPT: HeaderName = HeaderName::from_static("x-ms-popreceipt");
 const MISSING: &str = "QueueNotFound";
-const NOT_PERMITTED: &str = "AuthorizationPermissionMismatch";
+const NOT_PERMITTED: [&str; 2] = ["AuthorizationPermissionMismatch", "AuthorizationResourceTypeMismatch"];
 const NOT_OURS: [&str; 2] = ["MessageNotFound", "PopReceiptMismatch"];
 const OF_THE_MESSAGE: [&str; 3] = ["RequestBodyTooLarge", "MessageTooLarge", "InvalidXmlDocument"];
 const START: &str = "<MessageText>";
@@ -93,7 +93,7 @@ impl Queue {
         match status {
             // The next start makes it, or says how to.
             _ if code == MISSING => Error::Transient(format!("{} does not exist", self.shown)),
-            403 if code == NOT_PERMITTED => {
+            403 if NOT_PERMITTED.contains(&code) => {
                 Error::Fatal(format!("{text}; give the signature or identity that permission"))
             }
             403 => Error::Fatal(format!("{text}; check the key, the signature's expiry, the firewall and the clock")),
@@ -114,7 +114,7 @@ impl Queue {
     async fn exists(&self) -> Result<bool> {
         match self.count().await {
             Err(error) if code_of(&error) == MISSING => Ok(false),
-            Err(error) if code_of(&error) != NOT_PERMITTED => Err(self.error("looking up", &error)),
+            Err(error) if !NOT_PERMITTED.contains(&code_of(&error)) => Err(self.error("looking up", &error)),
             _ => Ok(true),
         }
     }

@@ -120,7 +120,7 @@ impl LeasedQueue for Reader {
         &self.topic
     }
 
-    async fn take(&self, count: usize, lease: Duration) -> Result<Vec<Taken<Handle>>> {
+    async fn take(&self, count: usize, lease: Duration, _may_wait: bool) -> Result<Vec<Taken<Handle>>> {
         Ok(self.queue.receive(count, lease).await?.into_iter().map(|received| self.read(received)).collect())
     }
 

@@ -69,6 +69,7 @@ pub struct Kit {
     binary: PathBuf,
     log: LogKind,
     claims: Claims,
+    round: u64,
     allowed: Vec<String>,
     settings: Vec<(String, String)>,
 }
@@ -77,7 +78,14 @@ impl Kit {
     /// `binary` is a worker with the connector. For a sink it also needs the built-in file source, which feeds it.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let claims = Claims { exactly_once: false, in_order: true };
-        Self { binary: binary.into(), log: LogKind::Embedded, claims, allowed: Vec::new(), settings: Vec::new() }
+        Self {
+            binary: binary.into(),
+            log: LogKind::Embedded,
+            claims,
+            round: 40,
+            allowed: Vec::new(),
+            settings: Vec::new(),
+        }
     }
 
     /// [`LogKind::Kafka`] starts the broker that `./dev setup` installs.
@@ -95,6 +103,11 @@ impl Kit {
     pub fn in_any_order(mut self) -> Self {
         self.claims.in_order = false;
         self
+    }
+
+    /// For a slow system: feeds this many records at a time, in place of 40. A check has some 45 rounds.
+    pub fn in_rounds_of(self, round: u64) -> Self {
+        Self { round, ..self }
     }
 
     /// Lets connectors read and write in `folder`.
@@ -120,13 +133,13 @@ impl Kit {
     }
 
     pub async fn check_source(self, system: &impl SourceSystem) {
-        Trial::run(self.worker().await, SourceEnds(system), self.claims).await;
+        Trial::run(self.worker().await, SourceEnds(system), self.claims, self.round).await;
     }
 
     pub async fn check_sink(self, system: &impl SinkSystem) {
-        let (folder, claims) = (scratch_folder(), self.claims);
+        let (folder, claims, round) = (scratch_folder(), self.claims, self.round);
         let worker = self.allowing(folder.path()).worker().await;
         let ends = SinkEnds::start(system, &worker, folder.path()).await;
-        Trial::run(worker, ends, claims).await;
+        Trial::run(worker, ends, claims, round).await;
     }
 }

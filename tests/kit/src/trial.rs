@@ -10,7 +10,6 @@ use tokio::time::sleep;
 use crate::ends::Ends;
 use crate::verdict::{Claims, first_missing, judge, number_in, text_of};
 
-const ROUND: u64 = 40;
 const KILLS: usize = 3;
 const ROUNDS_PER_KILL: usize = 8;
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(40);
@@ -21,6 +20,8 @@ pub struct Trial<E> {
     worker: Worker,
     ends: E,
     claims: Claims,
+    /// How many records are fed at a time.
+    round: u64,
     name: String,
     /// The first number that is judged.
     first: u64,
@@ -30,9 +31,9 @@ pub struct Trial<E> {
 }
 
 impl<E: Ends> Trial<E> {
-    pub async fn run(worker: Worker, ends: E, claims: Claims) {
+    pub async fn run(worker: Worker, ends: E, claims: Claims, round: u64) {
         let name = unique("tried");
-        let mut trial = Self { worker, ends, claims, name, first: 0, next: Cell::new(0), once_below: 0 };
+        let mut trial = Self { worker, ends, claims, round, name, first: 0, next: Cell::new(0), once_below: 0 };
         trial.start().await;
         trial.pause().await;
         trial.restart().await;
@@ -58,7 +59,7 @@ impl<E: Ends> Trial<E> {
 
     /// Feeds one more round and waits for it. Where order is kept, a loss then shows without waiting longer.
     async fn settle(&self, step: &str) {
-        self.feed(ROUND).await;
+        self.feed(self.round).await;
         let sent = self.first..self.next.get();
         let awaited = if self.claims.in_order { sent.end - 1..sent.end } else { sent.clone() };
         let all_there = async || {
@@ -95,7 +96,7 @@ impl<E: Ends> Trial<E> {
         self.worker.put(&self.route("pause"), Value::Null).await.success();
         self.worker.wait_for_task(&self.name, "PAUSED").await;
         let held = self.next.get();
-        self.feed(ROUND).await;
+        self.feed(self.round).await;
         sleep(WATCH).await;
         let early = self.arrived().await.into_iter().find(|number| *number >= held);
         assert_eq!(early, None, "a record was delivered during a pause");
@@ -105,7 +106,7 @@ impl<E: Ends> Trial<E> {
 
     async fn restart(&mut self) {
         assert!(self.worker.stop().await.success(), "the worker did not stop in good order");
-        self.feed(ROUND).await;
+        self.feed(self.round).await;
         self.worker.restart().await;
         self.settle("after a restart").await;
     }
@@ -117,7 +118,7 @@ impl<E: Ends> Trial<E> {
         let (before, start) = (offsets().await, self.next.get());
         let flow = async {
             for _ in 0..ROUNDS_PER_KILL {
-                self.feed(ROUND).await;
+                self.feed(self.round).await;
                 sleep(BETWEEN_ROUNDS).await;
             }
         };
@@ -134,7 +135,7 @@ impl<E: Ends> Trial<E> {
     /// The worker is frozen while a backlog builds up, so that it meets the backlog just as the broker goes down.
     async fn restart_broker(&self) {
         self.worker.process().signal(libc::SIGSTOP);
-        self.feed(ROUND * ROUNDS_PER_KILL as u64).await;
+        self.feed(self.round * ROUNDS_PER_KILL as u64).await;
         let flow = async {
             self.worker.process().signal(libc::SIGCONT);
             loop {
@@ -154,12 +155,12 @@ impl<E: Ends> Trial<E> {
 
     /// A bad record stops the task, until it may become a dead letter.
     async fn refuse(&self) {
-        self.feed(ROUND).await;
+        self.feed(self.round).await;
         if !self.ends.feed_bad().await {
             return;
         }
         let behind = self.next.get();
-        self.feed(ROUND).await;
+        self.feed(self.round).await;
         self.worker.wait_for_failure(&self.name).await;
         let passed = self.arrived().await.into_iter().find(|number| self.claims.in_order && *number >= behind);
         assert_eq!(passed, None, "a record overtook the bad one that stopped the task");

@@ -29,7 +29,7 @@ async fn shared_moto() -> u16 {
         let (port, folder) = (free_port(), scratch_folder());
         let mut command = Command::new(installed("moto/bin/python"));
         command.env_clear().env("HOME", folder.path()).env("AWS_EC2_METADATA_DISABLED", "true");
-        command.args(["-m", "moto.server", "--host", "127.0.0.1", "--port", &port.to_string()]);
+        command.args(["-c", include_str!("start_moto.py"), "--host", "127.0.0.1", "--port", &port.to_string()]);
         let process = Process::spawn("moto", command, &folder.path().join("log"), libc::SIGKILL);
         eventually("moto to start", async || {
             process.assert_running();
@@ -58,6 +58,10 @@ impl Aws {
         let sns = aws_sdk_sns::Config::builder().behavior_version(version).endpoint_url(&front.url);
         let sns = sns.region(Region::new(REGION)).credentials_provider(keys).build();
         Aws { front, sqs: aws_sdk_sqs::Client::from_conf(sqs), sns: aws_sdk_sns::Client::from_conf(sns) }
+    }
+
+    pub fn endpoint(&self) -> &str {
+        &self.front.url
     }
 
     /// The connection options, amended.
@@ -115,11 +119,12 @@ impl Aws {
         self.sqs.create_queue().queue_name(queue).set_attributes(fifo).send().await.expect("a queue");
     }
 
-    /// In a FIFO queue, a body's group is what comes before its first `-`.
+    /// In a FIFO queue, a body's group is what comes before its first `:`, and `all` without one.
     pub async fn send(&self, queue: &str, bodies: &[impl AsRef<str>]) {
         let entry = |body: &str| {
             let entry = SendMessageBatchRequestEntry::builder().id(unique("entry")).message_body(body);
-            let group = body.split('-').next().filter(|_| queue.ends_with(".fifo")).map(str::to_owned);
+            let group =
+                queue.ends_with(".fifo").then(|| body.split_once(':').map_or("all", |(group, _)| group).to_owned());
             let id = group.as_ref().map(|_| unique("message"));
             entry.set_message_group_id(group).set_message_deduplication_id(id).build().expect("an entry")
         };
@@ -150,6 +155,14 @@ impl Aws {
             request.send().await.expect("moto answers");
             all.extend(messages);
         }
+    }
+
+    pub async fn delete(&self, queue: &str) {
+        self.sqs.delete_queue().queue_url(self.url(queue)).send().await.expect("the queue goes");
+    }
+
+    pub async fn has(&self, queue: &str) -> bool {
+        self.sqs.get_queue_url().queue_name(queue).send().await.is_ok()
     }
 
     /// How many messages are visible, and how many hidden.

@@ -150,11 +150,11 @@ impl LeasedQueue for Queue {
         &self.topic
     }
 
-    async fn take(&self, count: usize, lease: Duration) -> Result<Vec<Taken<String>>> {
+    async fn take(&self, count: usize, lease: Duration, may_wait: bool) -> Result<Vec<Taken<String>>> {
         let request = (self.client.receive_message().queue_url(&self.url))
             .max_number_of_messages(count as i32)
             .visibility_timeout(lease.as_secs() as i32)
-            .wait_time_seconds(LONG_POLL.as_secs() as i32)
+            .wait_time_seconds(if may_wait { LONG_POLL.as_secs() as i32 } else { 0 })
             .message_attribute_names("All")
             .message_system_attribute_names(System::SentTimestamp)
             .message_system_attribute_names(System::MessageGroupId);

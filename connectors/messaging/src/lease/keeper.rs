@@ -53,8 +53,11 @@ struct Answer<H> {
     handles: Result<Vec<Option<H>>>,
 }
 
-/// How many messages were asked for, and what came.
-type Haul<H> = (usize, Result<Vec<Taken<H>>>);
+struct Haul<H> {
+    asked: usize,
+    might_wait: bool,
+    taken: Result<Vec<Taken<H>>>,
+}
 
 pub struct Keeper<Q: LeasedQueue> {
     queue: Arc<Q>,
@@ -66,12 +69,14 @@ pub struct Keeper<Q: LeasedQueue> {
     takes: FuturesUnordered<BoxFuture<'static, Haul<Q::Handle>>>,
     /// By the open takes together.
     asked: usize,
-    /// How many takes to keep open. It grows while they find messages.
+    has_waiting_take: bool,
+    /// How many takes to keep open. It grows while they come back full.
     width: usize,
     take_from: Instant,
     pause: Duration,
     calls: FuturesUnordered<BoxFuture<'static, Answer<Q::Handle>>>,
     open_calls: [usize; 3],
+    last_call_ended: Instant,
     has_failed: bool,
     parted_at: Option<Instant>,
 }
@@ -87,11 +92,13 @@ impl<Q: LeasedQueue> Keeper<Q> {
             next_number: 0,
             takes: FuturesUnordered::new(),
             asked: 0,
+            has_waiting_take: false,
             width: 1,
             take_from: Instant::now(),
             pause: Duration::ZERO,
             calls: FuturesUnordered::new(),
             open_calls: [0; 3],
+            last_call_ended: Instant::now(),
             has_failed: false,
             parted_at: None,
         }
@@ -107,7 +114,7 @@ impl<Q: LeasedQueue> Keeper<Q> {
                 if self.takes.is_empty() && (self.held.is_empty() || since > self.leasing.lease) {
                     return;
                 }
-                busy.take_if(|_| self.held.is_empty() && since > ANSWER_TIME);
+                busy.take_if(|_| self.held.is_empty() && since.min(self.last_call_ended.elapsed()) > ANSWER_TIME);
             }
             [Errand::Renew, Errand::Delete, Errand::Release].into_iter().for_each(|errand| self.start_calls(errand));
             self.start_takes();
@@ -130,6 +137,7 @@ impl<Q: LeasedQueue> Keeper<Q> {
             && self.outlet.has_room()
         {
             let (queue, demand, lease) = (self.queue.clone(), self.demand.clone(), self.leasing.lease);
+            let might_wait = !std::mem::replace(&mut self.has_waiting_take, true);
             let take = async move {
                 if let Some(demand) = demand
                     && !demand.has_consumers(queue.topic()).await?
@@ -137,23 +145,25 @@ impl<Q: LeasedQueue> Keeper<Q> {
                     sleep(DEMAND_AGAIN).await;
                     return Ok(Vec::new());
                 }
-                queue.take(count, lease).await
+                queue.take(count, lease, might_wait).await
             };
-            self.takes.push(take.map(move |taken| (count, taken)).boxed());
+            self.takes.push(take.map(move |taken| Haul { asked: count, might_wait, taken }).boxed());
             self.asked += count;
         }
     }
 
-    fn hold(&mut self, (asked, taken): Haul<Q::Handle>) {
+    fn hold(&mut self, Haul { asked, might_wait, taken }: Haul<Q::Handle>) {
         self.asked -= asked;
+        self.has_waiting_take &= !might_wait;
         let taken = match taken {
             Ok(taken) => taken,
             Err(error) => return self.fail(error),
         };
         let now = Instant::now();
-        (self.width, self.pause) = match taken.is_empty() {
-            true => (1, (self.pause * 2).max(SHORTEST_PAUSE).min(Q::LONGEST_PAUSE)),
-            false => ((self.width + 1).min(self.leasing.polls), Duration::ZERO),
+        (self.width, self.pause) = match taken.len() {
+            0 => (1, (self.pause * 2).max(SHORTEST_PAUSE).min(Q::LONGEST_PAUSE)),
+            some if some < asked => ((self.width - 1).max(1), Duration::ZERO),
+            _ => ((self.width + 1).min(self.leasing.polls), Duration::ZERO),
         };
         self.take_from = now + self.pause;
         for Taken { handle, message, unreadable } in taken {
@@ -191,6 +201,11 @@ impl<Q: LeasedQueue> Keeper<Q> {
 
     fn start_calls(&mut self, errand: Errand) {
         let began = Instant::now();
+        let has_brief_takes = self.takes.len() > usize::from(self.has_waiting_take);
+        // Each of them could take again what is given back.
+        if errand == Errand::Release && self.parted_at.is_some() && has_brief_takes {
+            return;
+        }
         self.held.retain(|_, held| held.handle.is_some() || held.errand == Errand::Renew);
         let is_due = |held: &Held<_>| held.errand == errand && !held.in_call && held.due <= began;
         let mut due = self.held.iter_mut().filter(|(_, held)| is_due(held)).filter_map(|(number, held)| {
@@ -218,6 +233,7 @@ impl<Q: LeasedQueue> Keeper<Q> {
 
     fn note(&mut self, Answer { errand, numbers, began, handles }: Answer<Q::Handle>) {
         self.open_calls[errand as usize] -= 1;
+        self.last_call_ended = Instant::now();
         let (mut handles, due) = match handles {
             Ok(_) if errand != Errand::Renew => return numbers.iter().for_each(|it| drop(self.held.remove(it))),
             Ok(handles) => (handles.into_iter(), self.renewal_after(began)),

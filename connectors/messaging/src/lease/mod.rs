@@ -3,6 +3,9 @@
 //!
 //! What must hold: a message is deleted only after its receipt, and its lease is renewed until then, however long
 //! the runtime takes to poll. Whatever else goes wrong, the message comes again.
+//!
+//! A queue may count each take towards a limit, beyond which it sets the message aside. A take that waits cannot be
+//! called back when its source ends, and costs whatever it then finds one such count. So only one at a time waits.
 
 mod keeper;
 mod source;
@@ -36,8 +39,9 @@ pub trait LeasedQueue: Send + Sync + 'static {
     /// What its messages travel under.
     fn topic(&self) -> &str;
 
-    /// Hides up to `count` messages for `lease`, and gives them in their order.
-    async fn take(&self, count: usize, lease: Duration) -> Result<Vec<Taken<Self::Handle>>>;
+    /// Hides up to `count` messages for `lease`, and gives them in their order. Unless it `may_wait`, it answers at
+    /// once.
+    async fn take(&self, count: usize, lease: Duration, may_wait: bool) -> Result<Vec<Taken<Self::Handle>>>;
 
     /// Hides them for `lease` from now; zero gives them back. For each, the handle to use from now on, or `None` if
     /// the message is no longer ours. After an error all are tried again.

@@ -9,6 +9,8 @@ use super::*;
 
 const LEASING: Leasing = Leasing { lease: Duration::from_secs(60), prefetch: 100, polls: 4, when_consumers: false };
 
+const LONG_POLL: Duration = Duration::from_secs(20);
+
 #[derive(Default)]
 struct Stored {
     hidden_until: Option<Instant>,
@@ -63,7 +65,11 @@ impl LeasedQueue for Queue {
         "t"
     }
 
-    async fn take(&self, count: usize, lease: Duration) -> Result<Vec<Taken<(u8, u32)>>> {
+    async fn take(&self, count: usize, lease: Duration, may_wait: bool) -> Result<Vec<Taken<(u8, u32)>>> {
+        let began = Instant::now();
+        while may_wait && self.ids(Stored::is_visible).is_empty() && began.elapsed() < LONG_POLL {
+            sleep(Duration::from_millis(5)).await;
+        }
         let mut all = self.0.lock().unwrap();
         let taken = all.iter_mut().filter(|(_, stored)| stored.is_visible()).take(count).map(|(id, stored)| {
             stored.takes += 1;
@@ -110,8 +116,19 @@ async fn deletes_what_is_delivered_or_dead_and_gives_back_the_rest() {
     assert_eq!(queue.ids(Stored::is_visible), [4, 5, 6, 7]);
     receipt(&[(1, Outcome::Refused(String::new())), (2, Outcome::Retry)]);
     drop(source);
-    assert_eq!(queue.ids(Stored::is_visible), [2, 4, 5, 6, 7]);
+    queue.until(|stored| !stored.is_visible(), 0).await;
     assert_eq!(queue.ids(|_| true), [2, 4, 5, 6, 7]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn parting_costs_a_message_at_most_one_more_take() {
+    let queue = Queue::of(20);
+    let source = LEASING.start(vec![queue.clone()], 1000, None);
+    queue.until(|stored| stored.takes == 1, 20).await;
+    drop(source);
+    queue.until(Stored::is_visible, 20).await;
+    assert!(queue.ids(|stored| stored.takes > 2).is_empty());
+    assert!(queue.ids(|stored| stored.takes == 2).len() <= Queue::MOST_TAKEN);
 }
 
 #[tokio::test(flavor = "multi_thread")]

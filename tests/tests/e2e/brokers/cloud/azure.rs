@@ -9,9 +9,7 @@ fn config(server: &Azurite, class: &str, more: Value) -> Value {
 }
 
 fn parts(messages: &[Value], names: &[&str]) -> Vec<String> {
-    let mut parts: Vec<_> = messages.iter().map(|it| names.iter().map(|name| it[name].to_string()).collect()).collect();
-    parts.sort();
-    parts
+    sorted(messages.iter().map(|it| names.iter().map(|name| it[name].to_string()).collect()).collect())
 }
 
 #[tokio::test]
@@ -92,6 +90,44 @@ async fn a_stall_is_outlasted_by_ever_new_pop_receipts() {
     far.mend();
     worker.eventually("it to be deleted", async || server.count(&from).await == 0).await;
     assert_eq!(bodies(&far.drain(&to).await), ["held"]);
+}
+
+#[tokio::test]
+async fn tasks_compete_for_a_queue() {
+    let (server, far, worker) = tokio::join!(Azurite::shared(), Aws::start(), worker());
+    let (from, to) = (server.queue().await, far.queue("").await);
+    far.cut();
+    for text in numbers(6) {
+        server.send(&from, &text, None).await;
+    }
+    let options = json!({"queue": format!("{from} -> {to}"), "tasks.max": 3, "prefetch.messages": 2});
+    let relay = relay_to("far", &far.config(json!({"connector.class": "SqsSink"})));
+    worker.create("relay", amend(config(&server, "AzureQueueSource", options), relay)).await;
+    let all_wait = async || {
+        let status = worker.status("relay").await;
+        (0..3).all(|task| status["tasks"][task]["waiting"].is_string())
+    };
+    worker.eventually("each task to hold messages", all_wait).await;
+
+    far.mend();
+    worker.eventually("all to be deleted", async || server.count(&from).await == 0).await;
+    assert_eq!(sorted(bodies(&far.drain(&to).await)), numbers(6));
+}
+
+#[tokio::test]
+async fn a_declared_queue_is_made_again_when_it_is_gone() {
+    let (server, worker) = tokio::join!(Azurite::shared(), worker());
+    let (posted, queue) = (topic_of(&worker, json!([{"value": "before"}])).await, Azurite::name());
+    let source = config(&server, "AzureQueueSource", json!({"queue": queue}));
+    assert!(worker.put_connector("source", source.clone()).await.refusal(400).contains("declare=true"));
+    worker.create("source", amend(source, json!({"declare": true}))).await;
+    let sink = json!({"topics": posted, "queue": queue, "declare": true});
+    worker.create("sink", config(&server, "AzureQueueSink", sink)).await;
+    pull(&worker, &queue, 1).await;
+
+    server.delete(&queue).await;
+    worker.post(&format!("/topics/{posted}/batch"), json!({"messages": [{"value": "after"}]})).await.expect(200);
+    assert_eq!(pull(&worker, &queue, 2).await[1]["value"], "after");
 }
 
 #[tokio::test]

@@ -12,8 +12,9 @@ use super::{bodies, sns};
 
 const FORBIDDEN: &str = "a bell \u{7}";
 
+/// A round is still more than one request to SQS takes.
 fn kit() -> Kit {
-    Kit::new(lockgate_binary())
+    Kit::new(lockgate_binary()).in_rounds_of(12)
 }
 
 struct Amazon {
@@ -85,6 +86,11 @@ impl SinkSystem for Amazon {
 #[tokio::test]
 async fn sqs_source() {
     kit().in_any_order().check_source(&Amazon::sqs("SqsSource", "").await).await;
+}
+
+#[tokio::test]
+async fn sqs_fifo_source() {
+    kit().check_source(&Amazon::sqs("SqsSource", ".fifo").await).await;
 }
 
 #[tokio::test]

@@ -1,17 +1,28 @@
 //! SQS and SNS on moto, and Azure Storage queues on Azurite.
 
 mod azure;
+mod bridge;
 mod delivery;
 mod sns;
 mod sqs_sink;
 mod sqs_source;
 
 use aws_sdk_sqs::types::Message;
-use lockgate_tests::{Aws, LogKind, Worker, amend, unique};
+use lockgate_tests::{Aws, LogKind, Worker, WorkerOptions, amend, unique};
 use serde_json::{Value, json};
 
 async fn worker() -> Worker {
     Worker::start(LogKind::Embedded).await
+}
+
+/// A worker whose own credentials are for this emulator.
+async fn worker_at(aws: &Aws) -> Worker {
+    let options = WorkerOptions { env: &[("AWS_ENDPOINT_URL", aws.endpoint())], ..WorkerOptions::default() };
+    Worker::start_with(LogKind::Embedded, options).await
+}
+
+fn numbers(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{number:03}")).collect()
 }
 
 /// Makes a topic of these messages, in the form of a posted batch.
@@ -23,13 +34,18 @@ async fn topic_of(worker: &Worker, messages: Value) -> String {
 
 /// Waits until a topic has `count` messages, and gives them in the form of a pull.
 async fn pull(worker: &Worker, topic: &str, count: usize) -> Vec<Value> {
-    let consumer = format!("/topics/{topic}/consumers/test");
+    let (consumer, mut all) = (format!("/topics/{topic}/consumers/{}", unique("reader")), Vec::new());
     worker.put(&consumer, Value::Null).await.success();
     let enough = async || {
         let pulled = worker.post(&format!("{consumer}/pull?max=1000"), Value::Null).await.expect(200);
-        pulled["messages"].as_array().filter(|messages| messages.len() >= count).cloned().ok_or(pulled)
+        all.extend_from_slice(pulled["messages"].as_array().unwrap());
+        if !pulled["receipt"].is_null() {
+            worker.post(&format!("{consumer}/ack"), json!({"receipt": pulled["receipt"]})).await.expect(204);
+        }
+        if all.len() >= count { Ok(()) } else { Err(format!("it gave {}", all.len())) }
     };
-    worker.eventually(&format!("{count} messages in {topic}"), enough).await
+    worker.eventually(&format!("{count} messages in {topic}"), enough).await;
+    all
 }
 
 fn tolerant(config: Value, letters: &str) -> Value {
@@ -60,6 +76,11 @@ async fn collect(worker: &Worker, aws: &Aws, queue: &str, count: usize) -> Vec<M
 
 fn bodies(messages: &[Message]) -> Vec<&str> {
     messages.iter().map(|message| message.body().unwrap()).collect()
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
 }
 
 /// Its data type and its text.

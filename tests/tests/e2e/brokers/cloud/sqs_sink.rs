@@ -1,6 +1,7 @@
 use aws_sdk_sqs::types::MessageSystemAttributeName::MessageGroupId;
 use aws_sdk_sqs::types::QueueAttributeName::{MaximumMessageSize, MessageRetentionPeriod};
-use lockgate_tests::Mishap;
+use lapin::BasicProperties;
+use lockgate_tests::{Mishap, RabbitMq};
 
 use super::*;
 
@@ -43,9 +44,7 @@ async fn each_entry_has_its_own_result_and_only_a_bad_one_is_poison() {
     worker.create("sink", tolerant(sink(&aws, &posted, &queue), "letters")).await;
 
     let messages = collect(&worker, &aws, &queue, 9).await;
-    let mut arrived = bodies(&messages);
-    arrived.sort();
-    assert_eq!(arrived, texts.iter().filter(|text| *text != "m7").collect::<Vec<_>>());
+    assert_eq!(sorted(bodies(&messages)), texts.iter().filter(|text| *text != "m7").collect::<Vec<_>>());
     let letters = pull(&worker, "letters", 1).await;
     assert_eq!((letters.len(), &letters[0]["value"], aws.mishaps_to_come()), (1, &json!("m7"), 0));
 }
@@ -74,6 +73,24 @@ async fn a_group_keeps_its_order_when_an_entry_fails_or_an_answer_is_lost() {
     assert_eq!(aws.mishaps_to_come(), 0);
     let made = aws.sqs.get_queue_attributes().queue_url(aws.url(&queue)).attribute_names(MessageRetentionPeriod);
     assert_eq!(made.send().await.unwrap().attributes.unwrap()[&MessageRetentionPeriod], "1209600");
+}
+
+#[tokio::test]
+async fn a_fifo_queue_takes_no_equal_message_for_a_repeat() {
+    let (aws, worker, rabbit) = tokio::join!(Aws::start(), worker(), RabbitMq::shared());
+    let (queue, vhost) = (aws.queue(".fifo").await, rabbit.vhost().await);
+    let posted = topic_of(&worker, json!(vec![json!({"value": "logged", "id": "same"}); 3])).await;
+    worker.create("sink", sink(&aws, &posted, &queue)).await;
+    vhost.declare("pings").await;
+    vhost.publish("pings", ["nameless"; 3]).await;
+    let named = |asker: &str| BasicProperties::default().with_message_id("same".into()).with_reply_to(asker.into());
+    vhost.try_publish("", "pings", ["a", "b", "c"].map(|asker| ("named", named(asker)))).await.unwrap();
+    let relay = relay_to("far", &aws.config(json!({"connector.class": "SqsSink", "queue": queue})));
+    let source = json!({"connector.class": "RabbitMqSource", "uri": vhost.uri(), "queue": "pings"});
+    worker.create("relay", amend(source, relay)).await;
+
+    let messages = collect(&worker, &aws, &queue, 9).await;
+    assert_eq!(sorted(bodies(&messages)), [["logged"; 3], ["named"; 3], ["nameless"; 3]].concat());
 }
 
 #[tokio::test]
@@ -141,7 +158,8 @@ async fn any_payload_and_any_headers_come_back_through_a_queue() {
 
 #[tokio::test]
 async fn an_endpoint_needs_keys_of_its_own_which_may_assume_a_role() {
-    let (aws, worker) = tokio::join!(Aws::start(), worker());
+    let (aws, home) = tokio::join!(Aws::start(), Aws::start());
+    let worker = worker_at(&home).await;
     let queue = aws.queue("").await;
     let posted = topic_of(&worker, json!([{"value": "a"}])).await;
     let keyless = amend(sink(&aws, &posted, &queue), json!({"access.key.id": null, "secret.access.key": null}));
@@ -152,4 +170,15 @@ async fn an_endpoint_needs_keys_of_its_own_which_may_assume_a_role() {
     worker.create("sink", amend(sink(&aws, &posted, &queue), role)).await;
     collect(&worker, &aws, &queue, 1).await;
     assert!(aws.exchanges("GetQueueUrl").iter().all(|exchange| exchange.access_key.starts_with("ASIA")));
+    assert!(home.exchanges("GetQueueUrl").is_empty());
+
+    // A queue's URL is not where requests go.
+    let own = home.queue("").await;
+    let config = json!({"connector.class": "SqsSink", "region": "eu-west-1", "topics": posted, "queue": aws.url(&own)});
+    worker.create("own", config).await;
+    collect(&worker, &home, &own, 1).await;
+    assert_eq!(home.exchanges("GetQueueAttributes")[0].access_key, "ambient");
+    assert!(aws.exchanges("GetQueueAttributes").iter().all(|exchange| exchange.access_key != "ambient"));
+    let shown = worker.get("/connectors?expand=info").await.body.to_string() + &worker.log();
+    assert!(!shown.contains("dummy-secret"), "{shown}");
 }

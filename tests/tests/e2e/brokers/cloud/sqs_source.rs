@@ -1,4 +1,8 @@
+use std::collections::HashMap;
+
+use aws_sdk_sqs::primitives::Blob;
 use aws_sdk_sqs::types::MessageAttributeValue;
+use lockgate_tests::eventually;
 
 use super::*;
 
@@ -14,24 +18,22 @@ fn received(aws: &Aws) -> usize {
     aws.exchanges("ReceiveMessage").iter().filter_map(|it| it.answer["Messages"].as_array()).map(Vec::len).sum()
 }
 
-/// A relay between two queues, whose destination is down and whose source holds 15 messages.
-async fn stalled(worker: &Worker, lease: u32) -> [(Aws, String); 2] {
+/// A relay between two queues, whose destination is down and whose source holds all of `count` messages.
+async fn stalled(worker: &Worker, count: usize, options: Value) -> [(Aws, String); 2] {
     let (near, far) = (Aws::start().await, Aws::start().await);
     let (from, to) = (near.queue("").await, far.queue("").await);
-    let relay = relay_to("far", &far.config(json!({"connector.class": "SqsSink", "queue": to})));
-    worker
-        .create("relay", amend(amend(source(&near, &from), relay), json!({"visibility.timeout.seconds": lease})))
-        .await;
     far.cut();
-    near.send(&from, &(0..15).map(|n| n.to_string()).collect::<Vec<_>>()).await;
-    worker.eventually("all to be taken", async || received(&near) >= 15).await;
+    near.send(&from, &numbers(count)).await;
+    let relay = relay_to("far", &far.config(json!({"connector.class": "SqsSink"})));
+    worker.create("relay", amend(amend(source(&near, &format!("{from} -> {to}")), relay), options)).await;
+    worker.eventually("all to be taken", async || received(&near) >= count).await;
     [(near, from), (far, to)]
 }
 
 #[tokio::test]
 async fn messages_stay_hidden_while_the_destination_stalls_and_are_deleted_only_then() {
     let worker = worker().await;
-    let [(near, from), (far, to)] = stalled(&worker, 6).await;
+    let [(near, from), (far, to)] = stalled(&worker, 15, json!({"visibility.timeout.seconds": 9})).await;
     let renewals = async || entries(&near, "ChangeMessageVisibilityBatch") >= 15 * 4;
     worker.eventually("the stall to outlast the visibility timeout", renewals).await;
     assert_eq!((near.counts(&from).await, entries(&near, "DeleteMessageBatch")), ([0, 15], 0));
@@ -46,22 +48,88 @@ async fn messages_stay_hidden_while_the_destination_stalls_and_are_deleted_only_
 #[tokio::test]
 async fn a_clean_stop_gives_messages_back_at_once() {
     let worker = worker().await;
-    let [(near, from), _far] = stalled(&worker, 3600).await;
+    let [(near, from), _far] =
+        stalled(&worker, 10, json!({"visibility.timeout.seconds": 3600, "prefetch.messages": 10})).await;
     assert!(worker.stop().await.success());
-    assert_eq!(near.counts(&from).await, [15, 0]);
+    eventually("all to be visible", async || near.counts(&from).await == [10, 0]).await;
+}
+
+#[tokio::test]
+async fn a_restart_costs_a_message_at_most_two_receives() {
+    let worker = worker().await;
+    let [(near, from), (far, to)] = stalled(&worker, 60, json!({"visibility.timeout.seconds": 3600})).await;
+    worker.stop_connector("relay").await;
+    far.mend();
+    worker.resume_connector("relay").await;
+    worker.eventually("all to be deleted", async || near.counts(&from).await == [0, 0]).await;
+    assert_eq!(sorted(bodies(&far.drain(&to).await)), numbers(60));
+    assert!((120..=130).contains(&received(&near)), "only the long poll that was open takes some a third time");
+}
+
+#[tokio::test]
+async fn tasks_compete_for_a_queue() {
+    let worker = worker().await;
+    let [(near, from), (far, to)] = stalled(&worker, 30, json!({"tasks.max": 3, "prefetch.messages": 10})).await;
+    far.mend();
+    worker.eventually("all to be deleted", async || near.counts(&from).await == [0, 0]).await;
+    assert_eq!(sorted(bodies(&far.drain(&to).await)), numbers(30));
+}
+
+#[tokio::test]
+async fn declares_each_queue_of_its_pairs_and_again_when_they_are_gone() {
+    let (near, far, worker) = tokio::join!(Aws::start(), Aws::start(), worker());
+    let pairs = ["", ".fifo"].map(|suffix| (unique("from") + suffix, unique("to") + suffix));
+    let list = pairs.each_ref().map(|(from, to)| format!("{from} -> {to}")).join(",");
+    let relay = relay_to("far", &far.config(json!({"connector.class": "SqsSink", "declare": true})));
+    worker.create("relay", amend(amend(source(&near, &list), relay), json!({"declare": true}))).await;
+
+    for body in ["before", "after"] {
+        for (from, to) in &pairs {
+            worker.eventually("the source's queue", async || near.has(from).await).await;
+            near.send(from, &[body]).await;
+            worker.eventually("the sink's queue", async || far.has(to).await).await;
+            assert_eq!(bodies(&collect(&worker, &far, to, 1).await), [body]);
+            far.delete(to).await;
+            near.delete(from).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_producers_attributes_pass_from_queue_to_queue() {
+    let (near, far, worker) = tokio::join!(Aws::start(), Aws::start(), worker());
+    let (from, to) = (near.queue("").await, far.queue("").await);
+    let value = |data_type: &str| MessageAttributeValue::builder().data_type(data_type);
+    let given = [
+        ("text", value("String").string_value("7")),
+        ("count", value("Number").string_value("7")),
+        ("price", value("Number.float").string_value("1.5")),
+        ("image", value("Binary.png").binary_value(Blob::new([0, 255]))),
+    ];
+    let given: HashMap<_, _> = given.map(|(name, value)| (name.to_owned(), value.build().unwrap())).into();
+    let message = near.sqs.send_message().queue_url(near.url(&from)).message_body("a");
+    let sent = message.set_message_attributes(Some(given.clone())).send().await.unwrap();
+    let relay = relay_to("far", &far.config(json!({"connector.class": "SqsSink", "queue": to})));
+    worker.create("relay", amend(source(&near, &from), relay)).await;
+
+    let arrived = collect(&worker, &far, &to, 1).await.remove(0);
+    assert_eq!(attribute(&arrived, "lockgate.message.id"), Some(("String", sent.message_id().unwrap())));
+    let mut attributes = arrived.message_attributes.unwrap();
+    attributes.retain(|name, _| !["lockgate.message.id", "lockgate.created.ms"].contains(&&**name));
+    assert_eq!(attributes, given);
 }
 
 #[tokio::test]
 async fn groups_keep_their_order_among_competing_tasks() {
     let (aws, worker) = tokio::join!(Aws::start(), worker());
     let queue = aws.queue(".fifo").await;
-    aws.send(&queue, &(0..90).map(|n| format!("g{}-{}", n / 3 % 3, n)).collect::<Vec<_>>()).await;
+    aws.send(&queue, &(0..90).map(|n| format!("g{}:{n}", n / 3 % 3)).collect::<Vec<_>>()).await;
     worker.create("source", amend(source(&aws, &format!("{queue} -> orders")), json!({"tasks.max": 2}))).await;
 
     let messages = pull(&worker, "orders", 90).await;
     for group in 0..3 {
         let of_group = messages.iter().filter(|message| message["key"] == format!("g{group}"));
-        let sent = (0..90).filter(|n| n / 3 % 3 == group).map(|n| json!(format!("g{group}-{n}")));
+        let sent = (0..90).filter(|n| n / 3 % 3 == group).map(|n| json!(format!("g{group}:{n}")));
         assert_eq!(of_group.map(|message| message["value"].clone()).collect::<Vec<_>>(), sent.collect::<Vec<_>>());
     }
 }
