@@ -54,7 +54,7 @@ pub enum Format {
 }
 
 /// Log4j's levels.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Level {
     Off,
@@ -84,7 +84,7 @@ impl Level {
     }
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, utoipa::ToSchema)]
 pub struct Logger {
     level: Level,
     /// In milliseconds since 1970, if the API has changed it.

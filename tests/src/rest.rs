@@ -2,9 +2,10 @@
 
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use crate::wait::PATIENCE;
-use crate::{Outcome, eventually};
+use crate::{Description, Outcome, eventually};
 
 #[derive(Debug, Clone)]
 pub struct Reply {
@@ -47,6 +48,7 @@ impl Reply {
 pub struct Rest {
     url: String,
     client: Client,
+    is_lockgate: bool,
 }
 
 impl Rest {
@@ -55,7 +57,22 @@ impl Rest {
         let client = Client::builder().no_proxy().pool_max_idle_per_host(0).tls_certs_only([]).timeout(PATIENCE);
         // A worker's certificate is one that its own test has made.
         let client = client.tls_danger_accept_invalid_certs(true);
-        Rest { url, client: client.build().expect("an HTTP client") }
+        Rest { url, client: client.build().expect("an HTTP client"), is_lockgate: false }
+    }
+
+    /// Its replies to [`Rest::send`] must be as its OpenAPI description says.
+    pub(crate) fn of_lockgate(url: String) -> Rest {
+        Rest { is_lockgate: true, ..Rest::new(url) }
+    }
+
+    /// `None` if no worker has given it yet, and this one has just gone.
+    async fn description(&self) -> Option<&'static Description> {
+        static DESCRIPTION: OnceCell<Description> = OnceCell::const_new();
+        let fetch = async || {
+            let response = self.request(Method::GET, "/openapi.json").send().await?.error_for_status()?;
+            response.json().await.map(|document| Description::new(&document))
+        };
+        DESCRIPTION.get_or_try_init(fetch).await.ok()
     }
 
     /// Such as `http://127.0.0.1:20001`.
@@ -70,8 +87,14 @@ impl Rest {
 
     /// A null `body` sends none, here and in the methods below.
     pub async fn send(&self, method: Method, path: &str, body: Value) -> Reply {
-        let request = self.request(method, path);
-        Reply::of(if body.is_null() { request } else { request.json(&body) }).await
+        let request = self.request(method.clone(), path);
+        let reply = Reply::of(if body.is_null() { request } else { request.json(&body) }).await;
+        if self.is_lockgate
+            && let Some(Err(fault)) = self.description().await.map(|it| it.check(&method, path, &reply))
+        {
+            panic!("the reply to {method} {path} is not as /openapi.json says: {fault}\n{reply:?}");
+        }
+        reply
     }
 
     pub async fn get(&self, path: &str) -> Reply {

@@ -1,13 +1,13 @@
-use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::{env, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::process::read_text;
-use crate::tools::worker_command;
+use crate::tools::{installed, worker_command};
 use crate::{Kafka, Output, Process, Rest, eventually, free_port, lockgate_binary, run, scratch_folder, unique};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,7 +87,7 @@ impl Worker {
         }
         let env = options.env.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
         let launch = Launch { binary: binary.to_owned(), arguments, env, folder };
-        Worker { process: launch.start().await, rest: Rest::new(url), launch }
+        Worker { process: launch.start().await, rest: Rest::of_lockgate(url), launch }
     }
 
     /// A further member of this worker's cluster, with the same properties.
@@ -97,7 +97,7 @@ impl Worker {
         let own = |text: &str| text.replace(self.id(), &address);
         let arguments = self.launch.arguments.iter().map(|argument| own(argument)).collect();
         let launch = Launch { binary: self.launch.binary.clone(), arguments, env: self.launch.env.clone(), folder };
-        Worker { process: launch.start().await, rest: Rest::new(own(self.url())), launch }
+        Worker { process: launch.start().await, rest: Rest::of_lockgate(own(self.url())), launch }
     }
 
     /// Its `worker_id`.
@@ -153,6 +153,16 @@ impl Worker {
     pub async fn cli(&self, arguments: &[&str]) -> Output {
         let mut command = worker_command(&self.launch.binary);
         command.current_dir(self.folder()).env("LOCKGATE_URL", self.url()).args(arguments);
+        run(command).await
+    }
+
+    /// Runs a line of Bash in its folder, with its `lockgate` and the harness's `psql` on the path.
+    pub async fn shell(&self, line: &str) -> Output {
+        let own = [self.launch.binary.parent().expect("a folder").to_owned(), installed("postgres/bin")];
+        let path = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths(own.into_iter().chain(env::split_paths(&path))).expect("plain folders");
+        let mut command = worker_command(Path::new("bash"));
+        command.current_dir(self.folder()).env("LOCKGATE_URL", self.url()).env("PATH", path).args(["-c", line]);
         run(command).await
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// How many schemas one may refer to, directly or not. They count towards its size.
 const MAX_REFERENCES: usize = 1_000;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Reference {
     pub subject: String,
     /// In a request, -1 stands for the latest.

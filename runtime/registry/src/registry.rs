@@ -49,7 +49,10 @@ impl Registry {
     }
 
     /// Confluent's REST API, except `GET /`. `owner` names the contract version that a subject belongs to.
-    pub fn routes(&self, owner: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> axum::Router {
+    pub fn routes(
+        &self,
+        owner: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> utoipa_axum::router::OpenApiRouter {
         let replaced_by = self.addresses().first().map(|address| address.url.as_str());
         routes::router(self.built_in.clone(), replaced_by, Arc::new(owner))
     }

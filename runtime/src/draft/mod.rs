@@ -34,8 +34,9 @@ const MAX_SAMPLE: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 100;
 const ANSWER_TIME: Duration = Duration::from_secs(120);
 
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = DraftRequest)]
 pub struct Request {
     /// The table or collection: its topic, such as shop.public.customers, or just the end of that
     #[arg(value_name = "TABLE")]
@@ -51,7 +52,7 @@ pub struct Request {
     pub sample: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Draft {
     pub name: String,
     pub version: u32,
@@ -83,7 +84,7 @@ impl Draft {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Sample {
     pub documents: u64,
     /// The collection had no more than these.
@@ -91,7 +92,7 @@ pub struct Sample {
 }
 
 /// A field that holds values of several types, not counting null.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Disagreement {
     pub path: String,
     /// The commonest first.
@@ -99,7 +100,7 @@ pub struct Disagreement {
     pub drafted_as: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TypeCount {
     #[serde(rename = "type")]
     pub name: String,
@@ -109,7 +110,7 @@ pub struct TypeCount {
 }
 
 /// A choice that the draft made, and the fields that it made it for.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Note {
     pub message: String,
     pub fields: Vec<String>,

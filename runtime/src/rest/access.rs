@@ -12,10 +12,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::console::is_console;
 use super::limits::with_whole_body;
 use super::listener::admit;
-use super::permissions::permits;
+use super::permissions::{is_public, permits};
 use super::reply::{Body, error_reply};
 pub use crate::config::Role;
 use crate::config::{Credentials, User};
@@ -31,8 +30,7 @@ pub async fn guard(State(credentials): State<Arc<Credentials>>, mut request: Req
         return next.run(request).await;
     }
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
-    let is_public = matches!(&*path, "/health" | "/health/live") || is_console(&path);
-    if is_public && matches!(method, Method::GET | Method::HEAD) {
+    if is_public(&path) && matches!(method, Method::GET | Method::HEAD) {
         return next.run(request).await;
     }
     let forbidden = |message: &str| error_reply(StatusCode::FORBIDDEN, message.to_owned());

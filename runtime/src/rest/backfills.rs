@@ -2,29 +2,29 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::get;
-use axum::{Json, Router};
 use bytes::Bytes;
 use lockgate_connector::Selection;
 use lockgate_transforms::Contract;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use utoipa_axum::routes;
 
-use super::Api;
+use super::forms;
 use super::reply::Reply;
+use super::{Api, Routes};
 use crate::config::{Configured, SourceJob, decode_text};
 use crate::task::{Action, Order, StoredOffset, Subject, VersionState, offset_key};
 use crate::worker::{Catalog, Life, Refusal, TargetState};
 
-pub fn routes() -> Router<Api> {
-    Router::new()
-        .route("/contracts/{name}/versions/{version}/backfill", get(show_backfill).post(order_backfill))
-        .route("/connectors/{name}/rereads", get(show_rereads).post(order_reread))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(show_backfill, order_backfill)).routes(routes!(show_rereads, order_reread))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schema(as = RereadOrder)]
 struct Request {
     action: Action,
     rate: Option<u32>,
@@ -75,6 +75,10 @@ fn published(catalog: &Catalog, name: &str, version: &str) -> Reply<(Arc<Contrac
     Ok((contract.clone(), publisher.clone()))
 }
 
+/// Show a version's backfill
+#[utoipa::path(
+    get, path = "/contracts/{name}/versions/{version}/backfill", responses((status = 200, body = forms::Backfill))
+)]
 async fn show_backfill(State(api): State<Api>, Path((name, version)): Path<(String, String)>) -> Reply {
     let catalog = api.worker.catalog();
     let (contract, publisher) = published(&catalog, &name, &version)?;
@@ -94,6 +98,11 @@ async fn show_backfill(State(api): State<Api>, Path((name, version)): Path<(Stri
     Ok(Json(status))
 }
 
+/// Start or steer a version's backfill
+#[utoipa::path(
+    post, path = "/contracts/{name}/versions/{version}/backfill", request_body = Option<Request>,
+    responses((status = 200, body = forms::Backfill))
+)]
 async fn order_backfill(State(api): State<Api>, Path(path): Path<(String, String)>, body: Bytes) -> Reply {
     let Request { action, rate, table: None, filter: None } = Request::read(&body)? else {
         return Err(Refusal::Invalid("A backfill reads all of its own table, and takes no table or filter".to_owned()));
@@ -116,6 +125,8 @@ fn configured(catalog: &Catalog, name: &str) -> Reply<Arc<Configured>> {
     catalog.connector(name)?.configured.clone().map_err(Refusal::Invalid)
 }
 
+/// Show a source's re-reads of raw tables
+#[utoipa::path(get, path = "/connectors/{name}/rereads", responses((status = 200, body = forms::Rereads)))]
 async fn show_rereads(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     let catalog = api.worker.catalog();
     let source = configured(&catalog, &name)?;
@@ -124,6 +135,10 @@ async fn show_rereads(State(api): State<Api>, Path(name): Path<String>) -> Reply
     Ok(Json(status))
 }
 
+/// Start or steer a re-read of a raw table
+#[utoipa::path(
+    post, path = "/connectors/{name}/rereads", request_body = Request, responses((status = 200, body = forms::Rereads))
+)]
 async fn order_reread(State(api): State<Api>, Path(name): Path<String>, body: Bytes) -> Reply {
     let Request { action, rate, table, filter } = Request::read(&body)?;
     let subject = match (action, table) {

@@ -3,24 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::get;
-use axum::{Json, Router};
 use serde_json::json;
+use utoipa_axum::routes;
 
-use super::Api;
 use super::reply::Reply;
+use super::{Api, Routes};
 use crate::config::{Configured, scrub};
 use crate::task::needs_of;
-use crate::worker::{Catalog, Refusal};
+use crate::worker::{Backlog, Catalog, Refusal};
 
 const AGE: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub fn routes() -> Router<Api> {
-    Router::new()
-        .route("/connectors/{name}/backlog", get(backlog))
-        .route("/connectors/{name}/estimates", get(estimates))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(backlog)).routes(routes!(estimates))
 }
 
 fn configured<'a>(catalog: &'a Catalog, name: &str) -> Reply<&'a Arc<Configured>> {
@@ -28,11 +26,15 @@ fn configured<'a>(catalog: &'a Catalog, name: &str) -> Reply<&'a Arc<Configured>
     catalog.connector(name)?.configured.as_ref().map_err(invalid)
 }
 
+/// Show what waits for a connector
+#[utoipa::path(get, path = "/connectors/{name}/backlog", responses((status = 200, body = Backlog)))]
 async fn backlog(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     let catalog = api.worker.catalog();
     Ok(Json(json!(api.worker.backlog_of(configured(&catalog, &name)?, AGE, PATIENCE).await)))
 }
 
+/// Estimate the rows of each of a source's tables
+#[utoipa::path(get, path = "/connectors/{name}/estimates", responses((status = 200, body = BTreeMap<String, u64>)))]
 async fn estimates(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     let catalog = api.worker.catalog();
     let connector = configured(&catalog, &name)?;

@@ -3,28 +3,36 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use serde_json::{Value, json};
+use utoipa_axum::routes;
 
-use super::Api;
+use super::forms;
 use super::forwarding::FromPeer;
 use super::reply::{Body, error_reply};
+use super::{Api, Routes};
 use crate::worker::{CALL_PATH, id_of};
 
-pub fn routes() -> Router<Api> {
-    Router::new()
-        .route("/health", get(health))
-        .route("/health/live", get(live))
-        .route("/cluster", get(workers))
-        .route(CALL_PATH, post(answer))
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(health))
+        .routes(routes!(live))
+        .routes(routes!(workers))
+        .route(CALL_PATH, axum::routing::post(answer))
 }
 
+/// Tell that this worker is alive
+#[utoipa::path(get, path = "/health/live", responses((status = 200, body = forms::Health)))]
 async fn live() -> Json<Value> {
     Json(json!({"status": "alive"}))
 }
 
+/// Tell whether this worker is ready
+///
 /// It stays healthy through an outage of Kafka, which a restart would not mend.
+#[utoipa::path(
+    get, path = "/health", responses((status = 200, body = forms::Health), (status = 503, body = forms::Health))
+)]
 async fn health(State(api): State<Api>) -> (StatusCode, Json<Value>) {
     let (code, status, message) = match api.worker.is_ready() {
         true => (StatusCode::OK, "healthy", "Worker has completed startup and is ready to handle requests."),
@@ -33,6 +41,8 @@ async fn health(State(api): State<Api>) -> (StatusCode, Json<Value>) {
     (code, Json(json!({"status": status, "message": message})))
 }
 
+/// List the workers
+#[utoipa::path(get, path = "/cluster", responses((status = 200, body = forms::Cluster)))]
 async fn workers(State(api): State<Api>) -> Json<Value> {
     let placement = api.worker.catalog().placement.clone();
     let loads = placement.loads(|_, slot| !slot.recalled);

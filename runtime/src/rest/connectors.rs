@@ -1,47 +1,37 @@
 //! `/connectors`.
 
+use axum::Json;
 use axum::extract::{Path, Query as Pairs, State};
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, put};
-use axum::{Json, Router};
 use lockgate_connector::{Config, Role};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use utoipa_axum::routes;
 
-use super::Api;
+use super::forms;
 use super::reply::{Body, Reply};
 use super::status::status;
+use super::{Api, Routes};
 use crate::config::{config_from_json, masked};
 use crate::task::{reset_used_topics, used_topics};
 use crate::worker::{ConnectorEntry, Effect, OffsetEntry, Proposal, ProposedConnector, Refusal, TargetState};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-pub fn routes() -> Router<Api> {
-    let set_state = |state, status: StatusCode| {
-        put(async move |State(api): State<Api>, Path(name): Path<String>| -> Reply<StatusCode> {
-            api.worker.control().await.set_state(&name, state).await.map(|()| status)
-        })
-    };
-    let view = |show: fn(&Api, &str, &ConnectorEntry) -> Value| {
-        get(async move |State(api): State<Api>, Path(name): Path<String>| api.show(&name, show))
-    };
-    Router::new()
-        .route("/connectors", get(list).post(create))
-        .route("/connectors/{name}", view(info).delete(delete))
-        .route(
-            "/connectors/{name}/config",
-            view(|api, _, entry| json!(shown_config(api, entry))).put(put_config).patch(patch_config),
-        )
-        .route("/connectors/{name}/pause", set_state(TargetState::Paused, StatusCode::ACCEPTED))
-        .route("/connectors/{name}/resume", set_state(TargetState::Running, StatusCode::ACCEPTED))
-        .route("/connectors/{name}/stop", set_state(TargetState::Stopped, StatusCode::NO_CONTENT))
-        .route("/connectors/{name}/tasks", view(tasks))
-        .route("/connectors/{name}/offsets", get(offsets).patch(alter_offsets).delete(reset_offsets))
-        .route("/connectors/{name}/topics", get(topics))
-        .route("/connectors/{name}/topics/reset", put(reset_topics))
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list, create))
+        .routes(routes!(show, delete))
+        .routes(routes!(show_config, put_config, patch_config))
+        .routes(routes!(pause))
+        .routes(routes!(resume))
+        .routes(routes!(stop))
+        .routes(routes!(show_tasks))
+        .routes(routes!(offsets, alter_offsets, reset_offsets))
+        .routes(routes!(topics))
+        .routes(routes!(reset_topics))
 }
 
 impl Api {
@@ -79,6 +69,11 @@ fn tasks(api: &Api, name: &str, entry: &ConnectorEntry) -> Value {
     (0..entry.task_count()).map(|task| json!({"id": {"connector": name, "task": task}, "config": config})).collect()
 }
 
+/// List the connectors, or with `expand=status` and `expand=info` show them
+#[utoipa::path(
+    get, path = "/connectors", params(("expand" = Option<Vec<String>>, Query)),
+    responses((status = 200, body = forms::Connectors))
+)]
 async fn list(State(api): State<Api>, Pairs(query): Pairs<Vec<(String, String)>>) -> Json<Value> {
     let catalog = api.worker.catalog();
     let expansions: Vec<&str> =
@@ -127,17 +122,30 @@ async fn put_connector(api: &Api, connector: ProposedConnector, must_be_new: boo
     })
 }
 
+/// Create a connector
+#[utoipa::path(
+    post, path = "/connectors", request_body = forms::NewConnector, responses((status = 201, body = forms::Connector))
+)]
 async fn create(State(api): State<Api>, Body(body): Body) -> Reply<Response> {
     put_connector(&api, proposed_connector(&body)?, true).await
 }
 
+/// Create or update a connector
+#[utoipa::path(
+    put, path = "/connectors/{name}/config", request_body = forms::Config,
+    responses((status = 200, body = forms::Connector), (status = 201, body = forms::Connector))
+)]
 async fn put_config(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply<Response> {
     let config = config_from_json(body.get("config").unwrap_or(&body)).map_err(Refusal::Invalid)?;
     let connector = ProposedConnector { name: name.trim().to_owned(), config, initial_state: TargetState::Running };
     put_connector(&api, connector, false).await
 }
 
-/// Merges the body into the stored config; a null removes its option.
+/// Merge the body into the stored config; a null removes its option
+#[utoipa::path(
+    patch, path = "/connectors/{name}/config", request_body = Object,
+    responses((status = 200, body = forms::Connector))
+)]
 async fn patch_config(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply {
     let mut changes = config_from_json(&body).map_err(Refusal::Invalid)?;
     let mut config = api.worker.catalog().connector(&name)?.stored.config.clone();
@@ -151,6 +159,8 @@ async fn patch_config(State(api): State<Api>, Path(name): Path<String>, Body(bod
     api.show(&name, info)
 }
 
+/// Delete a connector, and keep its offsets
+#[utoipa::path(delete, path = "/connectors/{name}", responses((status = 204)))]
 async fn delete(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
     let mut control = api.worker.control().await;
     control.delete(&name).await?;
@@ -158,22 +168,34 @@ async fn delete(State(api): State<Api>, Path(name): Path<String>) -> Reply<Statu
     Ok(StatusCode::NO_CONTENT)
 }
 
+/// List the topics that a connector has used
+///
 /// As in Connect, a connector that does not exist has none.
+#[utoipa::path(get, path = "/connectors/{name}/topics", responses((status = 200, body = forms::UsedTopics)))]
 async fn topics(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     let topics = used_topics(&*api.worker.services.log, &name).await?;
     Ok(Json(json!({name: {"topics": topics}})))
 }
 
+/// Forget the topics that a connector has used
+#[utoipa::path(put, path = "/connectors/{name}/topics/reset", responses((status = 202)))]
 async fn reset_topics(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
     let is_deleted = !api.worker.catalog().connectors.contains_key(&name);
     reset_used_topics(&*api.worker.services.log, &name, is_deleted).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
+/// Show a connector's offsets
+#[utoipa::path(get, path = "/connectors/{name}/offsets", responses((status = 200, body = forms::Offsets)))]
 async fn offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     Ok(Json(json!({"offsets": api.worker.offsets(&name).await?})))
 }
 
+/// Move a stopped connector
+#[utoipa::path(
+    patch, path = "/connectors/{name}/offsets", request_body = forms::Offsets,
+    responses((status = 200, body = forms::Notice))
+)]
 async fn alter_offsets(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply {
     let entries = Vec::<OffsetEntry>::deserialize(&body["offsets"]).ok().filter(|entries| !entries.is_empty());
     let entries = entries.ok_or_else(|| {
@@ -188,7 +210,45 @@ async fn alter_offsets(State(api): State<Api>, Path(name): Path<String>, Body(bo
     Ok(Json(reply))
 }
 
+/// Make a stopped connector start afresh
+#[utoipa::path(delete, path = "/connectors/{name}/offsets", responses((status = 200, body = forms::Notice)))]
 async fn reset_offsets(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     api.worker.control().await.reset_offsets(&name).await?;
     Ok(Json(json!({"message": "The offsets for this connector have been reset successfully"})))
+}
+
+/// Show a connector
+#[utoipa::path(get, path = "/connectors/{name}", responses((status = 200, body = forms::Connector)))]
+async fn show(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    api.show(&name, info)
+}
+
+/// Show a connector's config, with secrets masked
+#[utoipa::path(get, path = "/connectors/{name}/config", responses((status = 200, body = forms::Config)))]
+async fn show_config(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    api.show(&name, |api, _, entry| json!(shown_config(api, entry)))
+}
+
+/// List a connector's tasks
+#[utoipa::path(get, path = "/connectors/{name}/tasks", responses((status = 200, body = [forms::Task])))]
+async fn show_tasks(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    api.show(&name, tasks)
+}
+
+/// Pause a connector
+#[utoipa::path(put, path = "/connectors/{name}/pause", responses((status = 202)))]
+async fn pause(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
+    api.worker.control().await.set_state(&name, TargetState::Paused).await.map(|()| StatusCode::ACCEPTED)
+}
+
+/// Resume a paused or stopped connector
+#[utoipa::path(put, path = "/connectors/{name}/resume", responses((status = 202)))]
+async fn resume(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
+    api.worker.control().await.set_state(&name, TargetState::Running).await.map(|()| StatusCode::ACCEPTED)
+}
+
+/// Stop a connector, so that its offsets can be changed
+#[utoipa::path(put, path = "/connectors/{name}/stop", responses((status = 204)))]
+async fn stop(State(api): State<Api>, Path(name): Path<String>) -> Reply<StatusCode> {
+    api.worker.control().await.set_state(&name, TargetState::Stopped).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -4,10 +4,11 @@ use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use serde::Serialize;
+use utoipa_axum::routes;
 
-use super::Api;
+use super::Routes;
 use super::access::{Role, UserName};
 use super::reply::error_reply;
 
@@ -32,20 +33,23 @@ const FILES: &[(&str, &str)] = embedded! {
     "styles/base.css" "styles/controls.css" "styles/flow.css" "styles/parts.css" "styles/shell.css"
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Session {
     user: Option<String>,
+    #[schema(value_type = String)]
     role: Role,
 }
 
-pub fn routes() -> Router<Api> {
-    Router::new().route("/ui", get(page)).route("/ui/{*path}", get(file)).route("/session", get(session))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(session)).route("/ui", get(page)).route("/ui/{*path}", get(file))
 }
 
 pub fn is_console(path: &str) -> bool {
     path == "/ui" || path.starts_with("/ui/")
 }
 
+/// Show the caller's user and role
+#[utoipa::path(get, path = "/session", responses((status = 200, body = Session)))]
 async fn session(Extension(role): Extension<Role>, Extension(UserName(user)): Extension<UserName>) -> Json<Session> {
     Json(Session { user, role })
 }

@@ -2,33 +2,39 @@
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use lockgate_schemas::avro::AvroSchema;
 use lockgate_transforms::Contract;
 use serde_json::{Value, json};
+use utoipa_axum::routes;
 
-use super::Api;
 use super::access::{ProposalBody, Role};
 use super::connectors::proposed_connector;
+use super::forms;
 use super::reply::{Body, Reply};
+use super::{Api, Routes};
 use crate::task::{StoredOffset, VersionState, offset_key};
-use crate::worker::{Catalog, Effect, Proposal, ProposedSchema, Refusal, suggestion};
+use crate::worker::finding::Finding;
+use crate::worker::{Catalog, Effect, Outcome, Proposal, ProposedSchema, Refusal, suggestion};
 
-pub fn routes() -> Router<Api> {
-    Router::new()
-        .route("/contracts", get(list))
-        .route("/contracts/{name}", get(show))
-        .route("/contracts/{name}/versions/{version}", get(definition).put(put_version))
-        .route("/contracts/{name}/versions/{version}/check", post(check_version))
-        .route("/apply", post(apply))
-        .route("/check", post(check))
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list))
+        .routes(routes!(show))
+        .routes(routes!(definition, put_version))
+        .routes(routes!(check_version))
+        .routes(routes!(apply))
+        .routes(routes!(check))
 }
 
+/// List the contracts
+#[utoipa::path(get, path = "/contracts", responses((status = 200, body = [String])))]
 async fn list(State(api): State<Api>) -> Json<Value> {
     Json(json!(api.worker.catalog().contract_names()))
 }
 
+/// Show a contract's versions and their readers
+#[utoipa::path(get, path = "/contracts/{name}", responses((status = 200, body = forms::ContractStatus)))]
 async fn show(State(api): State<Api>, Extension(role): Extension<Role>, Path(name): Path<String>) -> Reply {
     let catalog = api.worker.catalog();
     let mut versions = Vec::new();
@@ -90,6 +96,8 @@ pub async fn version_status(api: &Api, catalog: &Catalog, contract: &Contract, r
     Ok(status)
 }
 
+/// Show a version's definition
+#[utoipa::path(get, path = "/contracts/{name}/versions/{version}", responses((status = 200, body = forms::Contract)))]
 async fn definition(State(api): State<Api>, Path((name, version)): Path<(String, String)>) -> Reply {
     let catalog = api.worker.catalog();
     let contract = catalog.versions_of(&name).find(|contract| contract.version().to_string() == version);
@@ -109,6 +117,11 @@ fn proposal_of(name: String, version: String, mut body: Value) -> Reply<Proposal
     Ok(Proposal { contracts: vec![body], ..Proposal::default() })
 }
 
+/// Publish or revise a version
+#[utoipa::path(
+    put, path = "/contracts/{name}/versions/{version}", request_body = forms::Contract,
+    responses((status = 200, body = Outcome), (status = 201, body = Outcome))
+)]
 async fn put_version(
     State(api): State<Api>,
     Path((name, version)): Path<(String, String)>,
@@ -119,6 +132,11 @@ async fn put_version(
     Ok((status, Json(json!(outcomes[0]))))
 }
 
+/// Answer as putting the version would, and change nothing
+#[utoipa::path(
+    post, path = "/contracts/{name}/versions/{version}/check", request_body = forms::Contract,
+    responses((status = 200, body = Outcome))
+)]
 async fn check_version(
     State(api): State<Api>,
     Path((name, version)): Path<(String, String)>,
@@ -136,10 +154,14 @@ fn proposed_schema(body: &Value) -> Reply<ProposedSchema> {
     Ok(ProposedSchema { subject: subject.to_owned(), schema: AvroSchema::parse(text).map_err(invalid)? })
 }
 
+/// Put schemas, contracts and connectors, if all pass their checks
+#[utoipa::path(post, path = "/apply", request_body = forms::Proposal, responses((status = 200, body = [Outcome])))]
 async fn apply(State(api): State<Api>, ProposalBody(body): ProposalBody) -> Reply {
     Ok(Json(json!(api.worker.apply(whole_proposal(&body)?).await?)))
 }
 
+/// Give a verdict on each schema, contract and connector, and change nothing
+#[utoipa::path(post, path = "/check", request_body = forms::Proposal, responses((status = 200, body = [Finding])))]
 async fn check(State(api): State<Api>, ProposalBody(body): ProposalBody) -> Reply {
     Ok(Json(json!(api.worker.dry_run(whole_proposal(&body)?).await?)))
 }

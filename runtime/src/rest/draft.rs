@@ -1,18 +1,22 @@
 //! `/connectors/{name}/draft`, which only reads.
 
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::post;
-use axum::{Json, Router};
+use utoipa_axum::routes;
 
-use super::Api;
 use super::reply::{Body, Reply};
-use crate::draft::{Draft, Note};
+use super::{Api, Routes};
+use crate::draft::{Draft, Note, Request};
 use crate::worker::Refusal;
 
-pub fn routes() -> Router<Api> {
-    Router::new().route("/connectors/{name}/draft", post(draft))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(draft))
 }
 
+/// Draft a contract from one of a source's tables, and change nothing
+#[utoipa::path(
+    post, path = "/connectors/{name}/draft", request_body = Request, responses((status = 200, body = Draft))
+)]
 async fn draft(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply<Json<Draft>> {
     let malformed = |error| Refusal::Invalid(format!("The body must be like {{\"from\": \"customers\"}}: {error}"));
     let request = serde_json::from_value(body).map_err(malformed)?;

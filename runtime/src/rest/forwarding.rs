@@ -49,6 +49,7 @@ fn need_of(request: &Request) -> Need {
         "/health",
         "/health/live",
         "/metrics",
+        "/openapi.json",
         CALL_PATH,
         "/admin/loggers",
         "/admin/loggers/*",

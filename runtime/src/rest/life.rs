@@ -1,22 +1,20 @@
 //! A contract version's readers, their cut-over, and the version's end.
 
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::post;
-use axum::{Json, Router};
 use lockgate_log::ConsumerGroup;
 use lockgate_transforms::Contract;
 use serde_json::{Value, json};
+use utoipa_axum::routes;
 
-use super::Api;
+use super::forms;
 use super::reply::{Body, Query, Reply};
+use super::{Api, Routes};
 use crate::task::version_id;
-use crate::worker::{Catalog, CutOver, Life, Refusal, Retirement};
+use crate::worker::{Catalog, CutOver, CutOverReport, Life, Refusal, Retirement};
 
-pub fn routes() -> Router<Api> {
-    Router::new()
-        .route("/contracts/{name}/cutover", post(cut_over))
-        .route("/contracts/{name}/versions/{version}/deprecate", post(deprecate))
-        .route("/contracts/{name}/versions/{version}/retire", post(retire))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(cut_over)).routes(routes!(deprecate)).routes(routes!(retire))
 }
 
 pub fn add_life(catalog: &Catalog, contract: &Contract, status: &mut Value) {
@@ -68,6 +66,12 @@ fn version_in<'a>(catalog: &'a Catalog, name: &str, version: &str) -> Reply<&'a 
     Ok(catalog.contract(name, number)?)
 }
 
+/// Move a reader to another version
+#[utoipa::path(
+    post, path = "/contracts/{name}/cutover",
+    params(("replay" = Option<bool>, Query), ("dry_run" = Option<bool>, Query)), request_body = CutOver,
+    responses((status = 200, body = CutOverReport))
+)]
 async fn cut_over(State(api): State<Api>, Path(name): Path<String>, query: Query, Body(body): Body) -> Reply {
     let mut request: CutOver = serde_json::from_value(body).map_err(|error| {
         Refusal::Invalid(format!("The body must be like {{\"reader\": \"billing\", \"from\": 2, \"to\": 3}}: {error}"))
@@ -77,6 +81,11 @@ async fn cut_over(State(api): State<Api>, Path(name): Path<String>, query: Query
     Ok(Json(json!(api.worker.control().await.cut_over(&name, &request).await?)))
 }
 
+/// Deprecate a version
+#[utoipa::path(
+    post, path = "/contracts/{name}/versions/{version}/deprecate", params(("undo" = Option<bool>, Query)),
+    responses((status = 200, body = forms::LifeChange))
+)]
 async fn deprecate(State(api): State<Api>, Path((name, version)): Path<(String, String)>, query: Query) -> Reply {
     let [undo] = flags(&query, ["undo"])?.map(|flag| flag == Some(true));
     let mut control = api.worker.control().await;
@@ -86,6 +95,12 @@ async fn deprecate(State(api): State<Api>, Path((name, version)): Path<(String, 
     Ok(Json(json!({"name": version_id(contract), "state": api.worker.catalog().life_of(contract), "notes": []})))
 }
 
+/// Retire a version that nothing reads
+#[utoipa::path(
+    post, path = "/contracts/{name}/versions/{version}/retire",
+    params(("force" = Option<bool>, Query), ("delete_topic" = Option<bool>, Query)),
+    responses((status = 200, body = forms::LifeChange))
+)]
 async fn retire(State(api): State<Api>, Path((name, version)): Path<(String, String)>, query: Query) -> Reply {
     let [force, delete_topic] = flags(&query, ["force", "delete_topic"])?.map(|flag| flag == Some(true));
     let mut control = api.worker.control().await;

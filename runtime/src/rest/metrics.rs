@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use axum::routing::get;
 use futures_util::future::join_all;
 use lockgate_transforms::Contract;
 use prometheus_client::collector::Collector;
@@ -22,9 +20,10 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 use tokio::time::timeout;
+use utoipa_axum::routes;
 
-use super::Api;
 use super::connectors::type_of;
+use super::{Api, Routes};
 use crate::VERSION;
 use crate::worker::{Catalog, Life, Refusal, Worker};
 
@@ -99,10 +98,14 @@ impl Collector for Scrape {
     }
 }
 
-pub fn routes() -> Router<Api> {
-    Router::new().route("/metrics", get(metrics))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(metrics))
 }
 
+/// Give Prometheus its metrics
+#[utoipa::path(
+    get, path = "/metrics", responses((status = 200, body = String, content_type = "application/openmetrics-text"))
+)]
 async fn metrics(State(api): State<Api>) -> impl IntoResponse {
     let (mut scrape, leads) = (Scrape::default(), api.worker.leads());
     scrape.add(&WORKER, &vec![("version", VERSION.to_owned()), ("leader", leads.to_string())], &json!(1));

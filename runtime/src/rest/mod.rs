@@ -9,6 +9,7 @@ mod console;
 mod contracts;
 mod dead_letters;
 mod draft;
+mod forms;
 mod forwarding;
 mod inspection;
 mod life;
@@ -18,6 +19,7 @@ mod loggers;
 #[cfg(feature = "http")]
 mod messages;
 mod metrics;
+mod openapi;
 mod outbox;
 mod overview;
 mod permissions;
@@ -29,13 +31,14 @@ mod tail;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::routing::get;
-use axum::{Json, Router};
 use serde_json::{Value, json};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use crate::VERSION;
 use crate::config::Credentials;
@@ -51,6 +54,8 @@ struct Api {
     worker: Arc<Worker>,
 }
 
+type Routes = OpenApiRouter<Api>;
+
 /// It has a receiver for each request under way that may change something.
 pub type Unfinished = tokio::sync::watch::Sender<()>;
 
@@ -62,11 +67,11 @@ pub async fn serve(
 ) -> Infallible {
     let api = Api { worker: worker.clone() };
     let owners = worker.clone();
-    let router = Router::new();
+    let router = Routes::new();
     #[cfg(feature = "http")]
     let router = router.merge(messages::routes(worker.clone()));
-    let router = router
-        .route("/", get(about))
+    let routes = router
+        .routes(routes!(about))
         .merge(cluster::routes())
         .merge(connectors::routes())
         .merge(status::routes())
@@ -85,7 +90,8 @@ pub async fn serve(
         .merge(outbox::routes())
         .merge(tail::routes())
         .with_state(api.clone())
-        .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)))
+        .merge(worker.services.registry.routes(move |subject| owners.catalog().owner_of_subject(subject)));
+    let router = openapi::described(routes)
         .fallback(async |uri: Uri| error_reply(StatusCode::NOT_FOUND, format!("There is no route {}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             error_reply(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
@@ -109,6 +115,8 @@ async fn run_to_the_end(State(unfinished): State<Unfinished>, request: Request, 
     tokio::spawn(next.run(request)).await.unwrap_or_else(bug)
 }
 
+/// Show the worker's version
+#[utoipa::path(get, path = "/", responses((status = 200, body = forms::About)))]
 async fn about(State(api): State<Api>) -> Json<Value> {
     Json(json!({
         "version": CONNECT_VERSION,

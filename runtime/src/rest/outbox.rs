@@ -1,26 +1,31 @@
 //! Lists an outbox's failed events, and has them sent again.
 
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::{get, post};
-use axum::{Json, Router};
 use lockgate_connector::FailedEvent;
 use serde::Deserialize;
 use serde_json::json;
+use utoipa_axum::routes;
 
-use super::Api;
+use super::forms;
 use super::reply::{Body, Query, Reply};
+use super::{Api, Routes};
 use crate::config::scrub;
 use crate::worker::Refusal;
 
 const USUAL_PAGE: usize = 100;
 const MAX_EVENTS: usize = 1000;
 
-pub fn routes() -> Router<Api> {
-    Router::new()
-        .route("/connectors/{name}/outbox/failed", get(failed))
-        .route("/connectors/{name}/outbox/resend", post(resend))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(failed)).routes(routes!(resend))
 }
 
+/// List an outbox's failed events
+#[utoipa::path(
+    get, path = "/connectors/{name}/outbox/failed",
+    params(("limit" = Option<u32>, Query), ("after" = Option<String>, Query)),
+    responses((status = 200, body = forms::FailedEvents))
+)]
 async fn failed(State(api): State<Api>, Path(name): Path<String>, query: Query) -> Reply {
     let limit = query.get("limit").map_or(Some(USUAL_PAGE), |limit| limit.parse().ok());
     let limit = limit.filter(|limit| (1..=MAX_EVENTS).contains(limit));
@@ -34,7 +39,7 @@ async fn failed(State(api): State<Api>, Path(name): Path<String>, query: Query) 
     Ok(Json(json!({"events": events.iter().map(shown).collect::<Vec<_>>(), "next": next})))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Resend {
     ids: Option<Vec<String>>,
@@ -43,6 +48,11 @@ struct Resend {
     all: bool,
 }
 
+/// Have an outbox's failed events sent again
+#[utoipa::path(
+    post, path = "/connectors/{name}/outbox/resend", request_body = Resend,
+    responses((status = 200, body = forms::Resent))
+)]
 async fn resend(State(api): State<Api>, Path(name): Path<String>, Body(body): Body) -> Reply {
     let ids = match serde_json::from_value(body) {
         Ok(Resend { ids: None, all: true }) => None,

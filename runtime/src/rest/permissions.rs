@@ -3,6 +3,7 @@
 use axum::http::Method;
 
 use super::access::Role;
+use super::console::is_console;
 
 /// None of these changes anything, shows a row, or asks a connector's system for more than its backlog.
 /// `*` is one segment.
@@ -84,6 +85,11 @@ const MESSAGES: &[&str] = &[
     "POST /topics/*/consumers/*/pull",
     "POST /topics/*/consumers/*/ack",
 ];
+
+/// These hold no data, so anyone may get them.
+pub fn is_public(path: &str) -> bool {
+    matches!(path, "/health" | "/health/live" | "/openapi.json") || is_console(path)
+}
 
 /// `path` is as the router sees it, with its percent escapes.
 pub fn permits(role: Role, method: &Method, path: &str) -> bool {

@@ -1,26 +1,29 @@
 //! `/connector-plugins`.
 
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::{get, put};
-use axum::{Json, Router};
 use lockgate_connector::{Kind, OptionSpec, Problem, Support};
 use serde_json::{Value, json};
+use utoipa_axum::routes;
 
 use super::connectors::role_name;
+use super::forms;
 use super::reply::{Body, Query, Reply, flag};
-use super::{Api, VERSION};
+use super::{Api, Routes, VERSION};
 use crate::config::{config_from_json, masked, unmask};
 use crate::worker::Refusal;
 
 const GROUP: &str = "Common";
 
-pub fn routes() -> Router<Api> {
-    Router::new()
-        .route("/connector-plugins", get(list))
-        .route("/connector-plugins/{plugin}/config", get(definitions))
-        .route("/connector-plugins/{plugin}/config/validate", put(validate))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list)).routes(routes!(definitions)).routes(routes!(validate))
 }
 
+/// List the plugins
+#[utoipa::path(
+    get, path = "/connector-plugins", params(("connectorsOnly" = Option<bool>, Query)),
+    responses((status = 200, body = [forms::Plugin]))
+)]
 async fn list(State(api): State<Api>, query: Query) -> Json<Value> {
     let mut plugins: Vec<_> =
         api.worker.configurer.plugins.iter().map(|plugin| (plugin.class, role_name(plugin.role))).collect();
@@ -63,6 +66,10 @@ fn definition(name: &str, spec: &OptionSpec, order: usize) -> Value {
     })
 }
 
+/// List a plugin's options
+#[utoipa::path(
+    get, path = "/connector-plugins/{plugin}/config", responses((status = 200, body = [forms::OptionDefinition]))
+)]
 async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Reply {
     let plugins = &api.worker.configurer.plugins;
     let classes = plugins.classes();
@@ -73,7 +80,13 @@ async fn definitions(State(api): State<Api>, Path(plugin): Path<String>) -> Repl
     Ok(Json(listed(specs).enumerate().map(|(order, spec)| definition(spec.name, spec, order)).collect()))
 }
 
+/// Check a config without storing it
+///
 /// `connect=false` is for a config that is still being typed, whose password must not go to half a host's name.
+#[utoipa::path(
+    put, path = "/connector-plugins/{plugin}/config/validate", params(("connect" = Option<bool>, Query)),
+    request_body = forms::Config, responses((status = 200, body = forms::Validation))
+)]
 async fn validate(State(api): State<Api>, Path(plugin): Path<String>, query: Query, Body(body): Body) -> Reply {
     // kafka-connect-py encodes the config twice.
     let body = body.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(body);

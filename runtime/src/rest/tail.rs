@@ -6,19 +6,18 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use axum::routing::get;
 use lockgate_connector::Error;
 use lockgate_log::{ReadFrom, Reader, Record};
 use lockgate_registry::Printer;
 use lockgate_transforms::Contract;
 use serde_json::json;
+use utoipa_axum::routes;
 
-use super::Api;
 use super::reply::{Query, Reply, error_body, flag};
+use super::{Api, Routes};
 use crate::config::scrub;
 use crate::task::{LayerReader, version_id};
 use crate::worker::{Refusal, suggestion};
@@ -26,8 +25,8 @@ use crate::worker::{Refusal, suggestion};
 const BUFFER_BYTES: usize = 2 << 20;
 const POLL_WAIT: Duration = Duration::from_millis(100);
 
-pub fn routes() -> Router<Api> {
-    Router::new().route("/topics/{topic}/records", get(records))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(records))
 }
 
 struct Tail {
@@ -43,6 +42,12 @@ struct Tail {
     ends: Option<Vec<i64>>,
 }
 
+/// Stream a topic's records; after a fault, the last line is the error
+#[utoipa::path(
+    get, path = "/topics/{topic}/records",
+    params(("from_start" = Option<bool>, Query), ("to_end" = Option<bool>, Query)),
+    responses((status = 200, body = String, content_type = "application/x-ndjson"))
+)]
 async fn records(State(api): State<Api>, Path(topic): Path<String>, query: Query) -> Reply<impl IntoResponse> {
     let services = &api.worker.services;
     // The internal topics are not listed, and they hold secrets.

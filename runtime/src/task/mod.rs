@@ -103,7 +103,7 @@ pub struct Monitor {
     back: OnceLock<Arc<Monitor>>,
 }
 
-#[derive(Default, Clone, Serialize)]
+#[derive(Default, Clone, Serialize, utoipa::ToSchema)]
 pub struct Condition {
     /// Why the task stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,14 +125,20 @@ pub struct Condition {
     reread_warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = TaskReport)]
 pub struct Report {
     #[serde(flatten)]
     pub condition: Condition,
+    #[schema(required = false)]
     records: u64,
+    #[schema(required = false)]
     dead_letters: u64,
+    #[schema(required = false)]
     updates_left_out: u64,
+    #[schema(required = false)]
     defaults_used: u64,
+    #[schema(required = false)]
     retries: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     lag_seconds: Option<f64>,
@@ -141,10 +147,13 @@ pub struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     destinations: Vec<relay::DestinationReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
     left_out: Option<NonZeroU64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
     duplicates: Option<NonZeroU64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(no_recursion)]
     back: Option<Box<Report>>,
 }
 

@@ -32,7 +32,7 @@ struct State {
     snapshot: Option<Snapshot>,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 pub struct Snapshot {
     /// Read by this task, so a snapshot that was resumed ends short of the estimate.
     rows: u64,

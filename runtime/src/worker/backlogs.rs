@@ -21,7 +21,7 @@ const LOOKS_AT_ONCE: usize = 4;
 const LOOK_TIME: Duration = Duration::from_secs(10);
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, utoipa::ToSchema)]
 pub struct Backlog {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,

@@ -22,7 +22,7 @@ const HISTORIES: &str = "histories/";
 pub const PLACEMENT_KEY: &str = "placement";
 const PREFIXES: [&str; 4] = [CONNECTORS, CONTRACTS, HISTORIES, PLACEMENT_KEY];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum TargetState {
     #[default]

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::finding::Finding;
 use crate::task::version_id;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Comparison {
     /// On whether the two could have been one.
     #[serde(flatten)]
@@ -18,7 +18,7 @@ pub struct Comparison {
 }
 
 /// A field's type and default in each version that has it.
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct FieldPair {
     pub path: String,
     pub old: Option<String>,

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::revision::next_version;
 use crate::task::version_id;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[schema(as = FindingKind)]
 pub enum Kind {
     Schema,
     Contract,
@@ -20,7 +21,7 @@ pub enum Kind {
 }
 
 /// From best to worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Grade {
     /// It was compared with nothing.
@@ -35,7 +36,7 @@ pub enum Grade {
     Breaking,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub enum Victims {
     #[serde(rename = "old readers")]
     Old,
@@ -45,12 +46,13 @@ pub enum Victims {
     All,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Finding {
     pub kind: Kind,
     pub name: String,
     pub verdict: Grade,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub file: Option<PathBuf>,
     /// Of a compatible contract, where that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,7 +69,7 @@ pub struct Finding {
 }
 
 /// What became of the rows or documents that the chains were tried on.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Tally {
     pub rows: u64,
     pub filtered: u64,
@@ -76,7 +78,7 @@ pub struct Tally {
     pub complete: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Objection {
     /// The contract's key at fault, such as `schema` or `examples`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +100,7 @@ pub struct Objection {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ids: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub file: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<usize>,

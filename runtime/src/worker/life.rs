@@ -13,7 +13,7 @@ use super::{Catalog, Control, Refusal, store, suggestion};
 use crate::config::Configured;
 use crate::task::version_id;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Life {
     #[default]

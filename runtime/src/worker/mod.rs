@@ -45,14 +45,16 @@ use lockgate_registry::Registry;
 use tokio::sync::{Mutex, MutexGuard, Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+pub use backlogs::Backlog;
 pub use catalog::{Catalog, ConnectorEntry, TargetState};
 pub use cluster::{CALL_PATH, Vouched};
-pub use cutover::CutOver;
+pub use cutover::{CutOver, Report as CutOverReport};
 pub use error::{Refusal, suggestion};
 pub use lease::Lease;
 pub use life::{Life, Retirement};
 pub use offsets::OffsetEntry;
 pub use proposal::{Effect, Outcome, Proposal, ProposedConnector};
+pub use readers::Reader;
 pub use replay::WriteWatch;
 pub use reports::{Reports, blames};
 pub use review::captured;

@@ -20,7 +20,7 @@ use crate::task::{self, StoredOffset};
 const OWN_FIELD: &str = "lockgate";
 const PATIENCE: Duration = Duration::from_secs(45);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct OffsetEntry {
     pub partition: Json,
     /// Null resets the partition.

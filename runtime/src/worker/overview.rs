@@ -10,7 +10,7 @@ use super::{Catalog, ConnectorEntry, Refusal, Worker};
 use crate::config::Job;
 use crate::task::{used_topics, version_id};
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Wiring {
     connectors: BTreeMap<String, Ends>,
     /// With the number of partitions of each.
@@ -21,7 +21,7 @@ pub struct Wiring {
     warning: Option<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, utoipa::ToSchema)]
 struct Ends {
     class: String,
     /// The versions that it publishes or reads, as `name@version`.
@@ -30,7 +30,7 @@ struct Ends {
     topics: BTreeSet<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Group {
     name: String,
     members: usize,

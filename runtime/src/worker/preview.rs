@@ -14,7 +14,7 @@ use crate::config::SourceJob;
 use crate::draft::answer;
 use crate::task::{apart, needs_of_contracts, version_id};
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Previews {
     /// The row that was read from the table, as the JSON text of a request that repeats it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -22,7 +22,7 @@ pub struct Previews {
     versions: Vec<VersionPreview>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct VersionPreview {
     version: u32,
     #[serde(flatten)]
@@ -30,8 +30,9 @@ struct VersionPreview {
     chains: Vec<Outcome>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
+#[schema(as = PreviewOutcome)]
 enum Outcome {
     Record {
         value: String,

@@ -35,7 +35,7 @@ pub struct ProposedConnector {
     pub initial_state: TargetState,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
     Created,
@@ -43,7 +43,7 @@ pub enum Effect {
     Unchanged,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Outcome {
     pub kind: &'static str,
     pub name: String,

@@ -17,14 +17,14 @@ use crate::task::{group_of, past_sinks, version_id};
 /// After this long, an estimate of a lag will do.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ReaderKind {
     Sink,
     Group,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Reader {
     pub name: String,
     pub kind: ReaderKind,

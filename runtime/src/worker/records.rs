@@ -23,7 +23,7 @@ const PARTITIONS_AT_ONCE: usize = 8;
 /// Compaction and transaction markers leave offsets without records, so each look goes this much further back.
 const WIDENING: i64 = 4;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Contents {
     /// As JSON text, so that a client's parser rounds no number.
     key: Option<String>,
@@ -33,7 +33,8 @@ pub struct Contents {
     cut: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = Record)]
 pub struct ShownRecord {
     partition: i32,
     offset: i64,
@@ -42,7 +43,7 @@ pub struct ShownRecord {
     contents: Contents,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Latest {
     partitions: usize,
     /// An upper bound of the number of records.

@@ -1,6 +1,7 @@
 //! The built-in registry's REST API.
 
 mod exchange;
+mod forms;
 mod schemas;
 mod settings;
 mod subjects;
@@ -8,11 +9,11 @@ mod submission;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::Method;
 use axum::routing::{delete, get, post};
 use serde_json::{Value as Json, json};
+use utoipa_axum::router::OpenApiRouter;
 
 use self::exchange::{Answer, MAX_BODY_BYTES, Params, plain_subject, reply};
 use crate::built_in::{BuiltIn, Code, Entry, Refusal, Version};
@@ -31,15 +32,17 @@ struct Api {
     owners: Owners,
 }
 
-pub(crate) fn router(registry: Arc<BuiltIn>, replaced_by: Option<&str>, owners: Owners) -> Router {
+type Routes = OpenApiRouter<Api>;
+
+pub(crate) fn router(registry: Arc<BuiltIn>, replaced_by: Option<&str>, owners: Owners) -> OpenApiRouter {
     let no_associations = async || -> Answer {
         Err(Code::Unsupported.because("associations are not supported; name subjects with a subject name strategy"))
     };
     let version = json!({"version": API_VERSION, "commitId": concat!("lockgate-", env!("CARGO_PKG_VERSION"))});
-    Router::new()
-        .merge(subjects::routes())
-        .merge(schemas::routes())
-        .merge(settings::routes())
+    let (router, description) =
+        Routes::new().merge(subjects::routes()).merge(schemas::routes()).merge(settings::routes()).split_for_parts();
+    // These only keep Confluent's clients content, and are not described.
+    let router = router
         .route("/contexts", get(async |params: Params| params.page(["."].into_iter())))
         .route("/v1/metadata/id", get(cluster))
         .route("/v1/metadata/version", get(async move || reply(&version)))
@@ -51,7 +54,8 @@ pub(crate) fn router(registry: Arc<BuiltIn>, replaced_by: Option<&str>, owners: 
             Code::MethodNotAllowed.because(format!("{method} is not supported on this route"))
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(Api { registry, replaced_by: replaced_by.map(Arc::from), owners })
+        .with_state(Api { registry, replaced_by: replaced_by.map(Arc::from), owners });
+    OpenApiRouter::with_openapi(description).merge(router.into())
 }
 
 impl Api {

@@ -2,25 +2,32 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{Path, State};
-use axum::routing::get;
+use axum::response::Response;
 use serde_json::json;
+use utoipa_axum::routes;
 
 use super::exchange::{Answer, Params, reply, reply_text};
-use super::{Api, describe, describe_schema};
+use super::forms;
+use super::{Api, Routes, describe, describe_schema};
 use crate::built_in::{Code, Entry, Refusal, Version};
 
-pub(super) fn routes() -> Router<Api> {
-    Router::new()
-        .route("/schemas", get(list))
-        .route("/schemas/types", get(async || reply(&json!(["AVRO"]))))
-        .route("/schemas/ids/{id}", get(by_id))
-        .route("/schemas/ids/{id}/schema", get(bare))
-        .route("/schemas/ids/{id}/subjects", get(subjects))
-        .route("/schemas/ids/{id}/versions", get(versions))
-        .route("/schemas/guids/{guid}", get(by_guid))
-        .route("/schemas/guids/{guid}/ids", get(ids_of_guid))
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list))
+        .routes(routes!(types))
+        .routes(routes!(by_id))
+        .routes(routes!(bare))
+        .routes(routes!(subjects))
+        .routes(routes!(versions))
+        .routes(routes!(by_guid))
+        .routes(routes!(ids_of_guid))
+}
+
+/// List the schema types
+#[utoipa::path(get, path = "/schemas/types", responses((status = 200, body = [String])))]
+async fn types() -> Response {
+    reply(&json!(["AVRO"]))
 }
 
 impl Api {
@@ -39,6 +46,12 @@ impl Api {
     }
 }
 
+/// List the versions of all subjects
+#[utoipa::path(
+    get, path = "/schemas", params(("subjectPrefix" = Option<String>, Query), ("latestOnly" = Option<bool>, Query),
+    ("deleted" = Option<bool>, Query), ("offset" = Option<u32>, Query), ("limit" = Option<i32>, Query)),
+    responses((status = 200, body = [forms::Version]))
+)]
 async fn list(State(api): State<Api>, params: Params) -> Answer {
     let (catalog, scope) = (api.registry.catalog(), params.wide_scope());
     let is_latest = |version: &Version| {
@@ -50,6 +63,11 @@ async fn list(State(api): State<Api>, params: Params) -> Answer {
     params.page(catalog.all_versions(scope).filter(wanted).map(describe))
 }
 
+/// Show a schema
+#[utoipa::path(
+    get, path = "/schemas/ids/{id}", params(("fetchMaxId" = Option<bool>, Query)),
+    responses((status = 200, body = forms::Schema))
+)]
 async fn by_id(State(api): State<Api>, Path(id): Path<String>, params: Params) -> Answer {
     let (id, entry) = api.by_id(&id)?;
     let mut body = describe_schema(id, &entry);
@@ -59,10 +77,18 @@ async fn by_id(State(api): State<Api>, Path(id): Path<String>, params: Params) -
     Ok(reply(&body))
 }
 
+/// Show a schema alone
+#[utoipa::path(get, path = "/schemas/ids/{id}/schema", responses((status = 200, body = Value)))]
 async fn bare(State(api): State<Api>, Path(id): Path<String>) -> Answer {
     Ok(reply_text(api.by_id(&id)?.1.source.schema.clone()))
 }
 
+/// List the subjects that have a schema
+#[utoipa::path(
+    get, path = "/schemas/ids/{id}/subjects",
+    params(("deleted" = Option<bool>, Query), ("offset" = Option<u32>, Query), ("limit" = Option<i32>, Query)),
+    responses((status = 200, body = [String]))
+)]
 async fn subjects(State(api): State<Api>, Path(id): Path<String>, params: Params) -> Answer {
     let (id, _) = api.by_id(&id)?;
     let catalog = api.registry.catalog();
@@ -71,16 +97,26 @@ async fn subjects(State(api): State<Api>, Path(id): Path<String>, params: Params
     params.page(subjects.into_iter())
 }
 
+/// List the versions that have a schema
+#[utoipa::path(
+    get, path = "/schemas/ids/{id}/versions",
+    params(("deleted" = Option<bool>, Query), ("offset" = Option<u32>, Query), ("limit" = Option<i32>, Query)),
+    responses((status = 200, body = [forms::Place]))
+)]
 async fn versions(State(api): State<Api>, Path(id): Path<String>, params: Params) -> Answer {
     let (id, _) = api.by_id(&id)?;
     let place = |version: &Version| json!({"subject": version.subject, "version": version.number});
     params.page(api.registry.catalog().uses(id, params.wide_scope()).map(place))
 }
 
+/// Show a schema by its GUID
+#[utoipa::path(get, path = "/schemas/guids/{guid}", responses((status = 200, body = forms::Schema)))]
 async fn by_guid(State(api): State<Api>, Path(guid): Path<String>) -> Answer {
     api.by_guid(&guid).map(|(id, entry)| reply(&describe_schema(id, &entry)))
 }
 
+/// Give the id of a GUID
+#[utoipa::path(get, path = "/schemas/guids/{guid}/ids", responses((status = 200, body = [forms::Id])))]
 async fn ids_of_guid(State(api): State<Api>, Path(guid): Path<String>) -> Answer {
     api.by_guid(&guid).map(|(id, _)| reply(&json!([{"context": ".", "id": id}])))
 }

@@ -1,22 +1,23 @@
 //! `/config` and `/mode`, for a subject or for all.
 
-use axum::Router;
 use axum::extract::{Path, State};
-use axum::routing::get;
 use serde_json::{Value as Json, json};
+use utoipa::openapi::PathItem;
+use utoipa_axum::routes;
 
-use super::Api;
 use super::exchange::{Answer, Members, Params, plain_subject, reply};
+use super::forms;
+use super::{Api, Routes};
 use crate::built_in::{Catalog, Code, Mode, Refusal, Scope, Settings, SubjectConfig};
 
-pub(super) fn routes() -> Router<Api> {
-    let config = get(get_config).put(put_config).delete(delete_config);
-    let mode = get(get_mode).put(put_mode).delete(delete_mode);
-    Router::new()
-        .route("/config", config.clone())
-        .route("/config/{subject}", config)
-        .route("/mode", mode.clone())
-        .route("/mode/{subject}", mode)
+pub(super) fn routes() -> Routes {
+    let of_a_subject = [routes!(get_config, put_config, delete_config), routes!(get_mode, put_mode, delete_mode)];
+    of_a_subject.into_iter().fold(Routes::new(), |all, (schemas, mut paths, handlers)| {
+        let global = |(path, item): (&String, &PathItem)| (path.replace("/{subject}", ""), item.clone());
+        let global: Vec<_> = paths.paths.iter().map(global).collect();
+        paths.paths.extend(global);
+        all.routes((schemas, paths, handlers))
+    })
 }
 
 /// `None` for the global settings, which are also the default context's.
@@ -35,6 +36,11 @@ fn describe_config(catalog: &Catalog, subject: &str, own: SubjectConfig) -> Answ
     Ok(reply(&body))
 }
 
+/// Show the global config, or a subject's
+#[utoipa::path(
+    get, path = "/config/{subject}", params(("defaultToGlobal" = Option<bool>, Query)),
+    responses((status = 200, body = forms::Config))
+)]
 async fn get_config(State(api): State<Api>, subject: Option<Path<String>>, params: Params) -> Answer {
     let (catalog, subject) = (api.registry.catalog(), named(subject).unwrap_or_default());
     let own = catalog.own_settings(&subject).config;
@@ -44,6 +50,11 @@ async fn get_config(State(api): State<Api>, subject: Option<Path<String>>, param
     describe_config(&catalog, &subject, own)
 }
 
+/// Set the global config, or a subject's
+#[utoipa::path(
+    put, path = "/config/{subject}", request_body = forms::NewConfig,
+    responses((status = 200, body = forms::NewConfig))
+)]
 async fn put_config(State(api): State<Api>, subject: Option<Path<String>>, Members(members): Members) -> Answer {
     let (subject, mut given) = (named(subject), SubjectConfig::default());
     for (name, value) in &members {
@@ -75,6 +86,8 @@ async fn put_config(State(api): State<Api>, subject: Option<Path<String>>, Membe
     Ok(reply(&echo))
 }
 
+/// Reset the global config, or a subject's
+#[utoipa::path(delete, path = "/config/{subject}", responses((status = 200, body = forms::Config)))]
 async fn delete_config(State(api): State<Api>, subject: Option<Path<String>>) -> Answer {
     let subject = named(subject);
     let clear = |_: &Catalog, settings: &mut Settings| {
@@ -90,6 +103,11 @@ async fn delete_config(State(api): State<Api>, subject: Option<Path<String>>) ->
     }
 }
 
+/// Show the global mode, or a subject's
+#[utoipa::path(
+    get, path = "/mode/{subject}", params(("defaultToGlobal" = Option<bool>, Query)),
+    responses((status = 200, body = forms::ModeSetting))
+)]
 async fn get_mode(State(api): State<Api>, subject: Option<Path<String>>, params: Params) -> Answer {
     let (catalog, subject) = (api.registry.catalog(), named(subject).unwrap_or_default());
     if !subject.is_empty() && catalog.own_settings(&subject).mode.is_none() && !params.flag("defaultToGlobal") {
@@ -98,6 +116,11 @@ async fn get_mode(State(api): State<Api>, subject: Option<Path<String>>, params:
     Ok(reply(&json!({"mode": catalog.mode(&subject)})))
 }
 
+/// Set the global mode, or a subject's
+#[utoipa::path(
+    put, path = "/mode/{subject}", params(("force" = Option<bool>, Query)), request_body = forms::ModeSetting,
+    responses((status = 200, body = forms::ModeSetting))
+)]
 async fn put_mode(
     State(api): State<Api>,
     subject: Option<Path<String>>,
@@ -123,6 +146,8 @@ async fn put_mode(
     Ok(reply(&json!({"mode": mode})))
 }
 
+/// Reset the global mode, or a subject's
+#[utoipa::path(delete, path = "/mode/{subject}", responses((status = 200, body = forms::ModeSetting)))]
 async fn delete_mode(State(api): State<Api>, subject: Option<Path<String>>) -> Answer {
     let subject = named(subject);
     let clear = |_: &Catalog, settings: &mut Settings| {

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::Desk;
 use super::consumer::{Consumer, topic_id};
 use super::forms::pulled;
+use crate::rest::forms;
 use crate::rest::reply::{Body, Query, Reply};
 use crate::worker::Refusal;
 
@@ -28,10 +29,14 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 type Named = Path<(String, String)>;
 
+/// List the consumers that pull
+#[utoipa::path(get, path = "/consumers", responses((status = 200, body = [forms::Consumer])))]
 pub async fn list_all(State(desk): State<Arc<Desk>>) -> Reply {
     listed(&desk, None).await
 }
 
+/// List the consumers that pull from a topic
+#[utoipa::path(get, path = "/topics/{topic}/consumers", responses((status = 200, body = [forms::Consumer])))]
 pub async fn list(State(desk): State<Arc<Desk>>, Path(topic): Path<String>) -> Reply {
     listed(&desk, Some(&topic)).await
 }
@@ -47,7 +52,13 @@ async fn listed(desk: &Desk, topic: Option<&str>) -> Reply {
     Ok(Json(entries.into()))
 }
 
+/// Create a consumer, at the `start` or the `end`
+///
 /// It may be repeated. After a call that broke off, the consumer may read from the start.
+#[utoipa::path(
+    put, path = "/topics/{topic}/consumers/{name}", params(("from" = Option<String>, Query)),
+    responses((status = 200), (status = 201))
+)]
 pub async fn create(State(desk): State<Arc<Desk>>, Path((topic, name)): Named, query: Query) -> Reply<StatusCode> {
     only(&query, &["from"])?;
     let from_end = match query.get("from").map(String::as_str) {
@@ -78,12 +89,20 @@ pub async fn create(State(desk): State<Arc<Desk>>, Path((topic, name)): Named, q
     Ok(if known.is_some() { StatusCode::OK } else { StatusCode::CREATED })
 }
 
+/// Delete a consumer
+#[utoipa::path(delete, path = "/topics/{topic}/consumers/{name}", responses((status = 204)))]
 pub async fn remove(State(desk): State<Arc<Desk>>, Path((topic, name)): Named) -> Reply<StatusCode> {
     let (log, _control) = (&*desk.worker.services.log, desk.worker.control().await);
     Consumer::named(log, &topic, &name).await?.remove(log).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
+/// Get the messages that a consumer has not acknowledged
+#[utoipa::path(
+    post, path = "/topics/{topic}/consumers/{name}/pull",
+    params(("max" = Option<u32>, Query), ("wait" = Option<u32>, Query), ("lease" = Option<u32>, Query)),
+    responses((status = 200, body = forms::Pulled))
+)]
 pub async fn pull(State(desk): State<Arc<Desk>>, Path((topic, name)): Named, query: Query) -> Reply {
     only(&query, &["max", "wait", "lease"])?;
     let most = number(&query, "max", 1, MAX_PULLED)?.unwrap_or(100) as usize;
@@ -115,6 +134,11 @@ pub async fn pull(State(desk): State<Arc<Desk>>, Path((topic, name)): Named, que
     }
 }
 
+/// Acknowledge all messages up to a receipt
+#[utoipa::path(
+    post, path = "/topics/{topic}/consumers/{name}/ack", request_body = forms::Acknowledgement,
+    responses((status = 204))
+)]
 pub async fn acknowledge(
     State(desk): State<Arc<Desk>>,
     Path((topic, name)): Named,

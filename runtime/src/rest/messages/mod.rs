@@ -9,11 +9,11 @@ mod reading;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::routing::{get, post, put};
 use lockgate_log::{TopicSpec, check_topic_name};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::Api;
+use super::Routes;
 use super::reply::Reply;
 use crate::config::scrub;
 use crate::task::version_id;
@@ -27,16 +27,17 @@ struct Desk {
     readings: Readings,
 }
 
-pub fn routes(worker: Arc<Worker>) -> Router<Api> {
+pub fn routes(worker: Arc<Worker>) -> Routes {
     let desk = Desk { appender: Appender::start(&worker), readings: Readings::default(), worker };
-    Router::new()
-        .route("/topics/{topic}/messages", post(posting::one))
-        .route("/topics/{topic}/batch", post(posting::batch))
-        .route("/consumers", get(consumers::list_all))
-        .route("/topics/{topic}/consumers", get(consumers::list))
-        .route("/topics/{topic}/consumers/{name}", put(consumers::create).delete(consumers::remove))
-        .route("/topics/{topic}/consumers/{name}/pull", post(consumers::pull))
-        .route("/topics/{topic}/consumers/{name}/ack", post(consumers::acknowledge))
+    OpenApiRouter::new()
+        .routes(routes!(posting::one))
+        .routes(routes!(posting::batch))
+        .routes(routes!(consumers::list_all))
+        .routes(routes!(consumers::list))
+        .routes(routes!(consumers::create))
+        .routes(routes!(consumers::remove))
+        .routes(routes!(consumers::pull))
+        .routes(routes!(consumers::acknowledge))
         .with_state(Arc::new(desk))
 }
 

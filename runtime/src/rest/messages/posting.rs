@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::Desk;
 use super::appender::Unposted;
 use super::forms::Posted;
+use crate::rest::forms;
 use crate::worker::Refusal;
 
 const MAX_BATCH_MESSAGES: usize = 10_000;
@@ -61,6 +62,11 @@ impl Post {
     }
 }
 
+/// Store the body as one message
+#[utoipa::path(
+    post, path = "/topics/{topic}/messages", request_body(content = String, content_type = "*/*"),
+    responses((status = 200, body = forms::Accepted))
+)]
 pub async fn one(
     State(desk): State<Arc<Desk>>,
     Path(topic): Path<String>,
@@ -74,6 +80,11 @@ pub async fn one(
     post.store(&desk).await
 }
 
+/// Store all of these messages, or none
+#[utoipa::path(
+    post, path = "/topics/{topic}/batch", request_body = forms::Batch,
+    responses((status = 200, body = forms::Accepted))
+)]
 pub async fn batch(
     State(desk): State<Arc<Desk>>,
     Path(topic): Path<String>,

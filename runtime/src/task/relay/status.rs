@@ -19,7 +19,7 @@ pub struct DestinationMonitor {
     retries: AtomicU64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct DestinationReport {
     name: String,
     state: &'static str,

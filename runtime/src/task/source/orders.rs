@@ -14,7 +14,7 @@ use super::offset::{Fill, Pace, StoredOffset, VersionProgress, progress_text, ve
 use super::raw_reads::{Rereads, State};
 use crate::worker::{Refusal, store};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// One that is under way goes on from where it is.

@@ -22,7 +22,7 @@ use crate::task::version_id;
 /// How long a look into a topic waits for an open transaction.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CutOver {
     /// A sink, or else a consumer group. `group:NAME` is always a group.
@@ -35,7 +35,8 @@ pub struct CutOver {
     pub dry_run: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = CutOverReport)]
 pub struct Report {
     reader: String,
     kind: ReaderKind,

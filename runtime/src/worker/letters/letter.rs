@@ -20,6 +20,14 @@ pub struct LetterId {
     pub offset: i64,
 }
 
+impl utoipa::ToSchema for LetterId {}
+
+impl utoipa::PartialSchema for LetterId {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        String::schema()
+    }
+}
+
 impl fmt::Display for LetterId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}-{}", self.partition, self.offset)
@@ -62,7 +70,8 @@ pub struct DeadLetter {
 }
 
 /// All of it is missing where the context headers are switched off.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, utoipa::ToSchema)]
+#[schema(as = DeadLetterOrigin)]
 pub struct Context {
     #[serde(skip)]
     pub connector: Option<String>,

@@ -12,7 +12,7 @@ use crate::worker::{Refusal, store};
 /// Keeps the stored entry well within what Kafka takes by default.
 const MAX_STRETCHES: usize = 20_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Fate {
     #[default]

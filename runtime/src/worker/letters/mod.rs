@@ -13,7 +13,7 @@ use serde::Serialize;
 pub use letter::LetterId;
 use letter::{Context, DeadLetter, Way};
 use marks::{Fate, Marks};
-pub use sending::Receipts;
+pub use sending::{Choice, Receipts};
 
 use super::records::Contents;
 use super::{Refusal, Worker};
@@ -25,7 +25,8 @@ const MAX_HELD_BYTES: usize = 16 << 20;
 const MAX_COUNTED: usize = 1000;
 const COUNTS_AT_ONCE: usize = 8;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = DeadLetters)]
 pub struct Listing {
     topic: String,
     /// Oldest first.
@@ -34,7 +35,8 @@ pub struct Listing {
     next: Option<LetterId>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = DeadLetter)]
 struct ShownLetter {
     id: LetterId,
     state: Fate,
@@ -51,7 +53,8 @@ struct ShownLetter {
     obstacle: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = DeadLetterCount)]
 pub struct Count {
     connector: String,
     topic: String,

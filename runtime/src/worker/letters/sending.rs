@@ -17,8 +17,9 @@ const MAX_LETTERS: usize = 1000;
 /// For all the writes of one request. The sink's tasks are stopped meanwhile.
 const WRITING_TIME: Duration = Duration::from_secs(20);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = DeadLetterChoice)]
 pub struct Choice {
     #[serde(default)]
     letters: BTreeSet<LetterId>,
@@ -32,7 +33,7 @@ pub struct Choice {
     force: bool,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, utoipa::ToSchema)]
 pub struct Receipts {
     letters: BTreeMap<LetterId, Receipt>,
     notes: Vec<String>,
@@ -40,7 +41,7 @@ pub struct Receipts {
     next: Option<LetterId>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 #[serde(tag = "outcome", content = "reason", rename_all = "lowercase")]
 enum Receipt {
     Sent,

@@ -2,6 +2,7 @@
 
 mod access;
 mod connectors;
+mod description;
 mod offsets;
 mod outages;
 mod python_client;

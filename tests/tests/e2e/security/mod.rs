@@ -11,7 +11,7 @@ use lockgate_tests::{LogKind, Output, Worker, WorkerOptions, lockgate, run, scra
 
 const ENV: &str = "org.apache.kafka.common.config.provider.EnvVarConfigProvider";
 
-async fn start(properties: &[(&str, &str)], env: &[(&str, &str)]) -> Worker {
+pub async fn start(properties: &[(&str, &str)], env: &[(&str, &str)]) -> Worker {
     Worker::start_with(LogKind::Embedded, WorkerOptions { properties, env, ..WorkerOptions::default() }).await
 }
 
