@@ -2,6 +2,7 @@
 
 mod connector_files;
 mod first_steps;
+mod tutorial;
 
 use std::fs;
 
