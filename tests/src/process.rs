@@ -193,9 +193,14 @@ impl Process {
 
     /// The most resident memory that it has held, in bytes.
     pub fn peak_memory(&self) -> u64 {
+        self.status("VmHWM") * 1024
+    }
+
+    /// A number from `/proc/<pid>/status`.
+    pub fn status(&self, field: &str) -> u64 {
         let status = read_text(Path::new(&format!("/proc/{}/status", self.id())));
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak.and_then(|kb| kb.trim().parse::<u64>().ok()).expect("a running process") * 1024
+        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.and_then(|value| value.split_whitespace().next()?.parse().ok()).expect("a running process")
     }
 }
 

@@ -117,6 +117,8 @@ struct Entry {
     /// The key to delete; in a keyless table, the stored row to remove or replace.
     old: Option<Row>,
     new: Option<Row>,
+    /// Nothing says that its key is stored already.
+    seems_new: bool,
     doomed: bool,
     /// In a keyless table, an earlier entry with an equal new row.
     twin: Option<usize>,
@@ -225,6 +227,7 @@ impl<'a, 't> Folder<'a, 't> {
         }
         let entry = &mut self.tables[self.last].entries[index];
         (entry.new, entry.doomed) = (Some(one.row), one.doomed);
+        entry.seems_new |= earlier.is_none() && *one.op == Op::Write { has_placeholders: false };
         true
     }
 
@@ -289,7 +292,7 @@ impl<'a, 't> Folder<'a, 't> {
                     updated.push(row);
                     must_exist.extend((!entry.doomed).then_some(row));
                 }
-                _ => whole.push(row),
+                _ => whole.push((row, entry.seems_new || mode == InsertMode::Insert)),
             }
         }
         self.step(plan, Verb::ReplaceEqual, replaced);
@@ -297,7 +300,17 @@ impl<'a, 't> Folder<'a, 't> {
         if sql::updatable(plan).next().is_some() {
             self.step(plan, Verb::Update, updated);
         }
-        self.step(plan, if mode == InsertMode::Upsert { Verb::Upsert } else { Verb::Insert }, whole);
+        let verb = if mode == InsertMode::Upsert { Verb::Upsert } else { Verb::Insert };
+        let rows = |new: Option<bool>| {
+            whole.iter().filter(|(_, seems_new)| new.is_none_or(|new| new == *seems_new)).map(|(row, _)| *row).collect()
+        };
+        let copied: Vec<Row> = rows(Some(true));
+        if plan.copying.takes(copied.len()) {
+            self.steps.push(Step { plan, verb, rows: rows(Some(false)), position: self.position });
+            self.step(plan, Verb::Copy, copied);
+        } else {
+            self.step(plan, verb, rows(None));
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod cells;
 mod claims;
 mod classes;
 mod column_kind;
+mod copy;
 mod evolution;
 mod flat_topics;
 mod fold;

@@ -8,6 +8,7 @@ use lockgate_connector::{Error, Result, SinkRecord};
 use lockgate_schemas::{Field, Value};
 use tokio_postgres::{Client, Statement};
 
+use super::copy::Copying;
 use super::form::Form;
 use super::layout::{self, Envelope, Input, Origin};
 use super::naming::Naming;
@@ -54,6 +55,7 @@ pub struct Plan {
     /// Zero if rows are told apart only by all of their values.
     pub key_width: usize,
     pub guards: Vec<Guard>,
+    pub copying: Copying,
     statements: Mutex<HashMap<Verb, Statement>>,
 }
 
@@ -95,8 +97,10 @@ impl Plan {
                 zoning.map_err(|error| error.context(format!("table {}, column {}", table.name, target.quoted)))?;
             slots.push(Slot { field, origin, form, placeholder, zoning, column });
         }
-        let mut plan = Self { table, envelope, slots, key_width, guards: Vec::new(), statements: Mutex::default() };
+        let (guards, copying, statements) = Default::default();
+        let mut plan = Self { table, envelope, slots, key_width, guards, copying, statements };
         plan.guards = sql::guards(&plan);
+        plan.copying = Copying::of(&plan);
         Ok(plan)
     }
 

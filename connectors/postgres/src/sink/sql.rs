@@ -10,6 +10,8 @@ use super::table::Column;
 pub enum Verb {
     Insert,
     Upsert,
+    /// Takes its rows as a stream; see [`super::copy`].
+    Copy,
     /// Takes the row, and then a text with a `1` for each slot that keeps its stored value.
     Update,
     /// Takes keys, and yields those that have no row.
@@ -35,7 +37,7 @@ impl Verb {
             Self::FindMissing | Self::Delete => plan.key_width,
             Self::MoveKey => 2 * plan.key_width,
             Self::ReplaceEqual => 2 * plan.slots.len(),
-            Self::Truncate => 0,
+            Self::Truncate | Self::Copy => 0,
         }
     }
 }
@@ -96,6 +98,13 @@ pub fn typed(plan: &Plan, slot: usize, text: &str) -> String {
     }
 }
 
+/// Whether [`typed`] leaves each text to its column's own type.
+pub fn reads_texts_directly(plan: &Plan) -> bool {
+    plan.columns().all(|(slot, column)| {
+        plan.slots[slot].zoning.is_none() && intermediate_type(column.kind.leaf(), &plan.slots[slot].form).is_none()
+    })
+}
+
 fn intermediate_type(kind: &Kind, form: &Form) -> Option<&'static str> {
     match kind {
         // Read directly as a `timestamp`, a text loses its offset from UTC without a word.
@@ -116,6 +125,10 @@ fn key_matches(plan: &Plan, alias: &str, first: usize) -> String {
     join(plan.key_columns(), " AND ", |(slot, column)| format!("{} = s.c{}", stored(alias, column), first + slot))
 }
 
+pub fn insertable(plan: &Plan) -> impl Iterator<Item = (usize, &Column)> {
+    plan.columns().filter(|(_, column)| !column.generated)
+}
+
 pub fn updatable(plan: &Plan) -> impl Iterator<Item = (usize, &Column)> {
     plan.columns().skip(plan.key_width).filter(|(_, column)| !column.always_identity)
 }
@@ -126,14 +139,14 @@ pub fn text(plan: &Plan, verb: Verb) -> String {
     let rows = |times, untyped| given(plan, width, times, untyped);
     let keys = |times| given(plan, plan.key_width, times, 0);
     let key = key_matches(plan, "t", 0);
+    let names = join(insertable(plan), ", ", |(_, column)| column.quoted.clone());
     let insert = || {
-        let inserted = plan.columns().filter(|(_, column)| !column.generated);
-        let names = join(inserted.clone(), ", ", |(_, column)| column.quoted.clone());
-        let values = join(inserted, ", ", |(slot, _)| format!("c{slot}"));
+        let values = join(insertable(plan), ", ", |(slot, _)| format!("c{slot}"));
         format!("INSERT INTO {name} AS t ({names}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {} s", rows(1, 0))
     };
     match verb {
         Verb::Insert => insert(),
+        Verb::Copy => format!("COPY {name} ({names}) FROM STDIN"),
         Verb::Upsert => {
             let set = join(updatable(plan), ", ", |(_, column)| format!("{0} = excluded.{0}", column.quoted));
             let action = if set.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {set}") };

@@ -7,8 +7,9 @@ use super::column_kind::Kind;
 use super::naming::TableName;
 use crate::connection::{classify, quote_identifier};
 
-/// Changes whenever the table `c` is replaced, or a column, trigger or foreign key of it changes.
-const FINGERPRINT: &str = "concat_ws('/', c.oid, \
+/// Changes whenever the table `c` is replaced, or a column, trigger or foreign key of it changes, or it gets rules or
+/// row security.
+const FINGERPRINT: &str = "concat_ws('/', c.oid, c.relhasrules, c.relrowsecurity, \
     (SELECT sum(xmin::text::bigint) FROM pg_attribute WHERE attrelid = c.oid), \
     (SELECT sum(oid::bigint) FROM pg_trigger WHERE tgrelid = c.oid))";
 
@@ -95,6 +96,8 @@ pub struct Table {
     pub is_referenced: bool,
     /// `TRUNCATE` refuses views, referenced tables, and tables with deferred checks pending.
     pub can_truncate: bool,
+    /// A table without triggers, foreign keys, rules and row security, to which `COPY` is the same as `INSERT`.
+    pub is_plain: bool,
     fingerprint: String,
 }
 
@@ -149,7 +152,9 @@ impl Table {
                 EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid IN (TABLE tree)), \
                 c.relkind IN ('r', 'p') \
                     AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND tgrelid IN (TABLE tree)), \
-                c.relkind = 'r' \
+                c.relkind = 'r', \
+                c.relkind IN ('r', 'p') AND NOT c.relhasrules AND NOT c.relrowsecurity \
+                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree)) \
              FROM pg_class c WHERE c.oid = $1"
         );
         let facts = client.query_opt(&facts, &[&oid]).await.map_err(classify)?;
@@ -165,6 +170,7 @@ impl Table {
             parents: facts.get(1),
             is_referenced,
             can_truncate: !is_referenced && facts.get(3),
+            is_plain: facts.get(5),
         })
     }
 }

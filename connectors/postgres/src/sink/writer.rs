@@ -20,8 +20,9 @@ use super::offsets::OffsetStore;
 use super::options::{InsertMode, KeyMode, SinkOptions};
 use super::refusal::{Cause, Refusal};
 use super::route::{Action, Router};
+use super::sql::Verb;
 use super::table::ChangeWatch;
-use super::{key_change, order};
+use super::{copy, key_change, order};
 use crate::connection::{Session, classify};
 
 const BEGIN: &str = "BEGIN; SET CONSTRAINTS ALL DEFERRED";
@@ -38,6 +39,8 @@ enum Failure {
     Stop(Error),
     /// A table is no longer as it was loaded.
     Stale,
+    /// A `COPY` has failed, and the next attempt does without it.
+    NotCopied,
     /// With the action's position among those tried, if it is known.
     Refused(Option<usize>, Cause),
 }
@@ -107,7 +110,7 @@ impl Writer {
                     match self.commit(&actions, records, &batch.offsets, self.first_order()).await {
                         Ok(()) => return Ok(Vec::new()),
                         Err(Failure::Stop(error)) => return Err(error),
-                        Err(Failure::Stale | Failure::Refused(..)) => {}
+                        Err(_) => {}
                     }
                 }
                 by_position = true;
@@ -218,7 +221,12 @@ impl Writer {
         offsets: &SinkOffsets,
         order: Order,
     ) -> Result<(), Failure> {
-        let outcome = self.attempt(actions, records, offsets, order).await;
+        let outcome = loop {
+            match self.attempt(actions, records, offsets, order).await {
+                Err(Failure::NotCopied) => {}
+                outcome => break outcome,
+            }
+        };
         match outcome {
             Ok(()) => self.store.committed(offsets.clone()),
             Err(Failure::Refused(..) | Failure::Stop(Error::Fatal(_))) => self.check_tables(actions).await?,
@@ -240,18 +248,7 @@ impl Writer {
     ) -> Result<(), Failure> {
         let (cells, steps) = fold::fold(&self.options, actions, records, order)
             .map_err(|(position, misfit)| Failure::Refused(Some(position), Cause::Misfit(misfit)))?;
-        let mut requests: Vec<BoxFuture<Result<(), Failure>>> = vec![
-            async { Ok(self.session.batch_execute(BEGIN).await.map_err(classify)?) }.boxed(),
-            async { Ok(self.store.stage(&self.session, offsets).await?) }.boxed(),
-        ];
-        for step in &steps {
-            let statement = step.plan.statement(&self.session, step.verb).await?;
-            requests.push(self.run(statement, step, &cells).boxed());
-        }
-        // Last, when the tables are locked against changes.
-        requests.push(self.check_tables(actions).boxed());
-        requests.push(async { Ok(self.router.claims.check_truncates(&self.session).await?) }.boxed());
-        if let Err(failure) = pipeline(requests).await {
+        if let Err(failure) = self.stage(actions, &steps, &cells, offsets).await {
             if !matches!(failure, Failure::Stop(Error::Transient(_))) {
                 self.session.batch_execute("ROLLBACK").await.map_err(classify)?;
             }
@@ -263,6 +260,39 @@ impl Writer {
             Err(error) if steps.is_empty() => Err(classify(error).into()),
             Err(error) => Err(Failure::of_server(None, error)),
         }
+    }
+
+    /// All of the transaction but its end.
+    async fn stage(
+        &self,
+        actions: &[Action],
+        steps: &[Step<'_>],
+        cells: &Cells,
+        offsets: &SinkOffsets,
+    ) -> Result<(), Failure> {
+        let mut statements = Vec::new();
+        for step in steps {
+            statements.push(step.plan.statement(&self.session, step.verb).await?);
+        }
+        let mut requests: Vec<BoxFuture<Result<(), Failure>>> = vec![
+            async { Ok(self.session.batch_execute(BEGIN).await.map_err(classify)?) }.boxed(),
+            async { Ok(self.store.stage(&self.session, offsets).await?) }.boxed(),
+        ];
+        for (step, statement) in steps.iter().zip(statements) {
+            if step.verb != Verb::Copy {
+                requests.push(self.run(statement, step, cells).boxed());
+                continue;
+            }
+            pipeline(std::mem::take(&mut requests)).await?;
+            if let Err(error) = copy::run(&self.session, &statement, step, cells).await {
+                step.plan.copying.rest();
+                return Err(if error.as_db_error().is_some() { Failure::NotCopied } else { classify(error).into() });
+            }
+        }
+        // Last, when the tables are locked against changes.
+        requests.push(self.check_tables(actions).boxed());
+        requests.push(async { Ok(self.router.claims.check_truncates(&self.session).await?) }.boxed());
+        pipeline(requests).await
     }
 
     async fn run(&self, statement: tokio_postgres::Statement, step: &Step<'_>, cells: &Cells) -> Result<(), Failure> {

@@ -39,7 +39,8 @@ async fn configure(connector: &[(&str, &str)], worker: &[(&str, &str)]) -> (Conv
     (Converter::configure(&options, Side::Value, &config(worker), &registry), options.into_problems())
 }
 
-async fn serve(router: Router) -> String {
+async fn serve(router: impl Into<Router>) -> String {
+    let router = router.into();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async { axum::serve(listener, router).await });

@@ -4,17 +4,17 @@
 //! before it works, so it counts only once Postgres shows its slot in use.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
-use std::fs;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use lockgate_tests::{
-    ConnectOptions, Database, Kafka, KafkaConnect, LogKind, Original, Postgres, PostgresOptions, Process, Rest, Worker,
-    WorkerOptions, eventually, eventually_within, unique,
+    ConnectOptions, Database, Kafka, KafkaConnect, LogKind, Original, Postgres, PostgresOptions, Process, Reply, Rest,
+    Worker, WorkerOptions, eventually, eventually_within, unique,
 };
 use serde_json::{Value, json};
+
+use crate::report::{percentile, side_by_side};
 
 const WORKERS: usize = 3;
 const LIMIT: Duration = Duration::from_secs(600);
@@ -57,13 +57,6 @@ impl Member {
             Self::Connect(worker) => worker.process(),
         }
     }
-
-    /// A number from `/proc/<pid>/status`.
-    fn status(&self, field: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process().id())).expect("a running worker");
-        let number = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
-        number.expect("a number")
-    }
 }
 
 struct Run<'a> {
@@ -80,17 +73,11 @@ pub async fn run(kafka: &Kafka, arguments: Arguments) -> String {
     if !arguments.alone {
         columns.push(("Kafka Connect", Run::new(kafka, &arguments).await.measure(true).await));
     }
-    let mut report = format!(
-        "\n{count} idle Postgres sources on {WORKERS} workers. Connect has `scheduled.rebalance.max.delay.ms={}`.\n\n|",
-        arguments.rebalance_delay_ms
-    );
-    columns.iter().for_each(|(name, _)| _ = write!(report, " | {name}"));
-    _ = write!(report, " |\n|---|{}\n", "--:|".repeat(columns.len()));
-    for (row, (what, _)) in columns[0].1.iter().enumerate() {
-        let cells: Vec<_> = columns.iter().map(|(_, figures)| figures[row].1.as_str()).collect();
-        _ = writeln!(report, "| {what} | {} |", cells.join(" | "));
-    }
-    report
+    format!(
+        "\n{count} idle Postgres sources on {WORKERS} workers. Connect has `scheduled.rebalance.max.delay.ms={}`.\n{}",
+        arguments.rebalance_delay_ms,
+        side_by_side(&columns)
+    )
 }
 
 impl<'a> Run<'a> {
@@ -139,9 +126,9 @@ impl<'a> Run<'a> {
         let percent = |time: Duration| format!("{:.0}", 100.0 * time.div_duration_f64(began.elapsed()));
         self.note("Idle CPU of the workers, % of a core", percent(cpu() - before));
         self.note("Idle CPU of the broker, % of a core", percent(self.kafka.process().cpu_time() - broker_before));
-        let total = |field| members.iter().map(|member| member.status(field)).sum::<u64>();
-        self.note("Idle memory of the workers, MB", (total("VmRSS:") / 1024).to_string());
-        self.note("Threads of the workers", total("Threads:").to_string());
+        let total = |field| members.iter().map(|member| member.process().status(field)).sum::<u64>();
+        self.note("Idle memory of the workers, MB", (total("VmRSS") / 1024).to_string());
+        self.note("Threads of the workers", total("Threads").to_string());
         self.note("One connector's status, median ms", latency(&members, "/connectors/source-0/status").await);
         self.note("Every connector's status, median ms", latency(&members, "/connectors?expand=status").await);
 
@@ -275,9 +262,8 @@ async fn latency(members: &[Member], path: &str) -> String {
     let mut times = Vec::new();
     for member in members.iter().cycle().take(API_CALLS) {
         let began = Instant::now();
-        member.rest().get(path).await.success();
+        Reply::of(member.rest().request(reqwest::Method::GET, path)).await.success();
         times.push(began.elapsed());
     }
-    times.sort();
-    format!("{:.1}", times[API_CALLS / 2].as_secs_f64() * 1000.0)
+    format!("{:.1}", percentile(&mut times, 50))
 }

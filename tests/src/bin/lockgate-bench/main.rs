@@ -1,16 +1,19 @@
 //! Times Lockgate beside the Java connectors on Kafka Connect, and beside the bare limits. The method is in
 //! `docs/benchmarks.md`.
 
+mod api;
 mod cluster;
 mod kafka;
 mod mongo;
 mod peer;
 mod postgres;
+mod queues;
 mod rabbitmq;
 mod report;
+mod steady;
 mod timing;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use lockgate_tests::{Kafka, KafkaOptions, LogKind, Worker, WorkerOptions};
 
 /// The bare producer gets the allocator that the worker has.
@@ -32,6 +35,10 @@ struct Arguments {
 enum Part {
     /// Beside Debezium
     Postgres(postgres::Arguments),
+    /// Other tables and loads, beside Debezium and beside Postgres's logical replication
+    Shapes(postgres::matrix::Arguments),
+    /// From a commit to a consumer, beside Debezium; one run
+    Latency(postgres::latency::Arguments),
     /// Beside Debezium and mongo-kafka
     Mongodb(mongo::Arguments),
     /// A relay from Kafka to Kafka, beside MirrorMaker 2
@@ -40,6 +47,12 @@ enum Part {
     Rabbitmq(rabbitmq::Arguments),
     /// Many connectors on three workers, beside Kafka Connect; one run
     Cluster(cluster::Arguments),
+    /// Files, queues, webhooks and outboxes
+    Queues(queues::Arguments),
+    /// One worker with many connectors, contracts and schemas; one run
+    Api(api::Arguments),
+    /// Memory, files and disk under an hour's load
+    Steady(steady::Arguments),
 }
 
 const BROKER_JVM: &[&str] = &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"];
@@ -57,9 +70,19 @@ async fn main() {
             Part::Kafka(arguments) => kafka::run(kafka().await, arguments, repeats).await,
             Part::Rabbitmq(arguments) => rabbitmq::run(arguments, repeats).await,
             Part::Cluster(arguments) => cluster::run(kafka().await, arguments).await,
+            Part::Shapes(arguments) => postgres::matrix::run(kafka().await, arguments, repeats).await.to_string(),
+            Part::Latency(arguments) => postgres::latency::run(kafka().await, arguments).await,
+            Part::Queues(arguments) => queues::run(arguments, repeats).await.to_string(),
+            Part::Api(arguments) => api::run(kafka().await, arguments).await,
+            Part::Steady(arguments) => steady::run(kafka().await, arguments).await,
         };
         print!("{report}");
     }
+}
+
+/// All of a kind, or those that were asked for.
+fn chosen<T: ValueEnum + Copy + PartialEq>(asked: &[T]) -> Vec<T> {
+    T::value_variants().iter().copied().filter(|each| asked.is_empty() || asked.contains(each)).collect()
 }
 
 /// Each of Lockgate's runs has a new one, so that its peak memory is its own.

@@ -1,6 +1,6 @@
 //! A Java connector's worker, and the settings that give it Lockgate's guarantees.
 
-use lockgate_tests::{ConnectOptions, Kafka, KafkaConnect, LogKind, Original, Worker, amend, unique};
+use lockgate_tests::{ConnectOptions, Kafka, KafkaConnect, LogKind, Original, Rest, Worker, amend, unique};
 use serde_json::{Value, json};
 
 use crate::timing::{Subject, Timing};
@@ -30,6 +30,10 @@ impl Peer {
         let connect =
             KafkaConnect::start(kafka, original, ConnectOptions { avro, jvm: JVM, properties: &properties }).await;
         Self { connect, _registry: registry }
+    }
+
+    pub fn rest(&self) -> &Rest {
+        &self.connect
     }
 
     /// Runs a connector for as long as `time` takes.

@@ -1,6 +1,7 @@
 //! Medians and ratios, as Markdown.
 
-use std::fmt;
+use std::fmt::{self, Display, Write};
+use std::time::Duration;
 
 use crate::timing::Timing;
 
@@ -65,6 +66,23 @@ impl Series {
 
 fn median(sorted: &[f64]) -> Option<f64> {
     sorted.get(sorted.len() / 2).copied()
+}
+
+/// In milliseconds.
+pub fn percentile(times: &mut [Duration], percent: usize) -> f64 {
+    times.sort();
+    times[(times.len() - 1) * percent / 100].as_secs_f64() * 1000.0
+}
+
+/// A table of named columns, which all have the same named figures.
+pub fn side_by_side(columns: &[(impl Display, Vec<(&str, String)>)]) -> String {
+    let names: Vec<_> = columns.iter().map(|(name, _)| name.to_string()).collect();
+    let mut table = format!("\n| | {} |\n|---|{}\n", names.join(" | "), "--:|".repeat(columns.len()));
+    for (row, (what, _)) in columns[0].1.iter().enumerate() {
+        let cells: Vec<_> = columns.iter().map(|(_, figures)| figures[row].1.as_str()).collect();
+        _ = writeln!(table, "| {what} | {} |", cells.join(" | "));
+    }
+    table
 }
 
 fn cell(figure: Option<f64>, show: impl Fn(f64) -> String) -> String {
@@ -157,8 +175,10 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "\n{}\n", self.heading)?;
         self.write_figures(out)?;
-        writeln!(out)?;
-        self.write_ratios(out)?;
+        if !self.comparisons.is_empty() {
+            writeln!(out)?;
+            self.write_ratios(out)?;
+        }
         if self.costs.is_empty() { Ok(()) } else { self.write_costs(out) }
     }
 }

@@ -6,9 +6,9 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use lockgate_tests::{Kafka, Process, Rest, Worker};
+use lockgate_tests::{Kafka, Process, Rest, Worker, eventually};
 use rdkafka::Message;
-use rdkafka::admin::AdminOptions;
+use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedMessage;
 
@@ -84,13 +84,28 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// By the count in a connector's status.
+    pub async fn time_task(&self, connector: &str, rows: u64) -> Timing {
+        let count = async || self.rest.status(connector).await["tasks"][0]["records"].as_u64().unwrap_or(0);
+        self.time(rows, count, count).await
+    }
+
+    /// Times a run that is known only to have begun, and to have ended.
+    pub async fn time_span(
+        &self,
+        rows: u64,
+        mut has_begun: impl AsyncFnMut() -> bool,
+        mut has_ended: impl AsyncFnMut() -> bool,
+    ) -> Timing {
+        self.time(rows, async || has_begun().await.into(), async || rows * u64::from(has_ended().await)).await
+    }
+
     /// Times a run into one-partition topics, then counts their records as a `read_committed` consumer.
     pub async fn time_topics(&self, kafka: &Kafka, topics: &[String], rows: u64) -> Timing {
+        // Offsets also count transaction markers: two a second, which can stop the clock that many rows early.
         let end = |isolation| {
-            let consumer: BaseConsumer =
-                kafka.client_config().set("isolation.level", isolation).create().expect("a consumer");
-            // Offsets also count transaction markers: two a second, which can stop the clock that many rows early.
-            async move || consumer.fetch_watermarks(&topics[0], 0, LONGEST_RUN).map_or(0, |(_, end)| end as u64)
+            let end = end_of(kafka, &topics[0], isolation);
+            async move || end()
         };
         let timing = self.time(rows, end("read_uncommitted"), end("read_committed")).await;
         for topic in topics {
@@ -114,6 +129,13 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// Asks for the end of a topic's first partition.
+pub fn end_of(kafka: &Kafka, topic: &str, isolation: &str) -> impl Fn() -> u64 + use<> {
+    let consumer: BaseConsumer = kafka.client_config().set("isolation.level", isolation).create().expect("a consumer");
+    let topic = topic.to_owned();
+    move || consumer.fetch_watermarks(&topic, 0, LONGEST_RUN).map_or(0, |(_, end)| end as u64)
+}
+
 /// Freezes a relay's destination once it has a first record. Gives the worker's peak in MB halfway, and at the end.
 pub async fn peaks_in_a_stall(worker: &Worker, relay: &str, destination: &Process, length: Duration) -> [u64; 2] {
     let has_begun = async || worker.status(relay).await["tasks"][0]["destinations"][0]["delivered"].as_u64() > Some(0);
@@ -126,6 +148,17 @@ pub async fn peaks_in_a_stall(worker: &Worker, relay: &str, destination: &Proces
     }
     destination.signal(libc::SIGCONT);
     peaks
+}
+
+/// Each with one partition.
+pub async fn create_topics(kafka: &Kafka, topics: &[String]) {
+    let new: Vec<_> = topics.iter().map(|name| NewTopic::new(name, 1, TopicReplication::Fixed(1))).collect();
+    let created = kafka.admin().create_topics(&new, &AdminOptions::new()).await.expect("the broker answers");
+    assert!(created.iter().all(Result::is_ok), "{created:?}");
+    let consumer: BaseConsumer = kafka.client_config().create().expect("a consumer");
+    for topic in topics {
+        eventually("a new topic to be served", async || consumer.fetch_watermarks(topic, 0, LONGEST_RUN)).await;
+    }
 }
 
 pub async fn delete_topics(kafka: &Kafka, topics: &[String]) {

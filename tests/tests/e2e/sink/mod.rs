@@ -1,6 +1,7 @@
 //! The Postgres sink, fed by the Postgres source unless a test needs records that only others write.
 
 mod adoption;
+mod copying;
 mod envelopes;
 mod faults;
 mod modes;
@@ -18,6 +19,8 @@ use serde_json::{Value, json};
 
 /// Text of 12,800 bytes that Postgres cannot compress into its row.
 const LARGE: &str = "(select string_agg(md5(n::text), '') from generate_series(1, 400) n)";
+/// A column for a target table, which gets the start of the statement that inserts its row.
+const NOTES_VERB: &str = "verb text default left(current_query(), 4)";
 
 struct Pipeline {
     worker: Worker,

@@ -3,7 +3,7 @@
 use lockgate_tests::{LogKind, amend, same_rows};
 use serde_json::{Value, json};
 
-use super::Pipeline;
+use super::{NOTES_VERB, Pipeline};
 
 const TYPES: &str = "create type mood as enum ('sad', 'so, \"so\"'); create domain short as varchar(5);
     create domain feeling as mood; create type pair as (a int, b text); create extension hstore";
@@ -160,4 +160,18 @@ async fn strings_are_read_as_the_target_s_types() {
     p.shows("select * from loose", &[row]).await;
     p.write("delete from loose").await;
     p.shows("select * from loose", &[]).await;
+}
+
+#[tokio::test]
+async fn many_new_rows_of_every_type_are_copied() {
+    let texts: &[(&str, &[&str])] = &[("text", &["\\.", "\\N", "a\r\nb\n\\.\n", "\t"]), ("bit(1)", &["1"])];
+    let (table, rows) = things(&[COLUMNS, texts].concat(), "primary key");
+    let more = "create temp table more as select things.*, n from things, generate_series(1, 20) n;
+        update more set id = id + 10 * n; alter table more drop n; insert into things table more";
+    let p = Pipeline::capturing(&format!("{TYPES}; {table}; {rows}; {more}")).await;
+    p.copy.execute(&format!("{TYPES}; {table}; alter table things add {NOTES_VERB}")).await;
+    p.sink(&["things"], json!({})).await;
+    p.shows("select verb, count(*) from things group by 1", &["COPY|105"]).await;
+    p.copy.execute("alter table things drop verb").await;
+    p.ends_equal("things").await;
 }

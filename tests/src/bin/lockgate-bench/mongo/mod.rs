@@ -7,6 +7,7 @@ mod runs;
 use clap::{Parser, ValueEnum};
 use lockgate_tests::{Kafka, Original, WITHOUT_MONGO_KAFKA, name_and_value};
 
+use crate::chosen;
 use crate::report::{BARE, Comparison, Report};
 use crate::timing::delete_topics;
 use documents::Workload;
@@ -110,11 +111,6 @@ impl Contender {
             _ => None,
         }
     }
-}
-
-/// All of a kind, or those that were asked for.
-fn chosen<T: ValueEnum + Copy + PartialEq>(asked: &[T]) -> Vec<T> {
-    T::value_variants().iter().copied().filter(|each| asked.is_empty() || asked.contains(each)).collect()
 }
 
 pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {

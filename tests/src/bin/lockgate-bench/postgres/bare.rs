@@ -76,8 +76,10 @@ fn discard(port: u16, database: &str, slot: &str, phase: Phase, rows: u64) -> Sp
             && let Some((body, next)) = after.split_at_checked(u32::from_be_bytes([a, b, c, d]) as usize - 4)
         {
             assert!(tag != b'E', "{}", String::from_utf8_lossy(body));
-            // In the stream a row is an insert, after the 25 bytes that start all WAL data.
-            counted += u64::from(tag == b'd' && (phase == Phase::Snapshot || body.get(25) == Some(&b'I')));
+            // In the stream a row is an insert, update or delete, after the 25 bytes that start all WAL data.
+            counted += u64::from(
+                tag == b'd' && (phase == Phase::Snapshot || matches!(body.get(25), Some(b'I' | b'U' | b'D'))),
+            );
             rest = next;
         }
         let unfinished = filled - rest.len()..filled;

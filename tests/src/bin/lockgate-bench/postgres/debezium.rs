@@ -30,11 +30,10 @@ impl Debezium {
     /// With the options `own`, under which a run writes to `topic_of` its name.
     pub async fn run_with(&self, orders: &Workload, phase: Phase, own: Value, topic_of: fn(&str) -> String) -> Timing {
         let run = orders.new_run(phase).await;
-        let topics = [topic_of(&run)];
-        self.kafka.create_topic(&topics[0], 1, &[]).await;
+        let topics = orders.topics(&self.kafka, &run, topic_of(&run)).await;
         let tuning = amend(debezium_tuning(8192), json!({"snapshot.fetch.size": "10240"}));
         let config = orders.source_config(&run, phase, amend(tuning, own), &self.options);
-        let timing = self.peer.run(config, async |it| it.time_topics(&self.kafka, &topics, orders.rows).await).await;
+        let timing = self.peer.run(config, async |it| orders.time_topics(&it, &self.kafka, &topics).await).await;
         orders.end_run(&run).await;
         delete_topics(&self.kafka, &topics).await;
         timing

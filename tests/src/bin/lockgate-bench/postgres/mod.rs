@@ -3,22 +3,28 @@
 mod bare;
 mod chain;
 mod debezium;
+pub mod latency;
+pub mod matrix;
 mod runs;
+mod shapes;
 mod workload;
 
 use clap::{Parser, ValueEnum};
 use lockgate_tests::{Kafka, Postgres, PostgresOptions, name_and_value};
+use serde_json::json;
 
 use crate::report::{BARE, Comparison, Report};
 use crate::timing::Timing;
 use debezium::Debezium;
-use runs::{Bench, Phase};
+use runs::{Bench, Phase, raw_topic};
+use shapes::Shape;
 use workload::Workload;
 
 const LOCKGATE: &str = "Lockgate";
 const DEBEZIUM: &str = "Debezium";
 const CONTRACTS: &str = "Streaming two contract versions";
 const SINK: &str = "Kafka into Postgres";
+const JSON: [(&str, bool); 2] = [("Streaming as JSON", false), ("Streaming as JSON with schemas", true)];
 const TENFOLD: [&str; 2] = ["Streaming ten times the rows", "Snapshot of ten times the rows"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -27,6 +33,8 @@ enum Scenario {
     Snapshot,
     /// Streaming with and without five transforms.
     Transforms,
+    /// Streaming with `JsonConverter`.
+    Json,
     Contracts,
     Embedded,
     Sink,
@@ -52,30 +60,31 @@ pub struct Arguments {
 
 const POSTGRES_SETTINGS: &[(&str, &str)] =
     &[("shared_buffers", "1GB"), ("max_wal_size", "16GB"), ("checkpoint_timeout", "1h"), ("autovacuum", "off")];
-const BROKER_WARM_UPS: usize = 5;
+
+async fn start_postgres() -> Postgres {
+    Postgres::start(PostgresOptions { settings: POSTGRES_SETTINGS, ..Default::default() }).await
+}
 
 pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     let wanted = |scenario| arguments.scenarios.is_empty() || arguments.scenarios.contains(&scenario);
-    let postgres = Postgres::start(PostgresOptions { settings: POSTGRES_SETTINGS, ..Default::default() }).await;
+    let postgres = start_postgres().await;
     let bench = Bench { kafka: kafka.clone(), options: arguments.lockgate.clone() };
-    let orders = Workload::create(&postgres, arguments.rows).await;
+    let orders = Workload::create(&postgres, Shape::Orders, arguments.rows).await;
     let heading = format!("{} rows; medians of {repeats} runs, and the highest peak.", arguments.rows);
     let mut report = Report::new(heading, "row", DEBEZIUM);
     for (job, target) in [
-        (Phase::Stream.title(), "3.5x; 1/6 of the CPU"),
-        (Phase::Snapshot.title(), "5x or 85%; 1/6 of the CPU"),
+        (Phase::Stream.title(), "5x or 90%; 1/10 of the CPU"),
+        (Phase::Snapshot.title(), "8x or 90%; 1/10 of the CPU"),
         (CONTRACTS, "85%"),
-        (SINK, ""),
+        (SINK, "80%"),
+        (JSON[0].0, "2x"),
+        (JSON[1].0, "2x"),
     ] {
         report.compare(Comparison { job: job.to_owned(), ours: LOCKGATE, peers: vec![DEBEZIUM], target });
     }
 
-    eprintln!("warming the broker up");
-    let raw_records = bench.raw_records(&orders).await;
-    for _ in 0..BROKER_WARM_UPS {
-        bench.bare(&orders, None, Some(&raw_records)).await;
-    }
-    let has_peer = [Scenario::Stream, Scenario::Snapshot, Scenario::Transforms].into_iter().any(wanted);
+    let raw_records = bench.warm_broker_up(&orders).await;
+    let has_peer = [Scenario::Stream, Scenario::Snapshot, Scenario::Transforms, Scenario::Json].into_iter().any(wanted);
     let debezium = match !arguments.without_debezium && has_peer {
         true => Some(Debezium::start(&bench.kafka, &arguments.debezium).await),
         false => None,
@@ -101,6 +110,19 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     if wanted(Scenario::Transforms) {
         chain::run(&bench, debezium.as_ref(), &orders, repeats, &mut report).await;
     }
+    for (job, has_schemas) in JSON.into_iter().filter(|_| wanted(Scenario::Json)) {
+        let class = "org.apache.kafka.connect.json.JsonConverter";
+        let own = json!({
+            "key.converter": class, "key.converter.schemas.enable": has_schemas.to_string(),
+            "value.converter": class, "value.converter.schemas.enable": has_schemas.to_string(),
+        });
+        for _ in 0..repeats {
+            report.add(job, LOCKGATE, bench.stream_with(&orders, own.clone(), raw_topic).await);
+            if let Some(debezium) = &debezium {
+                report.add(job, DEBEZIUM, debezium.run_with(&orders, Phase::Stream, own.clone(), raw_topic).await);
+            }
+        }
+    }
     drop((debezium, raw_records));
 
     if wanted(Scenario::Contracts) {
@@ -123,7 +145,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     }
     drop(orders);
     if wanted(Scenario::Memory) {
-        let orders = Workload::create(&postgres, arguments.rows * 10).await;
+        let orders = Workload::create(&postgres, Shape::Orders, arguments.rows * 10).await;
         for (title, phase) in TENFOLD.into_iter().zip([Phase::Stream, Phase::Snapshot]) {
             report.add(title, LOCKGATE, bench.to_kafka(&orders, phase).await);
         }

@@ -10,6 +10,9 @@ use super::bare;
 use super::workload::Workload;
 use crate::timing::{Subject, Timing, delete_topics};
 
+const BROKER_WARM_UPS: usize = 5;
+const MARKS: u64 = 2;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Stream,
@@ -36,58 +39,46 @@ pub fn raw_topic(run: &str) -> String {
     format!("{run}.public.orders")
 }
 
-async fn records_of(worker: &Worker, connector: &str) -> u64 {
-    worker.status(connector).await["tasks"][0]["records"].as_u64().unwrap_or(0)
-}
-
 pub struct Bench {
     pub kafka: Kafka,
     pub options: Vec<(String, String)>,
 }
 
 impl Bench {
-    async fn worker(&self, log: LogKind) -> Worker {
+    pub async fn worker(&self, log: LogKind) -> Worker {
         crate::new_worker(&self.kafka, log).await
     }
 
+    /// With the options `own`, under which a run writes its orders to `topic_of` its name. Leaves its topics in place.
     async fn capture(
         &self,
         worker: &Worker,
         orders: &Workload,
-        run: &str,
         phase: Phase,
         own: Value,
-        topics: &[String],
-    ) -> Timing {
-        worker.create("source", orders.source_config(run, phase, own, &self.options)).await;
-        let timing = Subject::of(worker).time_topics(&self.kafka, topics, orders.rows).await;
+        topic_of: fn(&str) -> String,
+    ) -> (Timing, Vec<String>) {
+        let run = orders.new_run(phase).await;
+        let topics = orders.topics(&self.kafka, &run, topic_of(&run)).await;
+        worker.create("source", orders.source_config(&run, phase, own, &self.options)).await;
+        let timing = orders.time_topics(&Subject::of(worker), &self.kafka, &topics).await;
         worker.stop_connector("source").await;
-        orders.end_run(run).await;
-        timing
+        orders.end_run(&run).await;
+        (timing, topics)
     }
 
-    /// Leaves the topic in place.
-    async fn raw(&self, worker: &Worker, orders: &Workload, phase: Phase) -> (Timing, [String; 1]) {
-        let run = orders.new_run(phase).await;
-        let topics = [raw_topic(&run)];
-        self.kafka.create_topic(&topics[0], 1, &[]).await;
-        (self.capture(worker, orders, &run, phase, json!({}), &topics).await, topics)
+    async fn timed(&self, orders: &Workload, phase: Phase, own: Value, topic_of: fn(&str) -> String) -> Timing {
+        let (timing, topics) = self.capture(&self.worker(LogKind::Kafka).await, orders, phase, own, topic_of).await;
+        delete_topics(&self.kafka, &topics).await;
+        timing
     }
 
     pub async fn to_kafka(&self, orders: &Workload, phase: Phase) -> Timing {
-        let (timing, topics) = self.raw(&self.worker(LogKind::Kafka).await, orders, phase).await;
-        delete_topics(&self.kafka, &topics).await;
-        timing
+        self.timed(orders, phase, json!({}), raw_topic).await
     }
 
-    /// With the options `own`, under which a run writes to `topic_of` its name.
     pub async fn stream_with(&self, orders: &Workload, own: Value, topic_of: fn(&str) -> String) -> Timing {
-        let (worker, run) = (self.worker(LogKind::Kafka).await, orders.new_run(Phase::Stream).await);
-        let topics = [topic_of(&run)];
-        self.kafka.create_topic(&topics[0], 1, &[]).await;
-        let timing = self.capture(&worker, orders, &run, Phase::Stream, own, &topics).await;
-        delete_topics(&self.kafka, &topics).await;
-        timing
+        self.timed(orders, Phase::Stream, own, topic_of).await
     }
 
     /// Also returns its topics, and leaves them in place.
@@ -97,12 +88,29 @@ impl Bench {
             worker.put_contract(contract).await.expect(201);
         }
         let topics = [format!("{run}.v2"), format!("{run}.v3")];
-        (self.capture(&worker, orders, &run, Phase::Stream, json!({"contracts": run}), &topics).await, topics)
+        worker
+            .create("source", orders.source_config(&run, Phase::Stream, json!({"contracts": run}), &self.options))
+            .await;
+        let timing = Subject::of(&worker).time_topics(&self.kafka, &topics, orders.rows).await;
+        worker.stop_connector("source").await;
+        orders.end_run(&run).await;
+        (timing, topics)
     }
 
     pub async fn raw_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
-        let (_, topics) = self.raw(&self.worker(LogKind::Kafka).await, orders, Phase::Stream).await;
-        bare::read_back(&self.kafka, &topics).await
+        let worker = self.worker(LogKind::Kafka).await;
+        let (_, topics) = self.capture(&worker, orders, Phase::Stream, json!({}), raw_topic).await;
+        bare::read_back(&self.kafka, &topics[..1]).await
+    }
+
+    /// Returns the [`Self::raw_records`] that it does that with.
+    pub async fn warm_broker_up(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
+        eprintln!("warming the broker up");
+        let records = self.raw_records(orders).await;
+        for _ in 0..BROKER_WARM_UPS {
+            self.bare(orders, None, Some(&records)).await;
+        }
+        records
     }
 
     pub async fn contract_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
@@ -117,8 +125,7 @@ impl Bench {
     pub async fn to_embedded(&self, orders: &Workload, phase: Phase) -> Timing {
         let (worker, run) = (self.worker(LogKind::Embedded).await, orders.new_run(phase).await);
         worker.create("source", orders.source_config(&run, phase, json!({}), &self.options)).await;
-        let count = async || records_of(&worker, "source").await;
-        let timing = Subject::of(&worker).time(orders.rows, count, count).await;
+        let timing = Subject::of(&worker).time_task("source", orders.rows + MARKS).await;
         worker.stop_connector("source").await;
         orders.end_run(&run).await;
         let mut tail = lockgate_tests::lockgate();
@@ -129,14 +136,12 @@ impl Bench {
 
     pub async fn sink(&self, orders: &Workload) -> Timing {
         let mut worker = self.worker(LogKind::Kafka).await;
-        let (_, topics) = self.raw(&worker, orders, Phase::Snapshot).await;
+        let (_, topics) = self.capture(&worker, orders, Phase::Snapshot, json!({}), raw_topic).await;
         let target = orders.target().await;
         worker.restart().await;
         worker.create("sink", target.sink_config(json!({"topics": topics[0]}))).await;
-        let count = async || records_of(&worker, "sink").await;
-        let timing = Subject::of(&worker).time(orders.rows, count, count).await;
-        let digest = "select count(*), sum(hashtext(orders::text)) from orders";
-        assert_eq!(target.value(digest).await, orders.database.value(digest).await);
+        let timing = Subject::of(&worker).time_task("sink", orders.rows).await;
+        orders.check(&target).await;
         drop(worker);
         delete_topics(&self.kafka, &topics).await;
         timing

@@ -1,0 +1,161 @@
+//! The connectors that have no peer here, each between its system and the embedded log.
+
+use futures_util::{StreamExt, stream};
+use lockgate_tests::{
+    ActiveMq, LogKind, Outbox, OutboxKind, Postgres, PostgresOptions, RabbitMq, RabbitMqOptions, Worker, WorkerOptions,
+    amend, scratch_folder,
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::chosen;
+use crate::report::Report;
+use crate::timing::{Subject, Timing};
+
+const OURS: &str = "Lockgate";
+const TEXT: &str = "org.apache.kafka.connect.storage.StringConverter";
+const BATCH: u64 = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum System {
+    File,
+    PostgresQueue,
+    Rabbitmq,
+    Activemq,
+    /// To another worker's route for single messages
+    Webhook,
+    PostgresOutbox,
+    MongoOutbox,
+}
+
+#[derive(clap::Parser)]
+pub struct Arguments {
+    /// Which to run; all by default
+    systems: Vec<System>,
+    /// Files get ten times as many, and webhooks a fifth
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(50_000..))]
+    messages: u64,
+}
+
+struct Bench {
+    files: TempDir,
+    report: Report,
+}
+
+pub async fn run(arguments: Arguments, repeats: u8) -> Report {
+    let heading = format!("Messages of 200 bytes; medians of {repeats} runs, and the highest peak.");
+    let mut bench = Bench { files: scratch_folder(), report: Report::new(heading, "message", "a peer") };
+    let count = arguments.messages.next_multiple_of(5 * BATCH);
+    for system in chosen(&arguments.systems) {
+        match system {
+            System::File => {
+                for run in 0..repeats {
+                    let file = json!({"file": bench.files.path().join(run.to_string()), "value.converter": TEXT});
+                    let sink = json!({"connector.class": "FileStreamSink", "key.converter": TEXT});
+                    let source = json!({"connector.class": "FileStreamSource", "topic": "back"});
+                    bench.there_and_back("A file", 10 * count, 1, amend(sink, file.clone()), amend(source, file)).await;
+                }
+            }
+            System::PostgresQueue => {
+                let database = Postgres::start(PostgresOptions::default()).await.database().await;
+                let config = |class| {
+                    json!({
+                        "connector.class": class, "queue": "queue", "declare": true, "database.user": "postgres",
+                        "database.hostname": "127.0.0.1", "database.port": database.server().port(),
+                        "database.dbname": database.name(),
+                    })
+                };
+                let [sink, source] = ["PostgresQueueSink", "PostgresQueueSource"].map(config);
+                bench.there_and_back("A Postgres queue", count, repeats, sink, source).await;
+            }
+            System::Rabbitmq => {
+                let vhost =
+                    RabbitMq::start(RabbitMqOptions { full_speed: true, ..Default::default() }).await.vhost().await;
+                vhost.declare("queue").await;
+                let sink = json!({"connector.class": "RabbitMqSink", "uri": vhost.uri(), "routing.key": "queue"});
+                let source = json!({"connector.class": "RabbitMqSource", "uri": vhost.uri(), "queue": "queue"});
+                bench.there_and_back("RabbitMQ", count, repeats, sink, source).await;
+            }
+            System::Activemq => {
+                let broker = ActiveMq::start().await;
+                let [sink, source] =
+                    ["AmqpSink", "AmqpSource"].map(|class| broker.config(class, json!({"queue": "queue"})));
+                bench.there_and_back("ActiveMQ", count / 5, repeats, sink, source).await;
+            }
+            System::Webhook => {
+                for _ in 0..repeats {
+                    let endpoint = bench.worker().await;
+                    let url = format!("{}/topics/hooked/messages", endpoint.url());
+                    bench.there("A webhook", count / 5, json!({"connector.class": "WebhookSink", "url": url})).await;
+                }
+            }
+            System::PostgresOutbox => bench.outbox("A Postgres outbox", OutboxKind::Postgres, count, repeats).await,
+            System::MongoOutbox => bench.outbox("A MongoDB outbox", OutboxKind::Mongo, count, repeats).await,
+        }
+    }
+    bench.report
+}
+
+fn payload(number: u64) -> String {
+    format!("{:0200}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
+impl Bench {
+    async fn worker(&self) -> Worker {
+        let files = self.files.path().to_string_lossy();
+        let properties = &[("files.readable.paths", &*files), ("files.writable.paths", &files)];
+        Worker::start_with(LogKind::Embedded, WorkerOptions { properties, ..Default::default() }).await
+    }
+
+    /// Until its task has counted exactly `count` records.
+    async fn time(worker: &Worker, config: Value, count: u64) -> Timing {
+        worker.create("timed", config).await;
+        let timing = Subject::of(worker).time_task("timed", count).await;
+        assert_eq!(worker.status("timed").await["tasks"][0]["records"], count);
+        worker.stop_connector("timed").await;
+        timing
+    }
+
+    async fn there(&mut self, system: &str, count: u64, sink: Value) {
+        let mut worker = self.worker().await;
+        let post = async |first: u64| {
+            let message = |number: u64| json!({"key": number.to_string(), "value": payload(number)});
+            let messages: Vec<_> = (first..first + BATCH).map(message).collect();
+            worker.post("/topics/there/batch", json!({"messages": messages})).await.success();
+        };
+        stream::iter((0..count).step_by(BATCH as usize)).for_each_concurrent(2, post).await;
+        worker.restart().await;
+        let timing = Self::time(&worker, amend(sink, json!({"topics": "there"})), count).await;
+        self.report.add(&format!("{system}, as a sink"), OURS, timing);
+    }
+
+    async fn there_and_back(&mut self, system: &str, count: u64, repeats: u8, sink: Value, source: Value) {
+        for _ in 0..repeats {
+            self.there(system, count, sink.clone()).await;
+            let timing = Self::time(&self.worker().await, source.clone(), count).await;
+            self.report.add(&format!("{system}, as a source"), OURS, timing);
+        }
+    }
+
+    async fn outbox(&mut self, job: &str, kind: OutboxKind, count: u64, repeats: u8) {
+        for _ in 0..repeats {
+            let (outbox, worker) = (Outbox::alone(kind).await, self.worker().await);
+            for first in (0..count).step_by(BATCH as usize) {
+                let event = |number: u64| {
+                    Outbox::event(
+                        number,
+                        json!({"key": number.to_string(), "event": {"body": payload(number), "metadata": {}}}),
+                    )
+                };
+                outbox.insert((first..first + BATCH).map(event)).await;
+            }
+            worker
+                .create("timed", outbox.config(json!({"relay": "log", "relay.log.connector.class": "KafkaSink"})))
+                .await;
+            let delivered =
+                async || worker.status("timed").await["tasks"][0]["destinations"][0]["delivered"].as_u64().unwrap_or(0);
+            self.report.add(job, OURS, Subject::of(&worker).time(count, delivered, delivered).await);
+            worker.eventually("all to be marked", async || outbox.count("SENT").await == count).await;
+        }
+    }
+}
