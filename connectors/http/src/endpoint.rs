@@ -67,6 +67,10 @@ impl Endpoint {
         if record.payload().is_none() {
             headers.insert(TOMBSTONE, HeaderValue::from_static("true"));
         }
+        // The client would leave it out, which some servers refuse.
+        if record.payload().is_none_or(|payload| payload.is_empty()) {
+            headers.insert(reqwest::header::CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
         if let Some(key) = &settings.signing_key {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             let signature = signature(key, id.as_bytes(), now, record.payload().map_or(&[], |payload| payload));

@@ -131,7 +131,13 @@ fn types_of(headers: &[(String, HeaderValue)]) -> Option<String> {
         _ => true,
     };
     let typed = headers.iter().filter(|(_, value)| needs_type(value));
-    let types: BTreeMap<_, _> = typed.map(|(name, value)| (name, value.type_name())).collect();
+    let mut types: BTreeMap<_, _> = typed.map(|(name, value)| (name, value.type_name())).collect();
+    // A name has one type. Repeats that differ in theirs keep their text, which another's type could change.
+    for (name, value) in headers.iter().filter(|(_, value)| *value != HeaderValue::Null) {
+        if types.get(name).is_some_and(|known| *known != value.type_name()) {
+            types.remove(name);
+        }
+    }
     (!types.is_empty()).then(|| serde_json::json!(types).to_string())
 }
 
@@ -161,6 +167,14 @@ mod tests {
     fn text_headers_need_nothing_more() {
         let metadata = Metadata { headers: vec![("a".into(), Text("b".into()))], ..Metadata::default() };
         assert_eq!(metadata.into_headers(), [("a".to_owned(), Some("b".into()))]);
+    }
+
+    #[test]
+    fn a_repeated_name_lends_its_type_to_no_other_value() {
+        let metadata =
+            Metadata { headers: vec![("n".into(), Text("007".into())), ("n".into(), I64(7))], ..Metadata::default() };
+        let back = Metadata::from_headers(&metadata.into_headers()).headers;
+        assert_eq!(back, [("n".into(), Text("007".into())), ("n".into(), Text("7".into()))]);
     }
 
     #[test]

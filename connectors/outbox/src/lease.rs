@@ -54,14 +54,12 @@ impl Claim<'_> {
                     let knows_all = self.to.all.iter().all(|name| lease.destinations.contains(name));
                     cut_short = knows_all && start.elapsed() > COURTESY;
                 }
-                _ => {}
+                Some(rival) => self.refuse_to_stand_in_for(rival)?,
+                None => {}
             }
             store.take_lease(&self.successor_of(found.as_ref()), self.time, cut_short).await?;
-            let before = std::mem::replace(&mut found, store.lease().await?);
+            found = store.lease().await?;
             if let Some(rival) = found.as_ref().filter(|lease| lease.holder != self.holder) {
-                if before.as_ref().is_some_and(|before| before.until_ms < rival.until_ms) {
-                    self.refuse_to_stand_in_for(rival)?;
-                }
                 if rival.owner != self.tenure.owner() && !std::mem::replace(&mut has_told, true) {
                     tell(format!("standing by: the outbox is leased to the relay {}", rival.owner));
                 }
@@ -81,15 +79,16 @@ impl Claim<'_> {
         }
     }
 
-    /// For a rival that is seen to be alive.
+    /// Also once its lease has expired: it may only be restarting, or waiting for its broker.
     fn refuse_to_stand_in_for(&self, rival: &Lease) -> Result<()> {
         match rival.destinations.iter().find(|name| !self.to.all.contains(name)) {
-            Some(name) if rival.owner != self.tenure.owner() => Err(Error::Fatal(format!(
-                "the running relay {} delivers it to {name}, which would miss events if this one took over; \
-                 list every destination in one `relay`, or stop the other relay and restart this one",
+            Some(name) => Err(Error::Fatal(format!(
+                "the relay {} delivers it to {name}, which would miss events if this one took over; list every \
+                 destination in one `relay`, or if that relay is gone for good, delete this outbox's entry in \
+                 lockgate_outbox_leases and restart this one",
                 rival.owner
             ))),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 }

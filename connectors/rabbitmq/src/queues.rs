@@ -84,11 +84,15 @@ impl Session {
     }
 
     /// For an exchange that exists. The broker tells its type only by objecting to another, which it does before
-    /// any other objection, and only to a user who may configure it. False where it does not tell.
-    pub async fn is_direct(&self, exchange: &ShortString) -> Result<bool> {
+    /// any other objection, and only to a user who may configure it. True where it does not tell.
+    pub async fn may_be_direct(&self, exchange: &ShortString) -> Result<bool> {
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
         let objects_to_more = |text: &str| text.contains("inequivalent arg") && !text.contains("arg 'type'");
-        Ok(self.declare_direct(exchange, durable).await?.err().is_none_or(|error| objects_to_more(reply_text(&error))))
+        Ok(self
+            .declare_direct(exchange, durable)
+            .await?
+            .err()
+            .is_none_or(|error| is_forbidden(&error) || objects_to_more(reply_text(&error))))
     }
 
     async fn declare_direct(&self, name: &ShortString, options: ExchangeDeclareOptions) -> Result<lapin::Result<()>> {

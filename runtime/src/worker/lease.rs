@@ -92,6 +92,16 @@ impl Lease {
         Ok(())
     }
 
+    /// Whether any contract, also one of another connector, keeps its records in `topic`.
+    pub fn is_contract_topic(&self, topic: &str) -> Result<bool> {
+        Ok(self
+            .worker()?
+            .catalog()
+            .contracts
+            .values()
+            .any(|contract| contract.materialize() && contract.topic() == topic))
+    }
+
     pub(super) fn worker(&self) -> Result<Arc<Worker>> {
         self.worker.upgrade().ok_or_else(|| Error::Transient("the worker is shutting down".to_owned()))
     }

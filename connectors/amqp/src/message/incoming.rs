@@ -84,10 +84,14 @@ fn read_properties(
     metadata.content_type = properties.content_type.map(Symbol::into_inner);
     metadata.content_encoding = properties.content_encoding.map(Symbol::into_inner);
     metadata.subject = properties.subject;
-    metadata.priority = Some(header.priority.0).filter(|priority| *priority != DEFAULT_PRIORITY);
+    // In JMS it ranks above 1 to 3, which a message without any would not elsewhere.
+    metadata.priority =
+        Some(header.priority.0).filter(|priority| *priority != DEFAULT_PRIORITY || broker == Broker::ActiveMq);
     metadata.created_ms = properties.creation_time.map(|time| time.milliseconds());
     let absolute = properties.absolute_expiry_time.map(|time| time.milliseconds()).filter(|time| *time > 0);
-    let relative = header.ttl.filter(|ttl| *ttl != u32::MAX).map(|ttl| now_ms() + i64::from(ttl));
+    // Zero is JMS's "never", but RabbitMQ's "now or not at all".
+    let is_never = |ttl: &u32| *ttl == u32::MAX || (*ttl == 0 && broker != Broker::RabbitMq);
+    let relative = header.ttl.filter(|ttl| !is_never(ttl)).map(|ttl| now_ms() + i64::from(ttl));
     metadata.expires_ms = absolute.or(relative).filter(|time| *time < NEVER_MS);
     let user = properties.user_id.map(|user| HeaderValue::from_plain(Some(&user.into_vec().into()), None));
     let more = [

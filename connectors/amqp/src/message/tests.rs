@@ -79,3 +79,12 @@ fn an_expired_message_is_not_revived() {
     assert_eq!(at(3).unwrap().header.unwrap().ttl, Some(7));
     assert_eq!(at(10), None);
 }
+
+#[test]
+fn the_defaults_of_jms_are_no_expiry_and_a_middle_priority() {
+    let sent = message_of((None, None), Metadata::default(), (Broker::ActiveMq, BodyChoice::AsItCame), 0);
+    let mut message = sent.unwrap().unwrap();
+    message.header.as_mut().unwrap().ttl = Some(0);
+    let found = Metadata::from_headers(&record_of(message, &"t".into(), Broker::ActiveMq).unwrap().headers);
+    assert_eq!((found.expires_ms, found.priority), (None, Some(4)));
+}

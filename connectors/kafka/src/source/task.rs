@@ -158,9 +158,11 @@ fn event_of(record: client::Record, topic: &Arc<str>, has_partitions: bool) -> E
         let value = value.map_or(HeaderValue::Typed(Datum::default()), |it| HeaderValue::Encoded(it, text_or_bytes));
         Some(Header { name: name.try_into().ok()?, value })
     };
-    let Some(headers) = headers.into_iter().map(header).collect() else {
+    let Some(headers) = headers.iter().cloned().map(header).collect() else {
+        let headers =
+            headers.into_iter().map(|(name, value)| (String::from_utf8_lossy(&name).into_owned(), value)).collect();
         let cause = format!("topic {read}, partition {partition}, offset {offset}: a header's name is not UTF-8");
-        return Event::Unreadable(Box::new(Message { topic: topic.clone(), key, value, headers: Vec::new() }), cause);
+        return Event::Unreadable(Box::new(Message { topic: topic.clone(), key, value, headers }), cause);
     };
     Event::Record(Box::new(Record {
         topic: topic.clone(),

@@ -91,9 +91,22 @@ impl From<io::Error> for Fault {
     }
 }
 
+/// The whole server is out of transaction ids, or of room for notifications. That has the SQLSTATE of a row which is
+/// too large, so only the routine tells them apart.
+pub(crate) fn is_full(error: &tokio_postgres::Error) -> bool {
+    let said = error.as_db_error().filter(|said| said.code().code() == "54000");
+    matches!(
+        said.and_then(|said| said.routine()),
+        Some("GetNewTransactionId" | "GetNewMultiXactId" | "PreCommit_Notify")
+    )
+}
+
 impl From<tokio_postgres::Error> for Fault {
     fn from(error: tokio_postgres::Error) -> Self {
         if let Some(said) = error.as_db_error() {
+            if is_full(&error) {
+                return Self::Outage(said.message().to_owned());
+            }
             return Self::server(said.code().code(), said.message(), said.detail(), said.hint());
         }
         let Some(cause) = error.source() else {

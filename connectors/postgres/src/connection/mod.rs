@@ -21,7 +21,7 @@ use tokio_postgres::config::SslMode as Encryption;
 use tokio_postgres::{AsyncMessage, Client, Config, Connection, NoTls, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-pub(crate) use errors::{Fault, classify};
+pub(crate) use errors::{Fault, classify, is_full};
 pub(crate) use silence::SilenceWatch;
 pub(crate) use tls::{SslMode, TlsSettings};
 pub(crate) use verify::channel_binding;

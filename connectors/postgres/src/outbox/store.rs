@@ -17,9 +17,10 @@ use super::metadata::headers_of;
 use super::table::Table;
 use crate::connection::{CONNECT_TIMEOUT, Session, SilenceWatch, classify};
 
-/// An outbox swings between empty and huge, faster than its statistics, so a plan must be right for both.
+/// An outbox swings between empty and huge, faster than its statistics, so a plan must be right for both. Row security
+/// becomes an error, since it would hide events or drop their notes in silence.
 const SETUP: &str = "SET default_transaction_isolation = 'read committed'; SET enable_seqscan = off; \
-    SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan; SET jit = off";
+    SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan; SET jit = off; SET row_security = off";
 /// Bounds the time for which a statement holds its locks.
 const SETTLED_AT_ONCE: i64 = 5000;
 

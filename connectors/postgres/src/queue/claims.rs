@@ -14,21 +14,22 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Row, Statement};
 
 use super::table::Table;
-use crate::connection::{Session, classify};
+use crate::connection::{Session, SilenceWatch, classify};
 
 /// The most rows in a batch.
 const BATCH_ROWS: usize = 2000;
 const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 /// The time-out frees the claims of a worker that is frozen or cut off. A queue's statistics are always out of date,
-/// and must not talk the planner out of its index.
+/// and must not talk the planner out of its index. Row security becomes an error, since it would hide rows in silence.
 const SETUP: &str = "SET idle_session_timeout = '60s'; SET enable_seqscan = off; SET enable_bitmapscan = off; \
-                     SET jit = off; SET default_transaction_isolation = 'read committed'";
+                     SET jit = off; SET default_transaction_isolation = 'read committed'; SET row_security = off";
 
 /// Rows to delete, and rows to let go.
 type Settlement = (Vec<i64>, Vec<i64>);
 
 pub struct Claims {
     pub session: Arc<Session>,
+    watch: SilenceWatch,
     take: Statement,
     settlements: mpsc::UnboundedSender<Settlement>,
     /// It outlives this until the last receipts are settled, and ends sooner only with an error.
@@ -71,7 +72,8 @@ impl Claims {
         // A successor has the same key, so it waits for its predecessor's rows and does not overtake them.
         let digest = Sha256::digest(format!("{}/{}", context.tenure.owner(), context.share.index));
         let key = i64::from_be_bytes(digest[..8].try_into().expect("eight bytes")) & i64::MAX;
-        let (session, name) = (Arc::new(table.open().await?), table.quoted());
+        let (session, watch) = table.open().await?;
+        let (session, name) = (Arc::new(session), table.quoted());
         let start = format!(
             "{SETUP}; LISTEN {}; SET LOCAL lock_timeout = '5s'; SELECT pg_advisory_lock({key})",
             table.channel()
@@ -90,15 +92,17 @@ impl Claims {
         let settle = session.prepare(&settle).await.map_err(classify)?;
         let take = session.prepare(&take_sql(&name, key)).await.map_err(classify)?;
         let (settlements, inbox) = mpsc::unbounded_channel();
-        let settler = tokio::spawn(settle_all(session.clone(), settle, inbox));
-        Ok(Self { session, take, settlements, settler })
+        let settler = tokio::spawn(settle_all(session.clone(), watch.clone(), settle, inbox));
+        Ok(Self { session, watch, take, settlements, settler })
     }
 
     pub async fn take(&mut self, queues: &[&str], bytes: usize) -> Result<Vec<Row>> {
         if self.settler.is_finished() {
             (&mut self.settler).await.map_err(|error| Error::Fatal(error.to_string()))??;
         }
-        self.session.query(&self.take, &[&queues, &(bytes as i64)]).await.map_err(classify)
+        self.watch
+            .over(async { self.session.query(&self.take, &[&queues, &(bytes as i64)]).await.map_err(classify) })
+            .await
     }
 
     pub fn delete(&self, ids: Vec<i64>) {
@@ -122,6 +126,7 @@ impl Claims {
 /// With nothing to settle, it still shows that the worker lives.
 async fn settle_all(
     session: Arc<Session>,
+    watch: SilenceWatch,
     settle: Statement,
     mut inbox: mpsc::UnboundedReceiver<Settlement>,
 ) -> Result<()> {
@@ -131,6 +136,8 @@ async fn settle_all(
             return Ok(());
         }
         let (delivered, again): (Vec<_>, Vec<_>) = settlements.into_iter().unzip();
-        session.execute(&settle, &[&delivered.concat(), &again.concat()]).await.map_err(classify)?;
+        watch
+            .over(async { session.execute(&settle, &[&delivered.concat(), &again.concat()]).await.map_err(classify) })
+            .await?;
     }
 }

@@ -12,7 +12,7 @@ use tokio_postgres::Statement;
 
 use super::row::Columns;
 use super::table::Table;
-use crate::connection::{Session, classify};
+use crate::connection::{Session, SilenceWatch, classify, is_full};
 
 /// The server drops the connection over a statement of a gigabyte, which would look like an outage.
 const MAX_STATEMENT_BYTES: usize = 128 << 20;
@@ -59,7 +59,7 @@ impl SinkConnector for QueueSink {
     }
 
     async fn open(&self, _context: SinkContext) -> Result<Box<dyn Sink>> {
-        let session = self.table.open().await?;
+        let (session, watch) = self.table.open().await?;
         session.batch_execute(DURABLE).await.map_err(classify)?;
         let sql = format!(
             "INSERT INTO {} (queue, key, payload, headers, message_id, priority, expires_at)
@@ -71,7 +71,7 @@ impl SinkConnector for QueueSink {
             self.table.quoted()
         );
         let insert = session.prepare(&sql).await.map_err(classify)?;
-        Ok(Box::new(Running(Arc::new(Inserter { session, insert, queue: self.queue.clone() }))))
+        Ok(Box::new(Running(Arc::new(Inserter { session, watch, insert, queue: self.queue.clone() }))))
     }
 }
 
@@ -81,19 +81,21 @@ struct Running(Arc<Inserter>);
 impl Sink for Running {
     async fn write(&mut self, batch: SinkBatch) -> Result<Completion> {
         let inserter = self.0.clone();
-        Ok(async move { inserter.deliver(&batch).await }.boxed())
+        Ok(async move { inserter.watch.over(inserter.deliver(&batch)).await }.boxed())
     }
 }
 
 struct Inserter {
     session: Session,
+    watch: SilenceWatch,
     insert: Statement,
     queue: Template,
 }
 
 /// The classes of a bad value, of a constraint that was added to the table, and of a size limit.
 fn blames_a_row(error: &tokio_postgres::Error) -> bool {
-    error.code().is_some_and(|state| ["22", "23", "54"].iter().any(|class| state.code().starts_with(class)))
+    !is_full(error)
+        && error.code().is_some_and(|state| ["22", "23", "54"].iter().any(|class| state.code().starts_with(class)))
 }
 
 impl Inserter {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use lockgate_connector::{Error, Kind, OptionSpec, Options, Result};
 use regex::{Captures, Regex};
 
-use crate::connection::{Session, Settings, classify, quote_identifier};
+use crate::connection::{Session, Settings, SilenceWatch, classify, quote_identifier};
 
 const DDL: &str = include_str!("table.sql");
 /// How the table's comment begins.
@@ -78,23 +78,30 @@ impl Table {
     }
 
     /// To a database that has the table, in our format.
-    pub async fn open(&self) -> Result<Session> {
+    pub async fn open(&self) -> Result<(Session, SilenceWatch)> {
         let session = self.session().await?;
-        if self.exists(&session).await? {
-            return Ok(session);
-        }
+        let prepare = async {
+            if !self.exists(&session).await? {
+                self.declare(&session).await?;
+            }
+            session.query_one("SELECT pg_backend_pid()", &[]).await.map_err(classify)
+        };
+        let backend = SilenceWatch::new(&self.settings, None).over(prepare).await?.get(0);
+        Ok((session, SilenceWatch::new(&self.settings, Some(backend))))
+    }
+
+    async fn declare(&self, session: &Session) -> Result<()> {
         if !self.declares {
             return Err(self.missing());
         }
         // Tasks start together. The lock is held until the session ends or the table is there.
         let lock = "('pg_class'::regclass::oid::int, hashtext('lockgate queue'))";
         session.batch_execute(&format!("SELECT pg_advisory_lock{lock}")).await.map_err(classify)?;
-        if !self.exists(&session).await? {
+        if !self.exists(session).await? {
             let context = |error| classify(error).context(format_args!("cannot create {}", self.quoted()));
             session.batch_execute(&self.ddl()).await.map_err(context)?;
         }
-        session.batch_execute(&format!("SELECT pg_advisory_unlock{lock}")).await.map_err(classify)?;
-        Ok(session)
+        session.batch_execute(&format!("SELECT pg_advisory_unlock{lock}")).await.map_err(classify)
     }
 
     fn ddl(&self) -> String {

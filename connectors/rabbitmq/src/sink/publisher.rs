@@ -146,13 +146,12 @@ impl Publisher {
         let mut run = Vec::with_capacity(length);
         while let Some(&index) = pending.front().filter(|_| run.len() < length && tally.is_clean()) {
             match self.prepare(&records[index], now_ms).await {
-                Ok(None) => tally.note_expired(index),
-                Ok(Some(message)) if run.is_empty() || message.body.len() <= largest => {
+                Ok(message) if run.is_empty() || message.body.len() <= largest => {
                     largest = largest.max(message.body.len());
                     run.push((index, message));
                 }
                 Err(refusal @ Error::Record(_)) if run.is_empty() => tally.note(index, Err(refusal)),
-                Ok(Some(_)) | Err(Error::Record(_)) => break,
+                Ok(_) | Err(Error::Record(_)) => break,
                 Err(fault) => return Err(fault),
             }
             pending.pop_front();
@@ -160,11 +159,8 @@ impl Publisher {
         Ok(run)
     }
 
-    /// `None` if it has expired.
-    async fn prepare(&mut self, record: &SinkRecord, now_ms: i64) -> Result<Option<Outgoing>> {
-        let Some(message) = self.target.outgoing(record, self.frame_max, now_ms).map_err(Error::Record)? else {
-            return Ok(None);
-        };
+    async fn prepare(&mut self, record: &SinkRecord, now_ms: i64) -> Result<Outgoing> {
+        let message = self.target.outgoing(record, self.frame_max, now_ms).map_err(Error::Record)?;
         let (size, limit, address) = (message.body.len(), self.size_limit, &message.address);
         if size > limit {
             return Err(Error::Record(format!("it has {size} bytes, and the broker's max_message_size is {limit}")));
@@ -172,12 +168,12 @@ impl Publisher {
         let name = match self.target.declares {
             Some(_) => &address.routing_key,
             None if self.target.has_many_exchanges() => &address.exchange,
-            None => return Ok(Some(message)),
+            None => return Ok(message),
         };
         if !self.known.contains(name) {
             self.find_or_make(name).await?;
         }
-        Ok(Some(message))
+        Ok(message)
     }
 
     /// The broker would close the channel on a message to a missing exchange, and leave earlier ones in doubt.

@@ -81,12 +81,10 @@ impl Target {
         })
     }
 
-    /// `None` if it has expired. An error is the cause of a refusal.
-    pub fn outgoing(&self, record: &SinkRecord, frame_max: usize, now_ms: i64) -> Result<Option<Outgoing>, String> {
+    /// An error is the cause of a refusal. One that has expired goes with no time to live, since its queue may have a
+    /// dead-letter exchange.
+    pub fn outgoing(&self, record: &SinkRecord, frame_max: usize, now_ms: i64) -> Result<Outgoing, String> {
         let mut metadata = Metadata::from_headers(&record.headers);
-        if metadata.expires_ms.is_some_and(|expires_ms| expires_ms < now_ms) {
-            return Ok(None);
-        }
         let own_key = metadata.routing_key.take_if(|_| self.routing_key.is_none());
         let address = self.address(&record.topic.name, own_key.as_deref())?;
         let key = record.key_bytes().map(|key| &key[..]);
@@ -100,7 +98,7 @@ impl Target {
                 return Err(format!("its headers take {size} bytes, and the broker's frame_max is {frame_max}"));
             }
         }
-        Ok(Some(Outgoing { address, properties, body: record.payload().cloned().unwrap_or_default() }))
+        Ok(Outgoing { address, properties, body: record.payload().cloned().unwrap_or_default() })
     }
 }
 

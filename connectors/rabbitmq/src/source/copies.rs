@@ -4,7 +4,9 @@
 //! JSON text. That tells which bindings to undo, and that a queue which is missing was deleted with copies in it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use lapin::Channel;
 use lapin::types::{FieldTable, ShortString};
 use lockgate_connector::advice::{RESET_ADVICE, check_offset_format};
 use lockgate_connector::{Error, Event, Options, Result, SourceBatch, SourceContext};
@@ -19,7 +21,9 @@ use crate::queues;
 const OFFSET_FORMAT: u64 = 1;
 const QUEUE_PREFIX: &str = "queue ";
 const EVERY_KEY: &str = "#";
+const BINDING_INTERVAL: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub struct Copies {
     /// `None` is every key.
     keys: Option<Vec<ShortString>>,
@@ -36,6 +40,20 @@ fn stored_bindings(offset: Option<&Json>) -> Result<Bindings> {
         Some((queues::name(name.strip_prefix(QUEUE_PREFIX)?).ok()?, serde_json::from_str(bound.as_str()?).ok()?))
     };
     Ok(offset.as_object().into_iter().flatten().filter_map(read).collect())
+}
+
+async fn bind_keys(
+    channel: &Channel,
+    queue: &ShortString,
+    exchange: &ShortString,
+    keys: &[ShortString],
+) -> lapin::Result<()> {
+    for key in keys {
+        channel
+            .queue_bind(queue.clone(), exchange.clone(), key.clone(), Default::default(), FieldTable::default())
+            .await?;
+    }
+    Ok(())
 }
 
 impl Copies {
@@ -57,8 +75,11 @@ impl Copies {
     /// The missing prerequisite.
     pub async fn lacks(&self, session: &Session, exchange: &ShortString) -> Result<Option<String>> {
         let missing = session.lacks_exchange(exchange).await?;
-        if missing.is_none() && self.keys.is_none() && session.is_direct(exchange).await? {
-            return Ok(Some(format!("{exchange} is a direct exchange, which has no key for all; set binding.keys")));
+        if missing.is_none() && self.keys.is_none() && session.may_be_direct(exchange).await? {
+            return Ok(Some(format!(
+                "{exchange} is a direct exchange, which has no key for all, or the user may not ask; set binding.keys \
+                 (to {EVERY_KEY} for all of another type)"
+            )));
         }
         Ok(missing)
     }
@@ -79,6 +100,23 @@ impl Copies {
         exchanges.iter().map(feed).collect()
     }
 
+    fn keys(&self) -> Vec<ShortString> {
+        self.keys.clone().unwrap_or_else(|| vec![EVERY_KEY.into()])
+    }
+
+    /// An exchange that is deleted takes its bindings along, and the broker tells no consumer. So they are made again
+    /// and again. A fault is left for the next start to explain.
+    pub async fn stay_bound(&self, session: &Session, exchanges: &[Feed], feeds: &[Feed]) -> Result<()> {
+        let (channel, keys) = (session.channel().await?, self.keys());
+        loop {
+            tokio::time::sleep(BINDING_INTERVAL).await;
+            for (exchange, feed) in exchanges.iter().zip(feeds) {
+                let bound = bind_keys(&channel, &feed.queue, &exchange.queue, &keys).await;
+                bound.map_err(|error| Error::Transient(session.broker.fault()(error).to_string()))?;
+            }
+        }
+    }
+
     /// Makes and binds the queues. The batch has the offset that says so.
     pub async fn bind(
         &self,
@@ -87,7 +125,7 @@ impl Copies {
         feeds: &[Feed],
         context: &SourceContext,
     ) -> Result<SourceBatch> {
-        let keys = self.keys.clone().unwrap_or_else(|| vec![EVERY_KEY.into()]);
+        let keys = self.keys();
         let (channel, mut before) = (session.channel().await?, stored_bindings(context.offset.as_ref())?);
         let mut now = Bindings::new();
         for (Feed { queue: exchange, .. }, Feed { queue, .. }) in settings.named.iter().zip(feeds) {
@@ -99,11 +137,7 @@ impl Copies {
                 )));
             }
             session.make_missing_queue(queue, &settings.arguments).await?;
-            for key in &keys {
-                let none = FieldTable::default();
-                let bind = channel.queue_bind(queue.clone(), exchange.clone(), key.clone(), Default::default(), none);
-                bind.await.map_err(session.broker.fault())?;
-            }
+            bind_keys(&channel, queue, exchange, &keys).await.map_err(session.broker.fault())?;
             let (old_exchange, old_keys) = earlier.unwrap_or_default();
             for key in old_keys.into_iter().filter(|key| old_exchange != *exchange || !keys.contains(key)) {
                 let unbind = channel.queue_unbind(queue.clone(), old_exchange.clone(), key, FieldTable::default());

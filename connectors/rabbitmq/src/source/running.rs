@@ -10,7 +10,7 @@ use lapin::types::ShortString;
 use lockgate_connector::{Error, Event, Outcome, Receipt, Result, Source, SourceBatch, SourceContext, async_trait};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -25,6 +25,7 @@ use crate::connection::{CLOSE_PATIENCE, Session};
 const BATCH_MESSAGES: usize = 1024;
 /// Between batches that are not full. Each batch wakes several threads and costs the broker an acknowledgement.
 const BATCH_INTERVAL: Duration = Duration::from_millis(1);
+const TIME_FOR_OTHER_LANES: Duration = Duration::from_secs(3);
 
 /// What all lanes use.
 pub struct Shared {
@@ -39,6 +40,16 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// A start costs a delivery to each message that the other lanes were handed. Were they cut off at once, a quorum
+    /// queue would drop the same few when their deliveries are used up, and then the next.
+    async fn run(&self, lane: Lane, has_others: bool) -> Result<()> {
+        let ended = lane.run(self).await;
+        if matches!(ended, Err(Error::Transient(_))) && has_others && self.session.status().connected() {
+            self.stop.run_until_cancelled(sleep(TIME_FOR_OTHER_LANES)).await;
+        }
+        ended
+    }
+
     pub fn note_renewal(&self, queue: &ShortString, failure: Option<Error>) {
         if self.noted[usize::from(failure.is_some())].swap(true, Ordering::Relaxed) {
             return;
@@ -91,13 +102,22 @@ impl Running {
             noted: Default::default(),
         };
         let ((fail, failure), (open, closed)) = (oneshot::channel(), std::sync::mpsc::channel());
+        let (copies, exchanges, feeds) = (settings.copies.clone(), settings.named.clone(), feeds.to_vec());
         let run = async move {
+            let stay_bound = async {
+                let Some(copies) = &copies else { return Ok(()) };
+                shared
+                    .stop
+                    .run_until_cancelled(copies.stay_bound(&shared.session, &exchanges, &feeds))
+                    .await
+                    .unwrap_or(Ok(()))
+            };
             let keep_gates = async {
                 let Some(demand) = &demand else { return Ok(()) };
                 shared.stop.run_until_cancelled(gate::keep(&shared.session, &**demand, &gates)).await.unwrap_or(Ok(()))
             };
-            let running: Vec<_> = lanes.into_iter().map(|lane| lane.run(&shared)).collect();
-            if let Err(error) = tokio::try_join!(try_join_all(running), keep_gates) {
+            let running: Vec<_> = lanes.into_iter().map(|lane| shared.run(lane, feeds.len() > 1)).collect();
+            if let Err(error) = tokio::try_join!(try_join_all(running), keep_gates, stay_bound) {
                 let _ = fail.send(error);
             }
             shared.session.close().await;

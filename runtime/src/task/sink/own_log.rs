@@ -18,8 +18,13 @@ pub struct OwnLog {
     topic: Template,
     creation: TopicCreation,
     committer: Arc<Committer>,
-    /// Where each topic's records go, with its number of partitions.
-    topics: PerTopic<(Destination, i32)>,
+    topics: PerTopic<Target>,
+}
+
+struct Target {
+    destination: Destination,
+    partitions: i32,
+    is_compacted: bool,
 }
 
 impl OwnLog {
@@ -31,7 +36,7 @@ impl OwnLog {
     }
 
     async fn prepare(&mut self, record: &SinkRecord) -> Result<()> {
-        let Assignment { services, configured, contracts, .. } = &self.assignment;
+        let Assignment { services, configured, contracts, lease, .. } = &self.assignment;
         let topic = self.topic.fill(&record.topic.name);
         check_topic_name(&topic).map_err(Error::Record)?;
         let is_read = matches!(&configured.job, Job::Sink(job) if job.reads(&topic));
@@ -41,13 +46,19 @@ impl OwnLog {
                 format!("it would write to {topic}, which it reads or a contract owns; give `topic` another name");
             return Err(Error::Fatal(cause));
         }
+        // A message may have chosen the name.
+        if lease.is_contract_topic(&topic)? {
+            return Err(Error::Record(format!("topic {topic} belongs to a contract; send it elsewhere")));
+        }
         if let Job::Sink(SinkJob { origin: Some(origin), .. }) = &configured.job {
             origin.check_target(services.log.id(), &topic)?;
         }
         let max_record_bytes = self.committer.prepare_topic(&topic, self.creation.spec_of(&topic)).await?;
         let partitions = services.log.watermarks(&topic).await.for_task()?.len().max(1) as i32;
+        let config = services.log.topic_config(&topic).await.for_task()?;
+        let is_compacted = config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
         let destination = Destination { topic: topic.into(), max_record_bytes };
-        self.topics.insert(&record.topic.name, (destination, partitions));
+        self.topics.insert(&record.topic.name, Target { destination, partitions, is_compacted });
         Ok(())
     }
 
@@ -55,7 +66,11 @@ impl OwnLog {
         if self.topics.find(&record.topic.name).is_none() {
             Box::pin(self.prepare(record)).await?;
         }
-        let (destination, partitions) = self.topics.find(&record.topic.name).expect("it was just prepared");
+        let Target { destination, partitions, is_compacted } =
+            self.topics.find(&record.topic.name).expect("it was just prepared");
+        if *is_compacted && record.key_bytes().is_none() {
+            return Err(Error::Record(format!("it has no key, and topic {} is compacted", destination.topic)));
+        }
         for (name, value) in &record.headers {
             records.push_header(name, value.as_deref());
         }

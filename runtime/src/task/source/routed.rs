@@ -88,8 +88,9 @@ impl<'a> Routed<'a> {
                 origin.check_target(self.assignment.services.log.id(), name)?;
             }
         }
-        if self.assignment.contracts.iter().any(|contract| contract.topic() == &**name) {
-            return Err(Error::Record("transforms sent it to the topic of a contract; route it elsewhere".to_owned()));
+        let is_of_another = self.job.relay.is_none() && self.assignment.lease.is_contract_topic(name)?;
+        if is_of_another || self.assignment.contracts.iter().any(|contract| contract.topic() == &**name) {
+            return Err(Error::Record("it is bound for the topic of a contract; route it elsewhere".to_owned()));
         }
         let max_record_bytes = self.committer.prepare_topic(name, self.job.spec_of(name)).await?;
         let destination = Destination { topic: name.clone(), max_record_bytes };

@@ -201,3 +201,23 @@ async fn a_table_of_another_kind_or_format_is_refused() {
         assert!(refusal.contains(cause), "{refusal}");
     }
 }
+
+#[tokio::test]
+async fn a_server_with_no_room_for_notifications_is_an_outage_and_no_poison() {
+    let settings = &[("max_notify_queue_pages", "64")];
+    let server = Postgres::start(PostgresOptions { settings, ..Default::default() }).await;
+    let (queue, worker) = (with_table(server.database().await).await, Worker::start(LogKind::Embedded).await);
+    let laggard = queue.connect().await;
+    for statement in ["LISTEN filler", "BEGIN"] {
+        laggard.batch_execute(statement).await.unwrap();
+    }
+    while queue.try_rows("SELECT pg_notify('filler', repeat('x', 7000))").await.is_ok() {}
+    worker.post("/topics/orders/batch", json!({"messages": [{"value": "kept"}]})).await.success();
+    worker
+        .create("sink", config(&queue, "PostgresQueueSink", json!({"topics": "orders", "errors.tolerance": "all"})))
+        .await;
+    let waits = async || worker.status("sink").await["tasks"][0]["waiting"].to_string().contains("NOTIFY queue");
+    worker.eventually("the outage", waits).await;
+    drop(laggard);
+    worker.eventually("the message", async || queue.count("lockgate_queue").await == 1).await;
+}

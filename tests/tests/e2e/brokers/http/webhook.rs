@@ -218,3 +218,12 @@ async fn one_worker_passes_messages_to_another_that_has_an_authority_of_its_own(
     }
     assert_eq!((&arrived[1]["value"], &arrived[1]["content_type"]), (&json!({"base64": "/wA="}), &json!("image/png")));
 }
+
+#[tokio::test]
+async fn a_request_without_a_body_says_its_length() {
+    let (worker, endpoint) = (worker_with(&[]).await, Endpoint::start(|_| at_once(200)).await);
+    post(&worker, "orders", [json!({"value": null, "key": "k"}), json!({"value": ""})]).await;
+    worker.create("hook", webhook(endpoint.url("/in"), json!({}))).await;
+    wait_until_taken(&worker, &endpoint, 2).await;
+    assert!(endpoint.calls().iter().all(|call| call.headers["content-length"] == "0"));
+}

@@ -109,13 +109,23 @@ async fn a_relay_that_stalls_past_its_lease_can_write_nothing(kind: OutboxKind) 
 }
 
 #[tokio::test]
-async fn a_relay_that_lacks_a_destination_of_the_running_one_does_not_stand_by() {
+async fn a_relay_that_lacks_a_destination_of_the_last_one_does_not_take_over() {
     let ((outbox, worker), endpoint) = (start(OutboxKind::Postgres).await, accepting().await);
     worker.create(NAME, relay(&outbox, &[("hook", hook(&endpoint))], json!({"lease.ms": 6000}))).await;
     outbox.insert(keyed(0..1)).await;
     until_counted(&worker, &outbox, "SENT", 1).await;
     worker.create("second", outbox.config(json!({}))).await;
     assert_mentions(&worker.wait_for_failure("second").await, &["delivers it to hook", "list every destination"]);
+
+    worker.stop_connector(NAME).await;
+    outbox.insert(keyed(1..2)).await;
+    worker.create("third", outbox.config(json!({}))).await;
+    assert_mentions(&worker.wait_for_failure("third").await, &["delivers it to hook", "lockgate_outbox_leases"]);
+    assert_eq!(outbox.count("PENDING").await, 1);
+    let Outbox::Postgres(database) = &outbox else { unreachable!() };
+    database.execute("DELETE FROM lockgate_outbox_leases").await;
+    worker.post("/connectors/third/tasks/0/restart", json!(null)).await.success();
+    until_counted(&worker, &outbox, "SENT", 2).await;
 }
 
 /// Were it dropped in silence, the first event would come again after the later ones, and stay the last word.

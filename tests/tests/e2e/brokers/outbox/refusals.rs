@@ -134,3 +134,26 @@ async fn malformed_events_fail_at_once_and_are_listed_in_pages(kind: OutboxKind)
     assert_mentions(&worker.get(&format!("{route}/failed?limit=0")).await.refusal(400), &["from 1 to 1000"]);
     assert_mentions(&worker.post(&format!("{route}/resend"), json!({})).await.refusal(400), &[r#"{"all": true}"#]);
 }
+
+#[tokio::test]
+async fn an_event_that_its_topic_cannot_take_fails_alone() {
+    let (outbox, worker) = start(OutboxKind::Postgres).await;
+    let schema = json!({"type": "record", "name": "Order", "fields": [{"name": "id", "type": "int"}]});
+    let contract =
+        json!({"name": "orders", "version": 1, "from": "shop.public.orders", "key": ["id"], "schema": schema});
+    worker.put_contract(contract).await.expect(201);
+    let events = [json!({"key": "a", "topic": "orders.v1"}), json!({}), json!({"key": "b"})];
+    outbox.insert((1..).zip(events).map(|(number, changes)| Outbox::event(number, changes))).await;
+    let compacted = json!({
+        "max.attempts": 1,
+        "topic.creation.default.partitions": 1,
+        "topic.creation.default.replication.factor": 1,
+        "topic.creation.default.cleanup.policy": "compact",
+    });
+    worker.create(NAME, outbox.config(compacted)).await;
+    until_counted(&worker, &outbox, "FAILED", 2).await;
+    until_counted(&worker, &outbox, "SENT", 1).await;
+    for (number, cause) in [(1, "belongs to a contract"), (2, "is compacted")] {
+        assert_mentions(&outbox.notification(number).await["failedReasons"].to_string(), &[cause]);
+    }
+}

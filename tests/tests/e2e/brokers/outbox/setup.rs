@@ -32,6 +32,11 @@ async fn the_manuals_statements_make_fill_and_trim_the_table() {
     database.execute("UPDATE outbox SET status = 'FAILED' WHERE seq = 1").await;
     database.execute(trim).await;
     assert_eq!(database.lines("SELECT seq, status FROM outbox ORDER BY seq").await, ["1|FAILED", "3|SENT"]);
+
+    database.execute("ALTER TABLE outbox ENABLE ROW LEVEL SECURITY").await;
+    worker.resume_connector(NAME).await;
+    let says_so = async || worker.status(NAME).await.to_string().contains("row-level security");
+    worker.eventually("the hidden rows to be named", says_so).await;
 }
 
 #[tokio::test]

@@ -85,7 +85,13 @@ async fn bodies_properties_and_headers_pass_a_relay_and_the_log() {
 #[tokio::test]
 async fn a_message_gains_no_life_no_sender_and_no_copies() {
     let (worker, old, new) = bridge().await;
-    tokio::join!(old.declare("orders"), new.declare("orders"), new.declare("other"));
+    let expiring = [("x-dead-letter-exchange", ""), ("x-dead-letter-routing-key", "late")];
+    tokio::join!(
+        old.declare("orders"),
+        new.declare_with("orders", &expiring),
+        new.declare("late"),
+        new.declare("other")
+    );
     let copy_to = AMQPValue::FieldArray(vec![AMQPValue::LongString("other".into())].into());
     let properties = BasicProperties::default()
         .with_expiration("3600000".into())
@@ -104,10 +110,16 @@ async fn a_message_gains_no_life_no_sender_and_no_copies() {
     old.publish("orders", ["last"]).await;
 
     worker.create("out", json!({"connector.class": "RabbitMqSink", "uri": new.uri(), "topics": "orders"})).await;
-    wait_for_count(&worker, &new, "orders", 2).await;
+    let logged = worker
+        .eventually("the last", async || {
+            let all = worker.tail("orders").await;
+            all.last().is_some_and(|last| last.to_string().contains("last")).then_some(all.len())
+        })
+        .await;
+    worker.eventually("all to be sent", async || worker.status("out").await["tasks"][0]["records"] == logged).await;
     let arrived = new.drain("orders").await;
     assert_eq!([&arrived[0].data, &arrived[1].data], [b"live", b"last"]);
-    assert!(worker.log().contains("messages that had expired"));
+    wait_for_count(&worker, &new, "late", logged - 2).await;
     let properties = &arrived[0].properties;
     let life: u32 = properties.expiration().as_ref().unwrap().as_str().parse().unwrap();
     assert!((3_000_000..3_600_000).contains(&life), "{life}");

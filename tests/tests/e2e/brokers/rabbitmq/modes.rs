@@ -92,6 +92,17 @@ async fn an_exchange_is_copied_under_its_keys_and_a_gap_is_never_silent() {
     assert!(copies.iter().all(|copy| copy.properties.headers().is_none()));
     assert_eq!(old.depth("app").await, 5);
 
+    old.channel()
+        .await
+        .queue_unbind("copies".into(), "events".into(), "stock.*".into(), Default::default())
+        .await
+        .unwrap();
+    let is_bound_again = async || {
+        publish(&["stock.in"]).await;
+        new.depth("app").await > 0
+    };
+    worker.eventually("a lost binding to be made again", is_bound_again).await;
+
     old.delete("copies").await;
     let trace = worker.wait_for_failure("relay").await;
     assert!(trace.contains("the queue copies was deleted, so copies from events are missing"), "{trace}");
@@ -132,4 +143,16 @@ async fn messages_follow_their_consumers_there_and_back() {
     for link in ["there", "back"] {
         assert_eq!(worker.status(link).await["tasks"][0]["destinations"][0]["delivered"], 1);
     }
+}
+
+#[tokio::test]
+async fn a_queue_in_exclusive_use_costs_the_others_nothing() {
+    let (worker, old, new) = bridge().await;
+    tokio::join!(old.declare_with("orders", &[QUORUM, ("x-delivery-limit", "0")]), old.declare("taken"));
+    old.publish("orders", texts(0..50)).await;
+    let (channel, exclusive) = (old.channel().await, BasicConsumeOptions { exclusive: true, ..Default::default() });
+    let _owner = channel.basic_consume("taken".into(), "".into(), exclusive, Default::default()).await.unwrap();
+    worker.create("relay", old.relay_config(&new, json!({"queue": "orders, taken", "relay.to.declare": true}))).await;
+    wait_for_count(&worker, &old, "orders", 0).await;
+    assert_eq!(new.drain_text("orders").await, texts(0..50));
 }
