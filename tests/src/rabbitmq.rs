@@ -337,7 +337,9 @@ impl Vhost {
             }
             try_join_all(stream::iter(sends).buffered(256).try_collect::<Vec<_>>().await?).await
         };
-        let confirmations = confirmed.await.map_err(|error| error.to_string())?;
+        let confirmed = tokio::time::timeout(crate::wait::PATIENCE / 2, confirmed).await;
+        let confirmed = confirmed.map_err(|_| format!("no confirmation from `{exchange}` for {routing_key}"))?;
+        let confirmations = confirmed.map_err(|error| error.to_string())?;
         let all_taken = confirmations.iter().all(|it| *it == Confirmation::Ack(None));
         all_taken.then_some(()).ok_or_else(|| "a message was returned or rejected".to_owned())
     }

@@ -154,7 +154,7 @@ impl Rest {
 
     /// Stops a connector, and waits until its tasks are gone.
     pub async fn stop_connector(&self, connector: &str) {
-        self.put(&format!("/connectors/{connector}/stop"), Value::Null).await.expect(204);
+        self.switch(connector, "stop").await.expect(204);
         eventually(&format!("{connector} to stop"), async || {
             let status = self.status(connector).await;
             if status["connector"]["state"] == "STOPPED" && status["tasks"] == json!([]) { Ok(()) } else { Err(status) }
@@ -163,7 +163,16 @@ impl Rest {
     }
 
     pub async fn resume_connector(&self, connector: &str) {
-        self.put(&format!("/connectors/{connector}/resume"), Value::Null).await.expect(202);
+        self.switch(connector, "resume").await.expect(202);
+    }
+
+    /// Asks again after a change of leader, as that answer tells a client to.
+    async fn switch(&self, connector: &str, verb: &str) -> Reply {
+        let ask = async || match self.put(&format!("/connectors/{connector}/{verb}"), Value::Null).await {
+            reply if reply.status == 503 => Err(reply.body),
+            reply => Ok(reply),
+        };
+        eventually("a leader", ask).await
     }
 
     /// Waits until a contract version is in `state`, and returns its entry.

@@ -25,8 +25,9 @@ pub struct Progress {
 struct State {
     /// How many unfinished batches start at each time.
     unfinished: BTreeMap<i64, usize>,
-    /// The oldest of those that were given up, until a later one is finished.
+    /// The oldest of those that were given up, until one that began after all that is finished.
     abandoned_ms: Option<i64>,
+    abandonments: u64,
     /// When the last one was finished, and how old it was then.
     finished: Option<(i64, i64)>,
     snapshot: Option<Snapshot>,
@@ -43,6 +44,7 @@ pub struct Snapshot {
 pub struct Unfinished {
     progress: Arc<Progress>,
     oldest_ms: i64,
+    abandonments_before: u64,
     is_finished: bool,
 }
 
@@ -52,8 +54,9 @@ impl Progress {
     }
 
     pub fn begin(self: &Arc<Self>, oldest_ms: i64) -> Unfinished {
-        *self.state().unfinished.entry(oldest_ms).or_default() += 1;
-        Unfinished { progress: self.clone(), oldest_ms, is_finished: false }
+        let mut state = self.state();
+        *state.unfinished.entry(oldest_ms).or_default() += 1;
+        Unfinished { progress: self.clone(), oldest_ms, abandonments_before: state.abandonments, is_finished: false }
     }
 
     /// `None` for a task that holds nothing and cannot see what waits for it.
@@ -132,8 +135,12 @@ impl Drop for Unfinished {
         }
         if self.is_finished {
             let now = now_ms();
-            (state.abandoned_ms, state.finished) = (None, Some((now, now - oldest_ms)));
+            state.finished = Some((now, now - oldest_ms));
+            if state.abandonments == self.abandonments_before {
+                state.abandoned_ms = None;
+            }
         } else {
+            state.abandonments += 1;
             state.abandoned_ms = Some(state.abandoned_ms.map_or(oldest_ms, |earlier| earlier.min(oldest_ms)));
         }
     }
@@ -144,7 +151,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_batch_that_was_given_up_counts_until_another_is_finished() {
+    fn a_batch_that_was_given_up_counts_until_a_later_one_is_finished() {
         let progress = Arc::new(Progress::default());
         assert_eq!([true, false].map(|is_reading| progress.lag_seconds(is_reading)), [Some(0.0), None]);
         let (old, new) = (progress.begin(now_ms() - 3_600_000), progress.begin(now_ms()));
@@ -153,6 +160,8 @@ mod tests {
         assert!(progress.lag_seconds(false) >= Some(3600.0));
         assert!(progress.lag_seconds(true) < Some(3600.0));
         new.finish();
+        assert!(progress.lag_seconds(false) >= Some(3600.0));
+        progress.begin(now_ms()).finish();
         assert!(progress.lag_seconds(false) < Some(3600.0));
     }
 }

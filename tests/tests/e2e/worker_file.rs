@@ -77,10 +77,18 @@ async fn connects_file_starts_only_under_another_group_once_connect_has_data() {
 #[tokio::test]
 async fn connects_group_is_never_joined_even_when_it_is_empty() {
     let (kafka, group) = (Kafka::shared().await, unique("connect"));
-    let options = ConnectOptions { avro: false, jvm: LIGHT_JVM, properties: &[("group.id", &group)] };
+    let properties = &[("group.id", &*group), ("session.timeout.ms", "6000"), ("heartbeat.interval.ms", "1000")];
+    let options = ConnectOptions { avro: false, jvm: LIGHT_JVM, properties };
     let connect = KafkaConnect::start(&kafka, Original::DebeziumPostgres, options).await;
     assert!(refusal(&kafka, &[("group.id", &group)]).await.contains("belongs to Kafka Connect"));
-    connect.process().stop(libc::SIGTERM).await;
+    // Its own shutdown sometimes hangs.
+    connect.process().stop(libc::SIGKILL).await;
+    let client: BaseConsumer = kafka.client_config().create().unwrap();
+    let is_empty = async || {
+        let found = client.fetch_group_list(Some(&group), Duration::from_secs(10));
+        found.is_ok_and(|found| found.groups().iter().any(|group| group.state() == "Empty"))
+    };
+    eventually("the group to be empty", is_empty).await;
     assert!(refusal(&kafka, &[("group.id", &group)]).await.contains("belongs to Kafka Connect"));
 }
 

@@ -219,5 +219,8 @@ async fn a_server_with_no_room_for_notifications_is_an_outage_and_no_poison() {
     let waits = async || worker.status("sink").await["tasks"][0]["waiting"].to_string().contains("NOTIFY queue");
     worker.eventually("the outage", waits).await;
     drop(laggard);
+    // Only this frees the room while no notification gets through.
+    let has_room = async || queue.value("SELECT pg_notification_queue_usage() < 0.5").await == "t";
+    worker.eventually("room", has_room).await;
     worker.eventually("the message", async || queue.count("lockgate_queue").await == 1).await;
 }

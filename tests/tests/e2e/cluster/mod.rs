@@ -5,7 +5,7 @@ mod failover;
 
 use std::collections::BTreeMap;
 
-use lockgate_tests::{LogKind, Worker, WorkerOptions, eventually};
+use lockgate_tests::{LogKind, Worker, WorkerOptions, amend, eventually};
 use serde_json::{Value, json};
 
 /// The first is the leader.
@@ -23,7 +23,10 @@ async fn spread_over(workers: &[&Worker]) -> BTreeMap<String, Value> {
         let (all, mut tasks) = (workers[0].get("/connectors?expand=status").await.body, BTreeMap::new());
         for (name, connector) in all.as_object().ok_or_else(|| all.clone())? {
             let own = connector["status"]["tasks"].as_array().ok_or_else(|| all.clone())?;
-            tasks.extend(own.iter().map(|task| (format!("{name}/{}", task["id"]), task.clone())));
+            tasks.extend(
+                own.iter()
+                    .map(|task| (format!("{name}/{}", task["id"]), amend(task.clone(), json!({"lag_seconds": null})))),
+            );
         }
         let runs_on = |task: &Value, worker: &Worker| task["state"] == "RUNNING" && task["worker_id"] == worker.id();
         let loads = Vec::from_iter(workers.iter().map(|it| tasks.values().filter(|task| runs_on(task, it)).count()));

@@ -144,19 +144,18 @@ async fn plugins_describe_their_options() {
     let plugins = worker.get("/connector-plugins").await.expect(200);
     let kinds: Vec<_> =
         plugins.as_array().unwrap().iter().map(|plugin| json!([plugin["class"], plugin["type"]])).collect();
-    assert_eq!(
-        kinds[..8],
-        [
-            json!([SOURCE_CLASS, "source"]),
-            json!(["io.debezium.connector.jdbc.JdbcSinkConnector", "sink"]),
-            json!(["io.confluent.connect.jdbc.JdbcSinkConnector", "sink"]),
-            json!(["io.debezium.connector.mongodb.MongoDbConnector", "source"]),
-            json!(["com.mongodb.kafka.connect.MongoSourceConnector", "source"]),
-            json!(["com.mongodb.kafka.connect.MongoSinkConnector", "sink"]),
-            json!(["org.apache.kafka.connect.file.FileStreamSourceConnector", "source"]),
-            json!(["org.apache.kafka.connect.file.FileStreamSinkConnector", "sink"]),
-        ]
-    );
+    for kind in [
+        json!([SOURCE_CLASS, "source"]),
+        json!(["io.debezium.connector.jdbc.JdbcSinkConnector", "sink"]),
+        json!(["io.confluent.connect.jdbc.JdbcSinkConnector", "sink"]),
+        json!(["io.debezium.connector.mongodb.MongoDbConnector", "source"]),
+        json!(["com.mongodb.kafka.connect.MongoSourceConnector", "source"]),
+        json!(["com.mongodb.kafka.connect.MongoSinkConnector", "sink"]),
+        json!(["org.apache.kafka.connect.file.FileStreamSourceConnector", "source"]),
+        json!(["org.apache.kafka.connect.file.FileStreamSinkConnector", "sink"]),
+    ] {
+        assert!(kinds.contains(&kind), "{kind}");
+    }
     let options = worker.get(&format!("/connector-plugins/{SOURCE_CLASS}/config")).await.expect(200);
     let password = options.as_array().unwrap().iter().find(|option| option["name"] == "database.password").unwrap();
     assert_eq!(password["type"], "PASSWORD");

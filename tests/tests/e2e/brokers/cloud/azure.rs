@@ -154,7 +154,9 @@ async fn signatures_work_and_no_secret_shows() {
     let closed = format!("http://127.0.0.1:{}/shop?{}", free_port(), all.split_once('?').unwrap().1);
     let by_topic = json!({"queue": "all", "topics": queue, "sas.url": closed});
     let unreachable = worker.put_connector("bad", amend(sink(""), by_topic.clone())).await.body.to_string();
-    worker.create("down", amend(sink(""), amend(by_topic, json!({"queue": null})))).await;
+    worker
+        .create("down", amend(sink(""), amend(by_topic, json!({"queue": null, "topics": null, "topics.regex": queue}))))
+        .await;
     let waiting = wait_for_outage(&worker, "down").await;
 
     let configs = worker.get("/connectors?expand=info").await.body.to_string();

@@ -15,7 +15,9 @@ fn failing(body: &str, code: &'static str, sender_fault: bool) -> Mishap {
 
 #[tokio::test]
 async fn attributes_count_when_batches_are_split() {
-    let (aws, worker) = tokio::join!(Aws::start(), worker());
+    // So that the sink is given all ten at once.
+    let options = WorkerOptions { properties: &[("task.buffer.bytes", "100000000")], ..WorkerOptions::default() };
+    let (aws, worker) = tokio::join!(Aws::start(), Worker::start_with(LogKind::Embedded, options));
     let message = json!({"value": "b".repeat(100_000), "headers": {"a": "h".repeat(10_000)}});
     let (queue, posted) = (aws.queue("").await, topic_of(&worker, json!(vec![message; 10])).await);
     let config = json!({"connector.class": "SqsSink", "queue": queue});

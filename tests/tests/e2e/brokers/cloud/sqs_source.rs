@@ -63,7 +63,8 @@ async fn a_restart_costs_a_message_at_most_two_receives() {
     worker.resume_connector("relay").await;
     worker.eventually("all to be deleted", async || near.counts(&from).await == [0, 0]).await;
     assert_eq!(sorted(bodies(&far.drain(&to).await)), numbers(60));
-    assert!((120..=130).contains(&received(&near)), "only the long poll that was open takes some a third time");
+    let receives = received(&near);
+    assert!((120..=130).contains(&receives), "only the long poll that was open takes some a third time: {receives}");
 }
 
 #[tokio::test]

@@ -117,6 +117,7 @@ async fn a_relay_that_lacks_a_destination_of_the_last_one_does_not_take_over() {
     worker.create("second", outbox.config(json!({}))).await;
     assert_mentions(&worker.wait_for_failure("second").await, &["delivers it to hook", "list every destination"]);
 
+    worker.delete("/connectors/second").await.success();
     worker.stop_connector(NAME).await;
     outbox.insert(keyed(1..2)).await;
     worker.create("third", outbox.config(json!({}))).await;

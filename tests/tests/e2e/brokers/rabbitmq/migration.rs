@@ -114,14 +114,15 @@ async fn a_shop_leaves_its_broker_under_load() {
         new_orders.wait_for_more(&worker).await;
 
         apply(&worker, "3-move-the-rest.json", &old, &new).await;
-        // A quorum queue whose broker is killed while it is being made may never elect a leader.
         for queue in ["invoices", "mail.outgoing"] {
             let has_begun = async || new.try_inspect(queue).await.is_ok_and(|queue| queue.message_count() > 0);
             worker.eventually("the new queues to fill", has_begun).await;
         }
         worker.restart().await;
         new_orders.wait_for_more(&worker).await;
-        broker.restart().await;
+        // A broker that is killed forgets a quorum queue that it has only just made.
+        broker.stop().await;
+        broker.start_again().await;
         new_orders.wait_for_more(&worker).await;
 
         has_moved.set(true);
