@@ -155,7 +155,7 @@ async fn signatures_work_and_no_secret_shows() {
     let by_topic = json!({"queue": "all", "topics": queue, "sas.url": closed});
     let unreachable = worker.put_connector("bad", amend(sink(""), by_topic.clone())).await.body.to_string();
     worker
-        .create("down", amend(sink(""), amend(by_topic, json!({"queue": null, "topics": null, "topics.regex": queue}))))
+        .create("down", amend(amend(sink(""), by_topic), json!({"queue": null, "topics": null, "topics.regex": queue})))
         .await;
     let waiting = wait_for_outage(&worker, "down").await;
 
