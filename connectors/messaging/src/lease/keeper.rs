@@ -17,6 +17,8 @@ use super::{LeasedQueue, Leasing, Taken};
 const TICK: Duration = Duration::from_millis(100);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// A task gives messages back just before it ends. Taking them again meanwhile would count against their redrive limit.
+const REST_AFTER_RELEASE: Duration = Duration::from_secs(2);
 const DEMAND_AGAIN: Duration = Duration::from_secs(1);
 /// A take that is open for longer than this is waiting on an empty queue.
 const ANSWER_TIME: Duration = Duration::from_millis(300);
@@ -165,7 +167,7 @@ impl<Q: LeasedQueue> Keeper<Q> {
             some if some < asked => ((self.width - 1).max(1), Duration::ZERO),
             _ => ((self.width + 1).min(self.leasing.polls), Duration::ZERO),
         };
-        self.take_from = now + self.pause;
+        self.take_from = self.take_from.max(now + self.pause);
         for Taken { handle, message, unreadable } in taken {
             let (errand, due) = match self.parted_at {
                 Some(_) => (Errand::Release, now),
@@ -188,7 +190,10 @@ impl<Q: LeasedQueue> Keeper<Q> {
         let now = Instant::now();
         let (numbers, errand) = match fate {
             Fate::Delete(number) => (number..=number, Errand::Delete),
-            Fate::Release(number) => (number..=number, Errand::Release),
+            Fate::Release(number) => {
+                self.take_from = now + REST_AFTER_RELEASE;
+                (number..=number, Errand::Release)
+            }
             Fate::Part => {
                 self.parted_at = Some(now);
                 (0..=u64::MAX, Errand::Release)
@@ -203,7 +208,7 @@ impl<Q: LeasedQueue> Keeper<Q> {
         let began = Instant::now();
         let has_brief_takes = self.takes.len() > usize::from(self.has_waiting_take);
         // Each of them could take again what is given back.
-        if errand == Errand::Release && self.parted_at.is_some() && has_brief_takes {
+        if errand == Errand::Release && has_brief_takes {
             return;
         }
         self.held.retain(|_, held| held.handle.is_some() || held.errand == Errand::Renew);

@@ -123,8 +123,12 @@ async fn deletes_what_is_delivered_or_dead_and_gives_back_the_rest() {
 #[tokio::test(flavor = "multi_thread")]
 async fn parting_costs_a_message_at_most_one_more_take() {
     let queue = Queue::of(20);
-    let source = LEASING.start(vec![queue.clone()], 1000, None);
+    let mut source = LEASING.start(vec![queue.clone()], 1000, None);
     queue.until(|stored| stored.takes == 1, 20).await;
+    let batch = source.poll().await.unwrap().unwrap();
+    let unsent: Vec<_> = (0..batch.events.len()).map(|index| (index, Outcome::Retry)).collect();
+    batch.receipt.unwrap()(&unsent);
+    sleep(Duration::from_millis(200)).await;
     drop(source);
     queue.until(Stored::is_visible, 20).await;
     assert!(queue.ids(|stored| stored.takes > 2).is_empty());
