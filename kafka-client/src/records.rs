@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::num::NonZeroI64;
 use std::ops::Range;
 use std::sync::Arc;
@@ -31,6 +32,8 @@ pub struct RecordBuffer {
     /// What the ranges given to `push` point into.
     pub data: Vec<u8>,
     topics: Vec<Arc<str>>,
+    /// Into `topics`.
+    places: HashMap<Arc<str>, usize>,
     entries: Vec<Entry>,
     headers: Vec<HeaderRanges>,
 }
@@ -103,13 +106,19 @@ impl RecordBuffer {
         key: Option<Range<usize>>,
         value: Option<Range<usize>>,
     ) {
-        let known = self.topics.iter().rposition(|known| Arc::ptr_eq(known, topic) || known == topic);
-        let topic = known.unwrap_or_else(|| {
-            self.topics.push(topic.clone());
-            self.topics.len() - 1
-        });
+        let topic = self.place_of(topic);
         let headers = self.headers_end()..self.headers.len();
         self.entries.push(Entry { topic, partition, timestamp_ms: None, key, value, headers, tag: 0 });
+    }
+
+    /// Most buffers have a few topics, which are found sooner by address than by hash.
+    fn place_of(&mut self, topic: &Arc<str>) -> usize {
+        self.topics.iter().take(8).position(|known| Arc::ptr_eq(known, topic)).unwrap_or_else(|| {
+            *self.places.entry(topic.clone()).or_insert_with(|| {
+                self.topics.push(topic.clone());
+                self.topics.len() - 1
+            })
+        })
     }
 
     /// Marks the record that was pushed last, for whoever gets this buffer. No log stores the mark.
@@ -142,6 +151,7 @@ impl RecordBuffer {
         self.truncate(0);
         self.data.clear();
         self.topics.clear();
+        self.places.clear();
     }
 
     pub fn len(&self) -> usize {
