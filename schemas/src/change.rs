@@ -159,3 +159,22 @@ pub struct Change {
     /// The database's own message about it, where a raw form needs more than the rows.
     pub event: Bytes,
 }
+
+impl Change {
+    /// One with no rows yet.
+    pub fn of(table: &Arc<Table>, op: Op, position: Position, timestamp_us: i64, snapshot: SnapshotMark) -> Self {
+        Self {
+            table: table.clone(),
+            op,
+            before: None,
+            after: None,
+            position,
+            previous_commit: 0,
+            transaction: 0,
+            timestamp_us,
+            snapshot,
+            reread: false,
+            event: Bytes::new(),
+        }
+    }
+}

@@ -26,26 +26,10 @@ pub(super) struct Collection {
 }
 
 impl Collection {
-    pub fn change(&self, op: Op, position: Position, timestamp_us: i64, snapshot: SnapshotMark) -> Change {
-        Change {
-            table: self.table.clone(),
-            op,
-            before: None,
-            after: None,
-            position,
-            previous_commit: 0,
-            transaction: 0,
-            timestamp_us,
-            snapshot,
-            reread: false,
-            event: Bytes::new(),
-        }
-    }
-
     pub fn existing(&self, document: Bytes, position: Position, now_us: i64, mark: SnapshotMark) -> Result<Change> {
         let id = id_of(&document)?.map_or(Value::Absent, Value::Bson);
         let after = Some(vec![id, Value::Bson(Bson::document(document))]);
-        Ok(Change { after, ..self.change(Op::Read, position, now_us, mark) })
+        Ok(Change { after, ..Change::of(&self.table, Op::Read, position, now_us, mark) })
     }
 }
 

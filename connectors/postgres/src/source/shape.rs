@@ -50,24 +50,7 @@ impl Shape {
         };
         Change {
             after: Some(self.columns.iter().map(value).collect()),
-            ..self.change(Op::Read, position, timestamp_us, mark)
-        }
-    }
-
-    /// A change with no rows yet.
-    pub fn change(&self, op: Op, position: Position, timestamp_us: i64, snapshot: SnapshotMark) -> Change {
-        Change {
-            table: self.table.clone(),
-            op,
-            before: None,
-            after: None,
-            position,
-            previous_commit: 0,
-            event: Default::default(),
-            transaction: 0,
-            timestamp_us,
-            snapshot,
-            reread: false,
+            ..Change::of(&self.table, Op::Read, position, timestamp_us, mark)
         }
     }
 

@@ -135,7 +135,7 @@ async fn rows_cross_whole_by_priority_and_plain_sql_takes_them() {
 
     // Without a notification, a row would cross only with each second's look.
     let (started, mut count) = (Instant::now(), 0);
-    while count < 10 || (count as u64) < started.elapsed().as_secs() + 3 {
+    while count < 10 || count < started.elapsed().as_secs() + 3 {
         assert!(count < 100, "an insert does not wake the source");
         from.execute(&send).await;
         count += 1;

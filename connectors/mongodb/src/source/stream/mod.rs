@@ -187,8 +187,13 @@ impl Stream {
         };
         let time = time_in(event::token_data(parts.token)?).ok_or_else(event::no_token)?;
         let timestamp_ms = parts.wall_time_ms.unwrap_or((time >> 32).cast_signed() * 1000);
-        let mut change =
-            collection.change(op, Position::default(), timestamp_ms.saturating_mul(1000), SnapshotMark::Streamed);
+        let mut change = Change::of(
+            &collection.table,
+            op,
+            Position::default(),
+            timestamp_ms.saturating_mul(1000),
+            SnapshotMark::Streamed,
+        );
 
         let id = parts.key.or(parts.after).map(|holder| find(holder, "_id")).transpose()?.flatten();
         let row = |document: Option<&[u8]>, otherwise| {

@@ -86,7 +86,8 @@ impl Snapshot {
             // Rows that are not read cannot count twice.
             let keyless = table.is_keyless(&catalog.scope) && catalog.config().portions.of(table) != Portion::Nothing;
             if keyless && begun {
-                let truncate = shape.change(Op::Truncate, offset.position, timestamp_us, SnapshotMark::Within);
+                let truncate =
+                    Change::of(&shape.table, Op::Truncate, offset.position, timestamp_us, SnapshotMark::Within);
                 opening.push_back(Event::Change(truncate));
             }
             let size = sizes.remove(&table.oid).unwrap_or_default();

@@ -326,7 +326,7 @@ impl Stream {
 }
 
 fn streamed(shape: &Shape, op: Op, begin: &Begin, position: Position, previous_commit: u64) -> Change {
-    let change = shape.change(op, position, begin.timestamp_us, SnapshotMark::Streamed);
+    let change = Change::of(&shape.table, op, position, begin.timestamp_us, SnapshotMark::Streamed);
     Change { previous_commit, transaction: begin.transaction.into(), ..change }
 }
 
