@@ -48,8 +48,11 @@ pub trait SinkConnector: Send + Sync {
         Ok(None)
     }
 
-    /// Fences all tasks, and makes these the only [`Sink::stored_offsets`]. For a sink that keeps offsets.
-    async fn replace_offsets(&self, _context: SinkContext, _offsets: SinkOffsets) -> Result<()> {
+    /// Fences all tasks, and makes `new` the only [`Sink::stored_offsets`]. For a sink that keeps offsets.
+    ///
+    /// The caller may have been frozen since it read `old`, so fail unless those are still the stored ones. `None`
+    /// stands for offsets that could not be read, as those of another log.
+    async fn replace_offsets(&self, _context: SinkContext, _old: Option<SinkOffsets>, _new: SinkOffsets) -> Result<()> {
         Err(Error::Fatal("this sink cannot change the offsets in its target; change them there".to_owned()))
     }
 

@@ -137,9 +137,14 @@ impl Hosted<dyn SinkConnector> {
         spawn(async move { SinkConnector::stored_offsets(&*own, context).await }).outcome().await?
     }
 
-    pub async fn replace_offsets(&self, context: SinkContext, offsets: SinkOffsets) -> Result<()> {
+    pub async fn replace_offsets(
+        &self,
+        context: SinkContext,
+        old: Option<SinkOffsets>,
+        new: SinkOffsets,
+    ) -> Result<()> {
         let own = self.clone();
-        spawn(async move { SinkConnector::replace_offsets(&*own, context, offsets).await }).outcome().await?
+        spawn(async move { SinkConnector::replace_offsets(&*own, context, old, new).await }).outcome().await?
     }
 }
 

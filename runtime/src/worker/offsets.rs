@@ -124,7 +124,12 @@ impl Control<'_> {
                 Ok(())
             }
             Job::Sink(job) => {
-                self.replace_in_target(name, job, Offsets::new()).await?;
+                let old = match ask(name, job.connector.stored_offsets(self.worker.sink_context(name))).await {
+                    // A reset is the way out of offsets that cannot be read.
+                    Err(Refusal::Invalid(_)) => None,
+                    old => old?,
+                };
+                self.replace_in_target(name, job, old, Offsets::new()).await?;
                 Ok(task::reset_group(&*connector.view_of(&self.worker.services.log), &connector).await?)
             }
         }
@@ -239,7 +244,8 @@ impl Control<'_> {
     async fn alter_sink(&self, sink: &Configured, job: &SinkJob, entries: &[OffsetEntry]) -> Result<(), Refusal> {
         let (log, name) = (sink.view_of(&self.worker.services.log), &sink.name);
         let changes = entries.iter().map(sink_offset).collect::<Result<Vec<_>, _>>()?;
-        let (mut offsets, of_group) = (self.worker.held_by(sink, job).await?, self.worker.of_group(sink).await?);
+        let (old, of_group) = (self.worker.held_by(sink, job).await?, self.worker.of_group(sink).await?);
+        let mut offsets = old.clone();
         let contracts = self.worker.catalog().contracts_of(sink);
         let mut named: Vec<Place> = changes.iter().map(|(place, _)| place.clone()).collect();
         for (place, offset) in changes {
@@ -265,7 +271,7 @@ impl Control<'_> {
             }
             offsets.insert(place, offset);
         }
-        self.replace_in_target(name, job, offsets.clone()).await?;
+        self.replace_in_target(name, job, Some(old), offsets.clone()).await?;
         if job.connector.keeps_offsets() {
             task::note_as_placed(&*self.worker.services.log, sink, &named).await?;
         }
@@ -277,10 +283,16 @@ impl Control<'_> {
         Ok(log.commit_group_offsets(&sink.group, &offsets).await?)
     }
 
-    async fn replace_in_target(&self, name: &str, job: &SinkJob, offsets: Offsets) -> Result<(), Refusal> {
+    async fn replace_in_target(
+        &self,
+        name: &str,
+        job: &SinkJob,
+        old: Option<Offsets>,
+        new: Offsets,
+    ) -> Result<(), Refusal> {
         self.confirm().await?;
         match job.connector.keeps_offsets() {
-            true => ask(name, job.connector.replace_offsets(self.worker.sink_context(name), offsets)).await,
+            true => ask(name, job.connector.replace_offsets(self.worker.sink_context(name), old, new)).await,
             false => Ok(()),
         }
     }

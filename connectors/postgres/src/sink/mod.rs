@@ -107,9 +107,9 @@ impl SinkConnector for PostgresConnector {
         silence.over(offsets::read(&session, context)).await.map(Some)
     }
 
-    async fn replace_offsets(&self, context: SinkContext, offsets: SinkOffsets) -> Result<()> {
+    async fn replace_offsets(&self, context: SinkContext, old: Option<SinkOffsets>, new: SinkOffsets) -> Result<()> {
         let (session, silence) = session::open(&self.0.target, Some(&context)).await?;
-        silence.over(offsets::replace(&session, context, offsets)).await
+        silence.over(offsets::replace(&session, context, old, new)).await
     }
 
     async fn open(&self, context: SinkContext) -> Result<Box<dyn Sink>> {

@@ -74,11 +74,14 @@ pub async fn read(client: &Client, context: SinkContext) -> Result<SinkOffsets> 
     rows.offsets_in(&found)
 }
 
-/// Fences all tasks. Offsets of another log are replaced too.
-pub async fn replace(client: &Client, context: SinkContext, offsets: SinkOffsets) -> Result<()> {
-    let (rows, _) = Rows::lock(client, context).await?;
-    let (_, epoch) = rows.remove_tasks(client).await?;
-    rows.add_tasks(client, 1, epoch, &offsets).await?;
+/// Fences all tasks. `old` is `None` for offsets that [`read`] refuses, as those of another log.
+pub async fn replace(client: &Client, context: SinkContext, old: Option<SinkOffsets>, new: SinkOffsets) -> Result<()> {
+    let (rows, whole) = Rows::lock(client, context).await?;
+    let (removed, epoch) = rows.remove_tasks(client).await?;
+    if rows.check_log(&whole).and_then(|()| rows.offsets_in(&removed)).ok() != old {
+        return Err(Error::Transient(format!("the offsets in {} have moved meanwhile; try again", rows.table)));
+    }
+    rows.add_tasks(client, 1, epoch, &new).await?;
     let adopt = format!("UPDATE {} SET log_id = $2 WHERE connector = $1", rows.table);
     client.execute(&adopt, &[&rows.connector, &rows.log_id]).await.map_err(|error| rows.unusable(error))?;
     client.batch_execute("COMMIT").await.map_err(classify)

@@ -154,9 +154,10 @@ impl Move<'_> {
         if plan.offsets.is_empty() {
             return Ok(());
         }
-        if let Some(mut stored) = plan.in_target.clone() {
-            stored.extend(plan.offsets.clone());
-            self.ask_target(job.connector.replace_offsets(self.worker.sink_context(self.reader), stored)).await?;
+        if let Some(old) = plan.in_target.clone() {
+            let new = old.clone().into_iter().chain(plan.offsets.clone()).collect();
+            let context = self.worker.sink_context(self.reader);
+            self.ask_target(job.connector.replace_offsets(context, Some(old), new)).await?;
         }
         log.commit_group_offsets(&sink.group, &plan.offsets).await?;
         Ok(forget_topic(log, self.reader, &plan.report.topic).await?)

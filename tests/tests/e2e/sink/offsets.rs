@@ -83,6 +83,29 @@ async fn a_task_whose_epoch_was_taken_starts_again_from_the_stored_offsets() {
 }
 
 #[tokio::test]
+async fn a_reset_that_comes_late_leaves_offsets_that_have_moved_since() {
+    let p = Pipeline::capturing(ITEMS).await;
+    p.sink(&["items"], appending()).await;
+    p.ends_equal("items").await;
+    p.worker.stop_connector(&p.sink).await;
+    let successor = p.copy.connect().await;
+    let moved = r#"{"other": {"0": 7}}"#;
+    let progress = format!("begin; update lockgate_offsets set offsets = '{moved}' where task = 0");
+    successor.batch_execute(&progress).await.unwrap();
+    let commit = async {
+        let waiting = "pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+        eventually("the reset to wait", async || p.copy.count(waiting).await > 0).await;
+        successor.batch_execute("commit").await.unwrap();
+    };
+    let path = format!("/connectors/{}/offsets", p.sink);
+    let (reply, ()) = tokio::join!(p.worker.delete(&path), commit);
+    assert!(reply.refusal(503).contains("have moved meanwhile"));
+    assert_eq!(p.copy.value("select offsets from lockgate_offsets where task = 0").await, moved);
+    p.worker.delete(&path).await.success();
+    assert_eq!(p.copy.count("lockgate_offsets where offsets <> '{}'").await, 0);
+}
+
+#[tokio::test]
 async fn offsets_of_another_log_stop_the_task_until_they_are_reset() {
     let old = Pipeline::capturing(ITEMS).await;
     old.sink(&["items"], json!({})).await;
