@@ -2,15 +2,18 @@
 
 use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
+use lockgate_log::RecordBuffer;
 use lockgate_tests::{Kafka, KafkaOptions, LogKind, Original, Worker, WorkerOptions, amend, name_and_value, unique};
 use serde_json::{Value, json};
 
 use crate::BROKER_JVM;
 use crate::peer::Peer;
-use crate::report::{Comparison, Report};
+use crate::producer;
+use crate::report::{BARE, Comparison, Report};
 use crate::timing::{Subject, Timing, delete_topics, peaks_in_a_stall};
 
 const OURS: &str = "Lockgate";
@@ -139,6 +142,18 @@ impl Bench<'_> {
         .await
     }
 
+    /// A consumer that discards and a producer that has its records ready, at once.
+    async fn bare(&self, records: Arc<[RecordBuffer]>) -> Timing {
+        let (writer, target) = (producer::writer_for(self.to, &records).await, records[0].topics()[0].to_string());
+        let sent = tokio::task::spawn_blocking(move || producer::send(writer, &records));
+        let first_read =
+            self.from.fold_committed(&self.topic, None, |first, _| _ = first.get_or_insert_with(Instant::now));
+        let reading = first_read.await.expect("there are records").elapsed();
+        let (first, last) = sent.await.expect("the bare producer works");
+        delete_topics(self.to, &[target]).await;
+        Timing::bare(self.records, reading.max(last - first))
+    }
+
     /// The peak in MB, halfway through a stall and at its end.
     async fn stall(&self) -> [u64; 2] {
         self.with_target(async |run, target| {
@@ -166,9 +181,11 @@ pub async fn run(from: &Kafka, arguments: Arguments, repeats: u8) -> String {
         let bench = Bench { from, to: &to, arguments: &arguments, topic: unique("records"), records };
         bench.load(bytes).await;
         eprintln!("warming up, {PEER}: {}", bench.mirror(&peer).await);
+        let ready = producer::read(from, std::slice::from_ref(&bench.topic)).await;
         for _ in 0..repeats {
             report.add(&job, OURS, bench.relay().await);
             report.add(&job, PEER, bench.mirror(&peer).await);
+            report.add(&job, BARE, bench.bare(ready.clone()).await);
         }
         let [ours, theirs] = [OURS, PEER].map(|runner| report.peak(&job, runner).expect("a run"));
         let [halfway, end] = bench.stall().await;

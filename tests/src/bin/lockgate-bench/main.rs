@@ -7,6 +7,7 @@ mod kafka;
 mod mongo;
 mod peer;
 mod postgres;
+mod producer;
 mod queues;
 mod rabbitmq;
 mod report;

@@ -6,26 +6,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use lockgate_log::{KafkaOptions, RecordBuffer, TopicSpec, Writer, WriterOptions};
-use lockgate_tests::{Kafka, unique};
+use lockgate_log::RecordBuffer;
+use lockgate_tests::Kafka;
 use postgres_protocol::message::frontend;
-use rdkafka::message::{Headers, Message};
 
 use super::runs::Phase;
 use super::workload::{PUBLICATION, Workload};
-use crate::timing::{Timing, delete_topics};
+use crate::producer::{Span, send, writer_for};
+use crate::timing::Timing;
 
 const SOCKET_BYTES: usize = 64 << 10;
 const BUFFER_BYTES: usize = 4 << 20;
 /// A smaller read has emptied the socket.
 const DRAIN_BYTES: usize = 32 << 10;
 const PAUSE: Duration = Duration::from_millis(20);
-const TRANSACTION_TIME: Duration = Duration::from_millis(500);
-const PRODUCER_BYTES: usize = 8 << 20;
-const RECORDS_A_BUFFER: usize = 1000;
-
-/// When the first row moved, and the last.
-type Span = (Instant, Instant);
 
 pub async fn run(
     kafka: &Kafka,
@@ -98,54 +92,4 @@ fn is_empty(socket: &TcpStream) -> bool {
     let empty = socket.peek(&mut [0]).is_err();
     socket.set_nonblocking(false).expect("a socket option");
     empty
-}
-
-/// librdkafka through its cheapest calls, which is how the worker's own writer uses it.
-async fn writer_for(kafka: &Kafka, records: &[RecordBuffer]) -> Box<dyn Writer> {
-    let bootstrap_servers = kafka.bootstrap_servers().to_owned();
-    let options = KafkaOptions { bootstrap_servers, group_id: unique("bare"), settings: Default::default() };
-    let log = lockgate_log::open_kafka(options).await.expect("the broker answers");
-    let options = WriterOptions { buffer_bytes: PRODUCER_BYTES, producer: Default::default() };
-    let writer = log.writer("producer", options).await.expect("a producer");
-    for topic in records[0].topics() {
-        log.ensure_topic(topic, &TopicSpec::default()).await.expect("a topic");
-        writer.max_record_bytes(topic).expect("the producer knows the topic");
-    }
-    writer
-}
-
-fn send(mut writer: Box<dyn Writer>, records: &[RecordBuffer]) -> Span {
-    let (first, mut began) = (Instant::now(), Instant::now());
-    for buffer in records {
-        writer.append(buffer).expect("the broker takes records");
-        if began.elapsed() >= TRANSACTION_TIME {
-            writer.commit(None).expect("a commit");
-            began = Instant::now();
-        }
-    }
-    writer.commit(None).expect("a commit");
-    (first, Instant::now())
-}
-
-/// Takes what Lockgate wrote out of `topics`, to be sent again to new ones.
-pub async fn read_back(kafka: &Kafka, topics: &[String]) -> Arc<[RecordBuffer]> {
-    let mut buffers: Vec<RecordBuffer> = Vec::new();
-    for topic in topics {
-        let copy = Arc::<str>::from(format!("{topic}.bare"));
-        let keep = move |(buffers, count): &mut (Vec<RecordBuffer>, usize),
-                         message: &rdkafka::message::BorrowedMessage| {
-            let index = *count / RECORDS_A_BUFFER;
-            buffers.resize_with(buffers.len().max(index + 1), RecordBuffer::default);
-            let buffer = &mut buffers[index];
-            for header in message.headers().into_iter().flat_map(Headers::iter) {
-                buffer.push_header(header.key.as_bytes(), header.value);
-            }
-            let [key, value] = [message.key(), message.payload()].map(|bytes| bytes.map(|bytes| buffer.store(bytes)));
-            buffer.push(&copy, None, key, value);
-            *count += 1;
-        };
-        buffers = kafka.fold_committed(topic, (buffers, 0), keep).await.0;
-    }
-    delete_topics(kafka, topics).await;
-    buffers.into()
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::bare;
 use super::workload::Workload;
+use crate::producer;
 use crate::timing::{Subject, Timing, delete_topics};
 
 const BROKER_WARM_UPS: usize = 5;
@@ -100,7 +101,7 @@ impl Bench {
     pub async fn raw_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
         let worker = self.worker(LogKind::Kafka).await;
         let (_, topics) = self.capture(&worker, orders, Phase::Stream, json!({}), raw_topic).await;
-        bare::read_back(&self.kafka, &topics[..1]).await
+        producer::read_back(&self.kafka, &topics[..1]).await
     }
 
     /// Returns the [`Self::raw_records`] that it does that with.
@@ -114,7 +115,7 @@ impl Bench {
     }
 
     pub async fn contract_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
-        bare::read_back(&self.kafka, &self.contracts(orders).await.1).await
+        producer::read_back(&self.kafka, &self.contracts(orders).await.1).await
     }
 
     /// A reader that discards, a producer that has its records ready, or both at once.
