@@ -109,6 +109,15 @@ fn the_step_for_a_renamed_column_is_told_and_fits() {
 }
 
 #[test]
+fn a_column_that_is_in_use_is_not_offered_for_a_missing_one() {
+    let joined = "[{steps: [{set: {name: row.first_name + row.last_name}}]}]";
+    for (fields, chains) in [("{first_name: string, last_name: string}", "[]"), ("{name: string}", joined)] {
+        let message = refusal(definition(fields, chains), text_table(&["first_name", "family"]));
+        assert!(message.contains("`last_name`") && !message.contains("`first_name`"), "{message}");
+    }
+}
+
+#[test]
 fn a_renamed_column_is_followed_by_a_chain_without_when() {
     let chains = "[{}, {steps: [{rename: {title: name}}]}]";
     for column in ["name", "title"] {

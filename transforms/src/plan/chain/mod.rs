@@ -225,9 +225,11 @@ impl Steps<'_, '_> {
     }
 }
 
+/// A column that is read already holds something else, as `first_name` does beside a `last_name` that has gone.
 fn with_nearest_column(name: &str, findings: &Findings<'_>) -> String {
     let columns = findings.table.iter().flat_map(|table| &table.columns).map(|column| column.name.as_str());
-    format!("`{name}`{}", did_you_mean(name, columns.filter(|column| *column != name)))
+    let unread = columns.filter(|column| *column != name && !findings.columns.contains(*column));
+    format!("`{name}`{}", did_you_mean(name, unread))
 }
 
 /// Takes the lacking columns that were noted after the first `kept`.
