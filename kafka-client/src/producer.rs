@@ -32,6 +32,10 @@ const WATCH_INTERVAL: Duration = Duration::from_micros(500);
 const SLOWEST_WATCH: Duration = Duration::from_millis(100);
 const NUDGE: Duration = Duration::from_millis(1);
 const NUDGE_INTERVAL: Duration = Duration::from_millis(8);
+/// So small a queue leaves in one request, and nothing spins behind it.
+const SMALL_QUEUE_BYTES: usize = 256 << 10;
+const SHORTEST_SETTLING: Duration = Duration::from_millis(1);
+const LONGEST_SETTLING: Duration = Duration::from_millis(10);
 
 /// What librdkafka holds for a queued record besides its bytes. It is more than the wire takes.
 const RECORD_OVERHEAD: usize = 256;
@@ -49,6 +53,9 @@ pub struct Producer {
     is_transactional: bool,
     /// When the open transaction began.
     began: Option<Instant>,
+    /// About when the brokers will have written the last commit's markers. They refuse a transaction that begins
+    /// sooner, and librdkafka then waits a fixed 20 ms.
+    settled_at: Instant,
     queue_bytes: usize,
     /// Bounds on the weight of the queue and of any record in it. librdkafka's own limit leaves out
     /// keys and headers, and never takes a record that is larger than the limit.
@@ -68,6 +75,7 @@ impl Producer {
             is_abandoned: Arc::default(),
             is_transactional,
             began: None,
+            settled_at: Instant::now(),
             queue_bytes,
             queued_at_most: 0,
             heaviest: 0,
@@ -94,6 +102,7 @@ impl Producer {
     /// Queues records for one topic, whose weights add up to `weight` and reach `heaviest`.
     pub fn send(&mut self, topic: &TopicHandle, records: &[RecordView<'_>], weight: usize, heaviest: usize) -> Outcome {
         if self.is_transactional && self.began.is_none() {
+            std::thread::sleep(self.settled_at.saturating_duration_since(Instant::now()));
             // SAFETY: the client is live, and the error is ours.
             unsafe { check_owned(sys::rd_kafka_begin_transaction(self.client.get())) }?;
             self.began = Some(Instant::now());
@@ -190,7 +199,11 @@ impl Producer {
             }
             // SAFETY: the client is live.
             unsafe { sys::rd_kafka_flush(self.client.get(), millis(NUDGE)) };
-            nudge_at = Instant::now() + NUDGE_INTERVAL.max(4 * pause);
+            // A nudge is lost on a partition that its transaction has yet to register.
+            let is_about_to_leave = self.queued_at_most <= SMALL_QUEUE_BYTES && pause == WATCH_INTERVAL;
+            if !is_about_to_leave {
+                nudge_at = Instant::now() + NUDGE_INTERVAL.max(4 * pause);
+            }
         }
     }
 
@@ -199,9 +212,12 @@ impl Producer {
             return Ok(());
         }
         self.flush()?;
+        let asked_at = Instant::now();
         // SAFETY: the client is live, and the error is ours.
         unsafe { check_owned(sys::rd_kafka_commit_transaction(self.client.get(), millis(STALL))) }?;
         self.began = None;
+        // The answer took one replicated write. The markers take another, and the commit's completion a third.
+        self.settled_at = Instant::now() + (2 * asked_at.elapsed()).clamp(SHORTEST_SETTLING, LONGEST_SETTLING);
         self.client.forget_trouble();
         Ok(())
     }
