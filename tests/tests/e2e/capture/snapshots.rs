@@ -52,12 +52,16 @@ async fn first_and_last_rows_are_marked() {
 /// Stalls a snapshot part-way through `table`, changes rows on both sides of that point, and kills the worker.
 async fn cut_snapshot(db: &Database, table: &str, progress: &str) -> Vec<Value> {
     db.execute(&format!("insert into {table} select id, repeat('x', 200) from generate_series(1, 16000) id")).await;
-    let mut worker = braked_worker(db).await;
+    // Ranges arrive out of order, and progress needs the first. So the brake lets about half of them through.
+    let mut worker = worker_braked_after(db, "2800000").await;
     worker
         .create(SOURCE, db.source_config(json!({"snapshot.range.bytes": "100000", "snapshot.max.threads": "2"})))
         .await;
-    let has_progress =
-        async || offset(&worker).await["tables"].as_str().is_some_and(|tables| tables.contains(progress));
+    let has_progress = async || {
+        let offset = offset(&worker).await;
+        let is_stored = offset["tables"].as_str().is_some_and(|tables| tables.contains(progress));
+        if is_stored { Ok(()) } else { Err(format!("{offset} {}", worker.status(SOURCE).await)) }
+    };
     worker.eventually("progress to be stored", has_progress).await;
     assert_eq!(offset(&worker).await["snapshot"], true);
     worker.kill().await;

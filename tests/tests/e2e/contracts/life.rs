@@ -102,7 +102,8 @@ async fn a_sink_is_cut_over_and_its_version_retired(log: LogKind) {
     assert!(shop.worker.try_tail(&shop.topic(2)).await.is_err());
     assert_mentions(&shop.retire(3, "?delete_topic").await.refusal(409), &[&sink]);
     shop.retire(3, "?force=true&delete_topic=true").await.expect(200);
-    assert_mentions(&shop.lockgate("status").await, &[&format!("{name}@3 is retired")]);
+    // The exit code depends on whether the sink has missed its topic yet.
+    assert_mentions(&shop.worker.cli(&["status"]).await.stdout, &[&format!("{name}@3 is retired")]);
     shop.db.execute("delete from customers where id = 100").await;
     shop.wait_until_equal(4, NAMES).await;
 }
