@@ -24,7 +24,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::endpoint::{Address, Endpoint};
-use crate::fault::{Cause, Fault};
+use crate::fault::{CHECK_LOGIN, Cause, Fault};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
@@ -80,11 +80,14 @@ impl Connection {
         match Session::begin(&mut handle).await {
             Ok(session) => Ok(Self { session: session.into(), handle: handle.into(), socket }),
             // A broker that refuses a client may first open the connection, and give the reason as it closes it.
-            Err(error) => Err(match handle.close().await {
+            Err(_) => Err(match handle.close().await {
                 Err(fe2o3_amqp::connection::Error::RemoteClosedWithError(error)) => {
                     open_fault(OpenError::RemoteClosedWithError(error))
                 }
-                _ => Error::Transient(error.to_string()),
+                // The library loses that reason if one of its writes meets the closed socket first.
+                _ => {
+                    Error::Transient(format!("the broker hung up right after the login; if that lasts, {CHECK_LOGIN}"))
+                }
             }),
         }
     }

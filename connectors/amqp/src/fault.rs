@@ -10,6 +10,8 @@ use fe2o3_amqp::link::{
 use fe2o3_amqp::types::definitions::{self, AmqpError, ErrorCondition, LinkError};
 use lockgate_connector::Error;
 
+pub const CHECK_LOGIN: &str = "check the user, the password and the user's rights";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Outage,
@@ -61,9 +63,9 @@ impl From<definitions::Error> for Fault {
             _ => Cause::Outage,
         };
         let advice = match cause {
-            Cause::Missing => "; make it, or mend its name",
-            Cause::Forbidden => "; check the user, the password and the user's rights",
-            _ => "",
+            Cause::Missing => "; make it, or mend its name".to_owned(),
+            Cause::Forbidden => format!("; {CHECK_LOGIN}"),
+            _ => String::new(),
         };
         let condition = match serde_json::to_value(&error.condition) {
             Ok(serde_json::Value::String(name)) => name,
