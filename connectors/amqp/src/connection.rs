@@ -80,14 +80,12 @@ impl Connection {
         match Session::begin(&mut handle).await {
             Ok(session) => Ok(Self { session: session.into(), handle: handle.into(), socket }),
             // A broker that refuses a client may first open the connection, and give the reason as it closes it.
-            Err(_) => Err(match handle.close().await {
+            Err(error) => Err(match handle.close().await {
                 Err(fe2o3_amqp::connection::Error::RemoteClosedWithError(error)) => {
                     open_fault(OpenError::RemoteClosedWithError(error))
                 }
                 // The library loses that reason if one of its writes meets the closed socket first.
-                _ => {
-                    Error::Transient(format!("the broker hung up right after the login; if that lasts, {CHECK_LOGIN}"))
-                }
+                _ => Error::Transient(format!("no session after the login ({error}); if that lasts, {CHECK_LOGIN}")),
             }),
         }
     }
