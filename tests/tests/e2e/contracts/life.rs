@@ -100,10 +100,13 @@ async fn a_sink_is_cut_over_and_its_version_retired(log: LogKind) {
     shop.worker.restart().await;
     shop.add_names(4, json!({})).await;
     assert!(shop.worker.try_tail(&shop.topic(2)).await.is_err());
+    // A sink that is still starting when its topic goes would fail.
+    shop.db.execute("insert into customers values (101, 'Grace')").await;
+    shop.wait_for_copy(&copy, &format!("{name}_v3")).await;
+    shop.wait_for_lag(3, &sink, 0).await;
     assert_mentions(&shop.retire(3, "?delete_topic").await.refusal(409), &[&sink]);
     shop.retire(3, "?force=true&delete_topic=true").await.expect(200);
-    // The exit code depends on whether the sink has missed its topic yet.
-    assert_mentions(&shop.worker.cli(&["status"]).await.stdout, &[&format!("{name}@3 is retired")]);
+    assert_mentions(&shop.lockgate("status").await, &[&format!("{name}@3 is retired")]);
     shop.db.execute("delete from customers where id = 100").await;
     shop.wait_until_equal(4, NAMES).await;
 }
