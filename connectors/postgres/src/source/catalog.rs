@@ -216,7 +216,9 @@ pub(super) fn sql_name(namespace: &str, name: &str) -> String {
 
 /// For a statement written from the catalog: one that DDL overtook succeeds when it is written anew.
 pub(super) fn classify_read(error: tokio_postgres::Error) -> Error {
-    let overtaken = error.code().is_some_and(|code| matches!(code.code(), "42P01" | "42703" | "3F000"));
+    // A table, column or schema is gone; or another has made the publication, or added the table to it.
+    let overtaken =
+        error.code().is_some_and(|code| matches!(code.code(), "42P01" | "42703" | "3F000" | "42710" | "23505"));
     match classify(error) {
         Error::Fatal(text) if overtaken => Error::Transient(text),
         error => error,

@@ -111,9 +111,25 @@ async fn a_publication_is_compared_with_the_config() {
     wait_for_stream(&worker, &db).await;
     assert_eq!(db.lines("select tablename from pg_publication_tables order by 1").await, ["a", "b", "c", "p"]);
 
-    db.execute(&format!("alter publication {} drop table c", db.name())).await;
-    db.execute(&format!("alter publication {} add table c where (id > 5)", db.name())).await;
+    db.execute(&format!(
+        "alter publication {0} drop table c; alter publication {0} add table c where (id > 5)",
+        db.name()
+    ))
+    .await;
     assert_mentions(&worker.wait_for_failure(SOURCE).await, &["only the rows where"]);
+}
+
+#[tokio::test]
+async fn a_publication_that_another_makes_at_the_same_time_is_used() {
+    let (db, worker) = tokio::join!(own_database(&[]), Worker::start(LogKind::Embedded));
+    db.execute("create table a (id int primary key); insert into a values (1)").await;
+    let other = db.connect().await;
+    other.batch_execute(&format!("begin; create publication {} for table a", db.name())).await.unwrap();
+    worker.create(SOURCE, db.source_config(json!({}))).await;
+    let waiting = "pg_stat_activity where wait_event_type = 'Lock' and query like 'CREATE PUBLICATION%'";
+    worker.eventually("the source to make it too", async || db.count(waiting).await == 1).await;
+    other.batch_execute("commit").await.unwrap();
+    assert_eq!(worker.wait_for_records(&db.topic("a"), 1).await[0]["key"], json!({"id": 1}));
 }
 
 #[tokio::test]
