@@ -112,12 +112,13 @@ pub fn resume(brokers: &Brokers, topics: &Topics, share: Share, offset: &mut Off
     let mut from = Offsets::new();
     for (name, topic) in topics {
         let all_marks = brokers.expected_watermarks(name, End::Written)?;
-        if all_marks.len() < topic.partitions {
+        let known = offset.positions.range((name.clone(), 0)..=(name.clone(), i32::MAX));
+        let is_other = known.map(|(_, position)| &position.topic_id).any(|id| !id.is_empty() && *id != topic.id);
+        // One that has lost its id was deleted since it was listed, and the watermarks may be its successor's.
+        if all_marks.len() < topic.partitions || (is_other && topic.id.is_empty()) {
             return Err(Error::Transient(format!("topic `{name}` is being made or deleted")));
         }
-        let known = offset.positions.range((name.clone(), 0)..=(name.clone(), i32::MAX));
-        let is_other = |id: &str| id != topic.id && !id.is_empty() && !topic.id.is_empty();
-        if known.into_iter().any(|(_, position)| is_other(&position.topic_id)) {
+        if is_other {
             return Err(lost(name, "was deleted and made anew, so records may be missed".into(), name.to_string()));
         }
         for (number, marks) in (0..topic.partitions as i32).zip(all_marks) {
