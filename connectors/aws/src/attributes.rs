@@ -248,4 +248,25 @@ mod tests {
     fn refuses_a_format_that_it_does_not_know() {
         assert!(read(&[Attribute::text(MORE, r#"{"format": 2, "headers": [], "types": {}}"#.into())]).is_err());
     }
+
+    #[test]
+    fn no_attributes_panic() {
+        let more = r#"{"format": 1, "headers": [["a b", "list", "[[\"i8\", \"1\"]]"]], "types": {"n": "i32"}}"#;
+        let sample = json!([
+            ["n", "Number", "7"],
+            ["f", "Number.float", "-1.5"],
+            ["b", "Binary.png", "x"],
+            ["lockgate.key", "String", "k"],
+            [names::TYPES, "String", r#"{"f": "f32"}"#],
+            [MORE, "String", more],
+        ]);
+        lockgate_fuzz::json(&[sample], 5000, |json| {
+            let given: Vec<[String; 3]> = serde_json::from_value(json.clone()).unwrap_or_default();
+            let attribute = |[name, data_type, value]: [String; 3]| Attribute { name, data_type, value: value.into() };
+            let attributes: Vec<_> = given.into_iter().map(attribute).collect();
+            let Ok((key, metadata)) = read(&attributes) else { return false };
+            assert!(write(key.as_ref(), metadata, None).len() <= MAX_ATTRIBUTES);
+            true
+        });
+    }
 }

@@ -128,4 +128,16 @@ mod tests {
         let fits = |base64, size| Form { base64, envelope: false }.encode(content(size)).is_ok();
         assert!(fits(false, 65_536) && !fits(false, 65_537) && fits(true, 49_152) && !fits(true, 49_153));
     }
+
+    #[test]
+    fn no_envelope_panics() {
+        let samples = [
+            json!({MARK: FORMAT, "headers": [["lockgate.key", "bytes", "/w=="], ["n", "i32", "7"]], "text": "é"}),
+            json!({MARK: FORMAT, "headers": [["t", "table", r#"{"a": ["bool", "true"]}"#]], "base64": "/w=="}),
+        ];
+        let form = Form { base64: false, envelope: true };
+        lockgate_fuzz::json(&samples, 3000, |json| {
+            form.decode(&json.to_string().into()).and_then(|content| form.encode(content)).is_ok()
+        });
+    }
 }

@@ -207,4 +207,13 @@ mod tests {
         let read = read_messages(answer.as_bytes()).unwrap().into_iter();
         assert_eq!(read.map(|message| message.message_text.unwrap_or_default()).collect::<Vec<_>>(), texts);
     }
+
+    #[test]
+    fn no_answer_panics() {
+        let sample = "\u{feff}<?xml version=\"1.0\"?><QueueMessagesList><QueueMessage><MessageId>m</MessageId>\
+                      <InsertionTime>Fri, 09 Oct 2009 21:04:30 GMT</InsertionTime><PopReceipt>r</PopReceipt>\
+                      <DequeueCount>1</DequeueCount><MessageText> é&amp;\r\n\u{2028}</MessageText></QueueMessage>\
+                      <QueueMessage><MessageText></MessageText></QueueMessage></QueueMessagesList>";
+        lockgate_fuzz::text(&[sample], 3000, |answer| read_messages(answer.as_bytes()).is_some());
+    }
 }

@@ -54,3 +54,30 @@ fn read_part(json: &str, ty: &Type) -> Option<Value> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lockgate_schemas::Schema;
+
+    use super::*;
+
+    #[test]
+    fn no_header_panics() {
+        let sample = r#"{"id": 7, "name": "é", "price": 1.50, "hash": "/w=="}"#;
+        let decimal = Type::Decimal { precision: None, scale: Some(2) };
+        let types = [("id", Type::Int32), ("name", Type::String), ("price", decimal), ("hash", Type::Bytes)];
+        let fields = types.into_iter().map(|(name, ty)| Field::new(name, Schema::new(ty))).collect();
+        let record = Datum {
+            schema: Some(Schema::new(Type::Struct(fields)).into()),
+            value: Value::Record(vec![Value::Null; 4]),
+        };
+        let map = Value::Map(vec![(Value::text("id"), Value::Int(1)), (Value::text("is"), Value::Bool(false))]);
+        for (own, header) in [
+            (record, sample),
+            (Datum { schema: None, value: map }, r#"{"id": 7, "is": true}"#),
+            (Datum { schema: None, value: Value::text(sample) }, sample),
+        ] {
+            lockgate_fuzz::text(&[header], 2000, |header| read_key_header(header.as_bytes(), &own).is_some());
+        }
+    }
+}

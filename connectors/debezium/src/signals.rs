@@ -1,7 +1,6 @@
 //! Debezium's signals: rows of `signal.data.collection` and records of a topic, which steer re-reads.
 
 use lockgate_connector::{Kind, Needs, OptionSpec, Options, Selection, Signal};
-use regex::Regex;
 use serde_json::Value as Json;
 
 use crate::patterns::{Case, whole_name};
@@ -79,8 +78,8 @@ pub fn interpret(kind: &str, data: &str, tables: &[(String, String)]) -> Option<
     let signal = match kind.trim() {
         "execute-snapshot" => parse(data).and_then(|data| execute(&data, tables)),
         "stop-snapshot" => parse(data).and_then(|data| {
-            let patterns = collections(&data)?;
-            let names = matching(&patterns, tables).map(|(name, _)| name.clone());
+            let patterns = collections(&data, tables)?;
+            let names = matching(&patterns, tables).map(|(_, (name, _))| name.clone());
             Ok(Signal::Cancel((!patterns.is_empty()).then(|| names.collect())))
         }),
         "pause-snapshot" => Ok(Signal::Pause),
@@ -136,19 +135,27 @@ fn list<'a>(data: &'a Json, field: &str) -> Result<&'a [Json], String> {
     }
 }
 
-fn pattern(text: &Json) -> Result<Regex, String> {
+/// Whether a pattern matches each captured table. Compiled, a short pattern can take megabytes, so none is kept.
+type Matches = Vec<bool>;
+
+fn pattern(text: &Json, tables: &[(String, String)]) -> Result<Matches, String> {
     let text = text.as_str().ok_or("a data collection must be a string")?.trim();
     // Quotes make a name literal.
     let literal = text.contains('"').then(|| regex::escape(&text.replace('"', "")));
-    whole_name(literal.as_deref().unwrap_or(text), Case::Any)
+    let whole = whole_name(literal.as_deref().unwrap_or(text), Case::Any)?;
+    Ok(tables.iter().map(|(name, _)| whole.is_match(name)).collect())
 }
 
-fn collections(data: &Json) -> Result<Vec<Regex>, String> {
-    list(data, "data-collections")?.iter().map(pattern).collect()
+fn collections(data: &Json, tables: &[(String, String)]) -> Result<Vec<Matches>, String> {
+    list(data, "data-collections")?.iter().map(|text| pattern(text, tables)).collect()
 }
 
-fn matching<'a>(patterns: &[Regex], tables: &'a [(String, String)]) -> impl Iterator<Item = &'a (String, String)> {
-    tables.iter().filter(|(name, _)| patterns.iter().any(|pattern| pattern.is_match(name)))
+/// Each with its place among `tables`.
+fn matching<'a>(
+    patterns: &[Matches],
+    tables: &'a [(String, String)],
+) -> impl Iterator<Item = (usize, &'a (String, String))> {
+    tables.iter().enumerate().filter(|(at, _)| patterns.iter().any(|matches| matches[*at]))
 }
 
 /// MongoDB's users also write the query as a document.
@@ -165,20 +172,44 @@ fn execute(data: &Json, tables: &[(String, String)]) -> Result<Signal, String> {
     if !data["type"].is_null() && !data["type"].as_str().is_some_and(is_known) {
         return Err("its \"type\" is neither \"incremental\" nor \"blocking\"".to_owned());
     }
-    let condition = |item: &Json| Ok::<_, String>((pattern(&item["data-collection"])?, filter(&item["filter"])?));
+    let condition =
+        |item: &Json| Ok::<_, String>((pattern(&item["data-collection"], tables)?, filter(&item["filter"])?));
     let conditions = list(data, "additional-conditions")?.iter().map(condition).collect::<Result<Vec<_>, _>>()?;
     // Debezium 2 had one filter for all.
     let for_all = data.get("additional-condition").map(filter).transpose()?.flatten();
-    let select = |(table, topic): &(String, String)| {
-        let own = conditions.iter().find(|(pattern, _)| pattern.is_match(table));
+    let select = |(at, (table, topic)): (usize, &(String, String))| {
+        let own = conditions.iter().find(|(matches, _)| matches[at]);
         let filter = own.map_or(&for_all, |(_, filter)| filter).clone();
         (topic.clone(), Selection { table: table.clone(), filter })
     };
-    let selected: Vec<_> = matching(&collections(data)?, tables).map(select).collect();
+    let selected: Vec<_> = matching(&collections(data, tables)?, tables).map(select).collect();
     if selected.is_empty() {
         return Err("\"data-collections\" matches nothing that is captured; each pattern must match a whole name, \
                     with its schema or database"
             .to_owned());
     }
     Ok(Signal::Start(selected))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_signal_panics() {
+        let tables = ["public.a", "public.b"].map(|name| (name.to_owned(), format!("shop.{name}")));
+        let conditions = json!([{"data-collection": "public.a", "filter": "id > 7"}]);
+        let data =
+            json!({"type": "incremental", "data-collections": ["public.[ab]"], "additional-conditions": conditions});
+        let samples = [
+            json!({"type": "execute-snapshot", "data": data}),
+            json!({"type": "stop-snapshot", "data": r#"{"data-collections": ["\"public\".\"b\""]}"#}),
+            json!({"type": "log", "data": {"message": "é"}}),
+        ];
+        lockgate_fuzz::json(&samples, 2000, |record| {
+            !matches!(interpret_record(record.to_string().as_bytes(), &tables), Some(Signal::Refused(_)))
+        });
+    }
 }

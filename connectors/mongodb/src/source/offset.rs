@@ -217,7 +217,7 @@ impl Offset {
     /// The position of the next change, which happened at `time`. The token has yet to follow.
     pub fn count_change(&mut self, time: u64) -> Position {
         self.reach(time);
-        self.position.change += 1;
+        self.position.change = self.position.change.saturating_add(1);
         self.position
     }
 
@@ -284,5 +284,17 @@ mod tests {
         assert!(refusal(json!({"version": 2})).contains("newer Lockgate"));
         assert!(refusal(json!({"sec": 1234, "ord": 7})).contains("DELETE /connectors"));
         assert!(refusal(json!({"version": 1, "token": "82"})).contains("DELETE /connectors"));
+    }
+
+    #[test]
+    fn no_offset_panics() {
+        let mut offset = Offset::new(7 << 32, 1);
+        offset.contracts.insert("shop.a".to_owned());
+        let from = Some(Bound(Bson::new(ElementType::Int32, Bytes::from_static(&[7, 0, 0, 0]))));
+        let entry = Entry { id: "ab".to_owned(), unread: vec![Range { from, to: None }] };
+        offset.ledger.edit().insert("shop.a".to_owned(), entry);
+        lockgate_fuzz::json(&[offset.to_json()], 3000, |json| {
+            Offset::parse(json.clone()).map(|it| Offset::parse(it.to_json()).unwrap()).is_ok()
+        });
     }
 }

@@ -110,4 +110,17 @@ mod tests {
         let delete = format!("{}{DELETE_IN_TOKEN}04", &EVENT[..40]);
         assert_eq!(token(json!({"resume_token": delete})), Some(Token::after(0x6B38F2BB_00000041)));
     }
+
+    #[test]
+    fn no_offset_panics() {
+        let offset = Offset { token: Token::parse(EVENT).unwrap(), ..Offset::new(1, 0) };
+        let (debezium, mongo_kafka) = (OffsetShape::Debezium, OffsetShape::MongoKafka(String::new()));
+        let samples = [
+            debezium.show(&offset),
+            json!({"resume_token": format!("{}{DELETE_IN_TOKEN}04", &EVENT[..40])}),
+            json!({"sec": 7, "ord": 2, "initsync": "false", "incremental_snapshot_collections": "shop.a,shop.b"}),
+        ];
+        lockgate_fuzz::json(&samples, 3000, |json| debezium.read(json).is_ok());
+        lockgate_fuzz::json(&[mongo_kafka.show(&offset)], 2000, |json| mongo_kafka.read(json).is_ok());
+    }
 }

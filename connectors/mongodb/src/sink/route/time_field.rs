@@ -142,4 +142,18 @@ mod tests {
         assert_eq!(parse(None, "yesterday"), None);
         assert!(["yyyy[MM]", "yy", "yyyy z", "'open"].into_iter().all(|pattern| translate(pattern).is_none()));
     }
+
+    #[test]
+    fn no_pattern_or_time_panics() {
+        let samples = [
+            "|1970-01-01 00:00:01.5",
+            "|1970-01-01T01:00:00+01:00[Europe/Paris]",
+            "EEE, d MMM yyyy h:mm a|Thu, 1 Jan 1970 1:00 PM",
+            "yyyy-MM-dd'T'HH:mm:ss.SSSXXX|1970-01-01T00:00:00.007Z",
+        ];
+        lockgate_fuzz::text(&samples, 5000, |both| {
+            let Some((pattern, text)) = both.split_once('|') else { return false };
+            translate(pattern).is_some() && parse(Some(pattern).filter(|it| !it.is_empty()), text).is_some()
+        });
+    }
 }

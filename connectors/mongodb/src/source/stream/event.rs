@@ -199,4 +199,24 @@ mod tests {
             assert_eq!(Parts::read(&update).unwrap().has_dotted_path(), has_dot, "{description}");
         }
     }
+
+    #[test]
+    fn no_event_panics() {
+        let with_token = |rest: &str| event(&format!("{{_id: {{_data: '826B38F2BB000000422B0204'}}, {rest}}}"));
+        let update = with_token(
+            "operationType: 'update', wallTime: Date(1), ns: {db: 'shop', coll: 'a'}, documentKey: {_id: 1}, \
+             updateDescription: {updatedFields: {a: 1}, removedFields: ['b'], truncatedArrays: [{field: 'c.d'}]}",
+        );
+        let first = with_token("splitEvent: {fragment: 1, of: 2}, operationType: 'insert', txnNumber: 1");
+        let last = with_token("splitEvent: {fragment: 2, of: 2}, fullDocument: {_id: 1}");
+        let read = |bytes: &[u8]| -> Result<()> {
+            for whole in Fragments::default().join(vec![Bytes::copy_from_slice(bytes), last.clone()])? {
+                Parts::read(&whole)?.has_dotted_path();
+                read_token(token_of(&whole)?)?;
+                with_full_document(&whole, None)?;
+            }
+            Ok(())
+        };
+        lockgate_fuzz::bytes(&[&update[..], &first[..]], 5000, |bytes| read(bytes).is_ok());
+    }
 }

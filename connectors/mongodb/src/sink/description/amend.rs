@@ -1,4 +1,4 @@
-//! An update event's list of changes, and applying it to a document.
+//! Applies an update's changes to a document.
 //!
 //! The document may be ahead of the event, after a replay or a copy, so that a path runs into a value
 //! that has no such part. A later event then replaces that value, and the change can be left out, as
@@ -6,162 +6,15 @@
 
 use std::collections::HashMap;
 
-use lockgate_schemas::bson::{DocumentWriter, ElementType, fields, write_array, write_document};
-use lockgate_schemas::{Bson, ValueError, clip_to};
+use lockgate_schemas::Bson;
+use lockgate_schemas::bson::{ElementType, fields, write_array, write_document};
 
-use super::raw::{self, Checked, Push, is_document, present, refuse};
+use super::{Change, Description, Edit, at};
+use crate::sink::raw::{self, Checked, refuse};
 
 const MAX_PATH_LENGTH: usize = 200;
 /// The nulls that one statement may add to its arrays; MongoDB's own limit for one array.
 const MAX_PADDING: usize = 1_500_000;
-
-pub struct Description {
-    /// In the order in which they apply.
-    edits: Vec<Edit>,
-    /// The event lists its ambiguous paths, so a dot in any other is no part of a name.
-    is_disambiguated: bool,
-}
-
-struct Edit {
-    path: String,
-    /// From `disambiguatedPaths`.
-    names: Option<Vec<String>>,
-    change: Change,
-}
-
-enum Change {
-    Truncate(usize),
-    Remove,
-    /// Sets null where nulls are left out: a field goes, and an array keeps its place.
-    Clear,
-    Set(Bson),
-}
-
-fn malformed<T>(part: &str) -> Checked<T> {
-    refuse(format!("the update's `{}` is not as a change stream has it", clip_to(part, 80)))
-}
-
-fn items(array: Option<Bson>, part: &str) -> Checked<Vec<Bson>> {
-    match array {
-        Some(array) if array.kind() == ElementType::Array => array.elements()?.map(|item| Ok(item?.1)).collect(),
-        Some(_) => malformed(part),
-        None => Ok(Vec::new()),
-    }
-}
-
-impl Description {
-    /// Reads `updateDescription`, in MongoDB's form or Debezium's. `document_in` gives one of its
-    /// documents, which may be JSON text.
-    pub fn read(description: &Bson, document_in: impl Fn(&Bson) -> Checked<Bson>) -> Checked<Self> {
-        for field in fields(description.bytes()) {
-            let (name, ..) = field?;
-            if !matches!(name, "updatedFields" | "removedFields" | "truncatedArrays" | "disambiguatedPaths") {
-                return malformed(name);
-            }
-        }
-        let part = |name| present(description, name);
-        let mut read = Self { edits: Vec::new(), is_disambiguated: false };
-        for array in items(part("truncatedArrays")?, "truncatedArrays")? {
-            let size = array.get("newSize")?.or(array.get("size")?).and_then(|size| size.as_i64()?.try_into().ok());
-            match (array.get("field")?.as_ref().and_then(Bson::as_str), size) {
-                (Some(path), Some(size)) => read.add(path, Change::Truncate(size)),
-                _ => return malformed("truncatedArrays"),
-            }
-        }
-        for path in items(part("removedFields")?, "removedFields")? {
-            let Some(path) = path.as_str() else { return malformed("removedFields") };
-            read.add(path, Change::Remove);
-        }
-        if let Some(updated) = part("updatedFields")? {
-            read.add_each(&document_in(&updated)?, Change::Set)?;
-        }
-        if let Some(paths) = part("disambiguatedPaths")? {
-            read.disambiguate(&document_in(&paths)?)?;
-        }
-        Ok(read)
-    }
-
-    /// Reads the `$set` and `$unset` that an old oplog has.
-    pub fn of_operators(operators: &Bson) -> Checked<Self> {
-        let mut read = Self { edits: Vec::new(), is_disambiguated: true };
-        for operator in operators.elements()? {
-            match operator? {
-                ("$v", _) => {}
-                ("$set", paths) if is_document(&paths) => read.add_each(&paths, Change::Set)?,
-                ("$unset", paths) if is_document(&paths) => read.add_each(&paths, |_| Change::Remove)?,
-                (name, _) => return malformed(name),
-            }
-        }
-        Ok(read)
-    }
-
-    fn add(&mut self, path: &str, change: Change) {
-        self.edits.push(Edit { path: path.to_owned(), names: None, change });
-    }
-
-    fn add_each(&mut self, paths: &Bson, change: impl Fn(Bson) -> Change) -> Checked<()> {
-        paths.elements()?.try_for_each(|field| field.map(|(path, value)| self.add(path, change(value))))
-    }
-
-    fn disambiguate(&mut self, paths: &Bson) -> Checked<()> {
-        let mut known = HashMap::new();
-        for field in paths.elements()? {
-            let (path, parts) = field?;
-            let name = |part: &Bson| part.as_str().map(str::to_owned).or_else(|| Some(part.as_i64()?.to_string()));
-            let names: Option<Vec<_>> = items(Some(parts), "disambiguatedPaths")?.iter().map(name).collect();
-            let Some(names) = names.filter(|names| !names.is_empty()) else { return malformed("disambiguatedPaths") };
-            known.insert(path, names);
-        }
-        for edit in &mut self.edits {
-            edit.names = known.get(&*edit.path).cloned();
-        }
-        // One spelling for two paths, such as the field `a.b` and the `b` of `a`, has only one entry.
-        let mut listed: Vec<_> = self.edits.iter().filter(|edit| edit.names.is_some()).map(|edit| &edit.path).collect();
-        listed.sort_unstable();
-        if let Some(pair) = listed.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(at(pair[0], "the update names two fields this way; have the source send whole documents"));
-        }
-        self.is_disambiguated = true;
-        Ok(())
-    }
-
-    pub fn without_nulls(mut self) -> Checked<Self> {
-        for edit in &mut self.edits {
-            if let Change::Set(value) = &edit.change {
-                let wrapped = raw::document(value.bytes().len(), |wrapper| wrapper.value("", value))?;
-                edit.change = raw::without_nulls(&wrapped)?.get("")?.map_or(Change::Clear, Change::Set);
-            }
-        }
-        Ok(self)
-    }
-
-    /// Whether `$set` and `$unset` do just what it says. They add new fields in the order of their names,
-    /// with a rule of their own for numbers, and they give dots and `$` a meaning.
-    pub fn fits_operators(&self) -> bool {
-        let is_plain = |edit: &Edit| {
-            edit.path.starts_with(|first: char| first != '$' && !first.is_ascii_digit())
-                && !edit.path.contains('.')
-                && !matches!(edit.change, Change::Truncate(_))
-        };
-        let set = self.edits.iter().filter(|edit| matches!(edit.change, Change::Set(_)));
-        self.edits.iter().all(is_plain) && set.map(|edit| &edit.path).is_sorted()
-    }
-
-    pub fn write_operators(&self, update: &mut DocumentWriter) -> Checked<()> {
-        update.nested("$set", |set| {
-            self.edits.iter().try_for_each(|edit| match &edit.change {
-                Change::Set(value) => set.value(&edit.path, value),
-                _ => Ok(()),
-            })
-        })?;
-        let mut removed = self.edits.iter().filter(|edit| matches!(edit.change, Change::Remove | Change::Clear));
-        update.nested("$unset", |unset| removed.try_for_each(|edit| unset.flag(&edit.path, true)))
-    }
-}
-
-fn at(path: &str, message: &str) -> ValueError {
-    ValueError { path: clip_to(path, 200).into_owned(), message: message.to_owned() }
-}
 
 /// Applies the descriptions in turn. `strayed` hears of each path that the document has no place for.
 pub fn amended<'a>(
@@ -333,5 +186,25 @@ mod tests {
         let stored = read_option_json("{a: [], b: []}").unwrap();
         let error = amended(&stored, [&setting("{'a.100': 1, 'b.1500000': 1}")], |_| ()).unwrap_err();
         assert_eq!(error.path, "b.1500000");
+    }
+
+    #[test]
+    fn no_path_panics() {
+        let stored = read_option_json("{a: {b: 1, é: [1, {c: 2}]}, list: [[1], 2], 'x.y': 3}").unwrap();
+        let samples = [
+            "{updatedFields: {'a.é.1.c': null, 'list.4.d': 1, 'a.b.c': {}}, removedFields: ['a.b', 'list.0.0']}",
+            "{updatedFields: {'x.y': 1}, truncatedArrays: [{field: 'list', newSize: 1}], \
+             disambiguatedPaths: {'x.y': ['x.y']}}",
+        ];
+        let amend = |text: &str| -> Checked<ElementType> {
+            let description = Description::read(&read_option_json(text)?, |part| Ok(part.clone()))?;
+            // The whole of `MAX_PADDING` takes more memory than a fuzz test may.
+            let (mut root, mut padding_left) = (Node::Closed(stored.kind(), stored.bytes()), 1000);
+            for edit in &description.edits {
+                edit.apply(&mut root, description.is_disambiguated, &mut padding_left)?;
+            }
+            root.write(&mut Vec::new())
+        };
+        lockgate_fuzz::text(&samples, 5000, |text| amend(text).is_ok());
     }
 }
