@@ -93,7 +93,7 @@ impl Registry {
     fn check_one_meaning(&self, id: u32, schema: &AvroSchema) -> Result<()> {
         let earlier = self.built_in.catalog().entry(id).filter(|_| self.is_workers && !self.addresses().is_empty());
         match earlier {
-            Some(earlier) if earlier.schema.to_connect().ok() != schema.to_connect().ok() => {
+            Some(earlier) if earlier.schema().to_connect().ok() != schema.to_connect().ok() => {
                 Err(Error::Fatal(format!(
                     "schema id {id} means one schema in the outside registry and another in the built-in one, which this \
                  log was written with; import the built-in schemas there under their ids, remove the worker's \

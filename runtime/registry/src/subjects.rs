@@ -96,7 +96,7 @@ impl Subjects {
         if history.is_empty() {
             return Ok(Verdict::First);
         }
-        let reasons = built_in::check(level, Arc::new(schema.clone()), history).await?;
+        let reasons = built_in::check(level, Arc::new(schema.clone()), history, Arc::clone).await?;
         Ok(if reasons.is_empty() { Verdict::Compatible } else { Verdict::Incompatible { level, reasons } })
     }
 
@@ -153,13 +153,13 @@ impl Subjects {
                         SchemaId::Number(number) => Some(number),
                         SchemaId::Guid(guid) => catalog.id_of_guid(guid),
                     };
-                    number.and_then(|number| catalog.entry(number)).map(|entry| entry.schema.clone())
+                    number.and_then(|number| catalog.entry(number))
                 };
                 // A record can arrive before the news of its schema.
                 if known().is_none() {
                     registry.catch_up().await?;
                 }
-                Ok(known())
+                Ok(known().map(|entry| entry.schema()))
             }
         }
     }
@@ -169,16 +169,17 @@ impl Subjects {
         match &self.0 {
             Backend::Outside(outside) => outside.versions(subject, with_deleted).await.map_err(about(subject)),
             Backend::BuiltIn(registry) => {
-                let catalog = registry.catalog();
-                let all =
-                    catalog.versions(&catalog.resolve(subject), if with_deleted { Scope::All } else { Scope::Live });
+                let all: Vec<_> = {
+                    let (catalog, scope) = (registry.catalog(), if with_deleted { Scope::All } else { Scope::Live });
+                    catalog.versions(&catalog.resolve(subject), scope).cloned().collect()
+                };
                 let past = |version: &built_in::Version| PastVersion {
                     number: version.number,
                     id: version.id,
-                    schema: Ok(version.entry.schema.clone()),
+                    schema: Ok(version.entry.schema()),
                     deleted: version.deleted,
                 };
-                Ok(all.map(past).collect())
+                Ok(all.iter().map(past).collect())
             }
         }
     }

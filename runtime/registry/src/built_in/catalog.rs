@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use lockgate_schemas::avro::{AvroSchema, Compatibility};
+use lockgate_schemas::avro::Compatibility;
 use uuid::Uuid;
 
 use super::entry::Entry;
@@ -146,8 +146,8 @@ impl Catalog {
     }
 
     /// The live schemas, oldest first.
-    pub fn history(&self, subject: &str) -> Vec<Arc<AvroSchema>> {
-        self.versions(subject, Scope::Live).map(|version| version.entry.schema.clone()).collect()
+    pub fn history(&self, subject: &str) -> Vec<Arc<Entry>> {
+        self.versions(subject, Scope::Live).map(|version| version.entry.clone()).collect()
     }
 
     /// The latest, if `number` is `None`.

@@ -12,8 +12,8 @@ use crate::references::{Gathering, Reference, Source};
 
 pub(crate) struct Entry {
     pub source: Source,
-    /// With the types of its references spelled out.
-    pub schema: Arc<AvroSchema>,
+    /// Kept only if it has references: parsed, a schema takes some thirty times the room of its text.
+    linked: Option<Arc<AvroSchema>>,
     pub guid: Uuid,
     /// Equal for schemas that differ only in spelling.
     pub identity: Arc<str>,
@@ -52,7 +52,13 @@ impl Entry {
         // Of two references with one name the first counts, so the outcome is part of the identity.
         let outcome = (!references.is_empty()).then(|| schema.normalized());
         let identity = format!("{normalized}{}", json!([references, outcome])).into();
-        Self { guid: guid(&source), source, schema: Arc::new(schema), identity }
+        Self { guid: guid(&source), source, linked: outcome.map(|_| Arc::new(schema)), identity }
+    }
+
+    /// With the types of its references spelled out.
+    pub fn schema(&self) -> Arc<AvroSchema> {
+        let parse = || Arc::new(AvroSchema::parse(&self.source.schema).expect("this text was accepted before"));
+        self.linked.clone().unwrap_or_else(parse)
     }
 
     /// What is kept of a schema that was deleted for good, to know it again.

@@ -170,12 +170,17 @@ impl Turn {
 }
 
 /// Checks on a thread of its own, so that large schemas hold up no other request.
-pub(crate) async fn check(
+pub(crate) async fn check<T: Send + 'static>(
     level: Compatibility,
-    schema: Arc<AvroSchema>,
-    history: Vec<Arc<AvroSchema>>,
+    new: T,
+    history: Vec<T>,
+    schema_of: fn(&T) -> Arc<AvroSchema>,
 ) -> Result<Vec<Incompatibility>, Refusal> {
-    Ok(tokio::task::spawn_blocking(move || level.check(&schema, &history)).await?)
+    let check = move || {
+        let judged = &history[history.len().saturating_sub(level.depth())..];
+        level.check(&schema_of(&new), &Vec::from_iter(judged.iter().map(schema_of)))
+    };
+    Ok(tokio::task::spawn_blocking(check).await?)
 }
 
 pub(crate) fn check_subject(subject: &str) -> Result<(), Refusal> {

@@ -144,10 +144,10 @@ impl Turn {
     }
 
     /// The id for a schema that may follow the subject's history.
-    async fn admit(&self, subject: &str, entry: &Entry) -> Result<u32, Refusal> {
+    async fn admit(&self, subject: &str, entry: &Arc<Entry>) -> Result<u32, Refusal> {
         let level = self.catalog().level(subject);
         let history = self.catalog().history(subject);
-        let reasons = check(level, entry.schema.clone(), history).await?;
+        let reasons = check(level, entry.clone(), history, |entry| entry.schema()).await?;
         if !reasons.is_empty() {
             return Err(Refusal::incompatible(subject, level, &reasons));
         }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
-use lockgate_schemas::avro::AvroSchema;
 use serde_json::json;
 use utoipa_axum::routes;
 
@@ -42,9 +41,9 @@ impl Api {
         self.in_charge()?.delete(Deletion { subject, version, permanent, force }).await
     }
 
-    async fn verdict(&self, new: Registration, history: Vec<Arc<AvroSchema>>, params: Params) -> Answer {
+    async fn verdict(&self, new: Registration, history: Vec<Arc<built_in::Entry>>, params: Params) -> Answer {
         let level = self.in_charge()?.catalog().level(&new.subject);
-        let reasons = built_in::check(level, new.entry.schema.clone(), history).await?;
+        let reasons = built_in::check(level, new.entry, history, |entry| entry.schema()).await?;
         let mut body = json!({"is_compatible": reasons.is_empty()});
         if params.flag("verbose") {
             body["messages"] = reasons.iter().map(ToString::to_string).collect();
@@ -181,7 +180,7 @@ async fn check_against_version(
 ) -> Answer {
     let (number, new) = (version_number(&version)?, api.submission(&subject, &params, body).await?);
     let history = match (api.in_charge()?.catalog().version(&new.subject, number, Scope::Live), number) {
-        (Ok(version), _) => vec![version.entry.schema.clone()],
+        (Ok(version), _) => vec![version.entry],
         (Err(_), None) => Vec::new(),
         (Err(refusal), Some(_)) => return Err(Code::VersionNotFound.because(refusal.message)),
     };

@@ -58,20 +58,26 @@ impl Compatibility {
         Self::FullTransitive,
     ];
 
+    /// Against how many of the latest versions a new one is checked.
+    pub fn depth(self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Backward | Self::Forward | Self::Full => 1,
+            Self::BackwardTransitive | Self::ForwardTransitive | Self::FullTransitive => usize::MAX,
+        }
+    }
+
     /// Every reason why `new` may not follow the history, each given once.
     pub fn check(self, new: &AvroSchema, history_oldest_first: &[Arc<AvroSchema>]) -> Vec<Incompatibility> {
-        let (readers, depth): (&[Reader], _) = match self {
-            Self::None => (&[], 0),
-            Self::Backward => (&[Reader::New], 1),
-            Self::BackwardTransitive => (&[Reader::New], usize::MAX),
-            Self::Forward => (&[Reader::Old], 1),
-            Self::ForwardTransitive => (&[Reader::Old], usize::MAX),
-            Self::Full => (&[Reader::New, Reader::Old], 1),
-            Self::FullTransitive => (&[Reader::New, Reader::Old], usize::MAX),
+        let readers: &[Reader] = match self {
+            Self::None => &[],
+            Self::Backward | Self::BackwardTransitive => &[Reader::New],
+            Self::Forward | Self::ForwardTransitive => &[Reader::Old],
+            Self::Full | Self::FullTransitive => &[Reader::New, Reader::Old],
         };
         let mut reported = HashSet::new();
         let (mut found, mut steps) = (Vec::new(), 0);
-        for old in history_oldest_first.iter().rev().take(depth) {
+        for old in history_oldest_first.iter().rev().take(self.depth()) {
             for &reader in readers {
                 if steps > MAX_STEPS || found.len() > MAX_REASONS {
                     let rest = Fault::TooIntricate.explain(String::new(), reader);
