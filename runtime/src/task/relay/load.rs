@@ -8,8 +8,10 @@ use lockgate_log::{Record, RecordBuffer, now_ms};
 use crate::task::seen::Sent;
 use crate::task::source::PartitionCounts;
 
-/// What a record takes beyond its bytes, with its decoded form in a lane.
+/// What a record takes beyond its bytes, here and in a lane.
 const RECORD_BYTES: usize = 384;
+/// A lane's decoded values take about this many times the room of their bytes.
+const DECODED_GROWTH: usize = 6;
 /// So that empty parcels cannot pile up.
 const PARCEL_BYTES: usize = 1024;
 
@@ -30,7 +32,9 @@ pub struct Load {
 
 impl Load {
     pub fn weight(records: &RecordBuffer) -> usize {
-        PARCEL_BYTES + records.data.len() + records.len() * RECORD_BYTES
+        let is_decoded = records.iter().any(|record| record.tag == 0);
+        let copies = if is_decoded { 1 + DECODED_GROWTH } else { 1 };
+        PARCEL_BYTES + copies * records.data.len() + records.len() * RECORD_BYTES
     }
 
     pub fn new(buffer: RecordBuffer, partitions: PartitionCounts) -> Self {
