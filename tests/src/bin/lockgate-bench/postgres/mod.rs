@@ -1,6 +1,7 @@
 //! The Postgres part: which runs there are, and what each is held against.
 
 mod bare;
+mod bare_writes;
 mod chain;
 mod debezium;
 pub mod latency;
@@ -140,7 +141,9 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
         }
         if wanted(Scenario::Sink) {
             report.add(SINK, LOCKGATE, bench.sink(&orders).await);
-            report.add(SINK, BARE, orders.bare_upsert().await);
+            report.add(SINK, BARE, bare_writes::upsert(&orders).await);
+            report.add(SINK, "COPY", bare_writes::copy(&orders).await);
+            report.add(SINK, "Inside the server", bare_writes::upsert_inside(&orders).await);
         }
     }
     drop(orders);

@@ -67,12 +67,12 @@ impl Shape {
         .next_multiple_of(100);
         let in_steps = |step: u64, statement: &str| {
             format!(
-                "do $$ declare last bigint; begin for first in 1..{changes} by {step} loop
-                    last := first + {step} - 1; {statement}; commit; end loop; end $$"
+                "do $$ declare high bigint; begin for low in 1..{changes} by {step} loop
+                    high := low + {step} - 1; {statement}; commit; end loop; end $$"
             )
         };
         let inserts = |step, values: &str| {
-            in_steps(step, &format!("insert into orders select n, {values} from generate_series(first, last) n"))
+            in_steps(step, &format!("insert into orders select n, {values} from generate_series(low, high) n"))
         };
         let table = |columns: &str| format!("create table orders (id bigint primary key, {columns})");
         let (mut seed, mut tables) = (String::new(), vec!["orders".to_owned()]);
@@ -113,14 +113,14 @@ impl Shape {
                     Self::Deletes => "delete from orders",
                     _ => "update orders set status = 'closed', total = total + 1",
                 };
-                (format!("{ORDERS} {identity}"), in_steps(100, &format!("{change} where id between first and last")))
+                (format!("{ORDERS} {identity}"), in_steps(100, &format!("{change} where id between low and high")))
             }
             Self::ManyTables => {
                 tables.extend((1..TABLES).map(|number| format!("orders_{number}")));
                 let create = |name: &String| format!("create table {name} (id bigint primary key, count int, label text);");
                 let insert = format!(
                     "execute format('insert into %I select n, n %% 1000, md5(n::text) from generate_series($1, $2) n',
-                        concat_ws('_', 'orders', nullif(first / 10 % {TABLES}, 0))) using first, last"
+                        concat_ws('_', 'orders', nullif(low / 10 % {TABLES}, 0))) using low, high"
                 );
                 (tables.iter().map(create).collect(), in_steps(10, &insert))
             }

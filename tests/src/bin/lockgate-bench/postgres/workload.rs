@@ -1,7 +1,5 @@
 //! The tables that a run reads, as rows and as a backlog of WAL.
 
-use std::time::Instant;
-
 use lockgate_tests::{Database, Kafka, Postgres, amend, eventually, unique};
 use serde_json::{Value, json};
 
@@ -108,18 +106,6 @@ impl Workload {
             target.execute(statement).await;
         }
         target
-    }
-
-    /// What the server takes to upsert the rows when it has them at hand already, with nothing to parse.
-    pub async fn bare_upsert(&self) -> Timing {
-        self.database.execute("create table copy (like orders including all); checkpoint").await;
-        let started = Instant::now();
-        self.database
-            .execute("insert into copy select * from orders on conflict (id) do update set note = excluded.note")
-            .await;
-        let timing = Timing::bare(self.rows, started.elapsed());
-        self.database.execute("drop table copy").await;
-        timing
     }
 
     /// Two versions of all twelve columns: one by name, and one with a rename and a computed field.
