@@ -150,6 +150,18 @@ mod tests {
     }
 
     #[test]
+    fn a_store_over_16_mib_is_refused() {
+        let file = std::env::temp_dir().join(format!("lockgate-store-{}", uuid::Uuid::new_v4()));
+        std::fs::File::create(&file).unwrap().set_len((16 << 20) + 1).unwrap();
+        let path = file.to_str().unwrap();
+        let refusals = [stores::trusted_certificates(path, "").err(), stores::check_key_store(path).err()];
+        std::fs::remove_file(&file).unwrap();
+        for refusal in refusals {
+            assert_eq!(refusal.as_deref(), Some("is too large for a store, with over 16777216 bytes"));
+        }
+    }
+
+    #[test]
     fn pem_on_one_line_is_folded() {
         let joined = format!("-----BEGIN CERTIFICATE----- {} QQ== -----END CERTIFICATE-----", "A".repeat(64));
         let folded = format!("-----BEGIN CERTIFICATE-----\n{}\nQQ==\n-----END CERTIFICATE-----\n", "A".repeat(64));

@@ -52,9 +52,9 @@ pub(crate) fn check_key_store(path: &str) -> Result<(), String> {
 
 fn read(path: &str) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_STORE_BYTES).read_to_end(&mut bytes)) {
-        Ok(size) if (size as u64) < MAX_STORE_BYTES => Ok(bytes),
-        Ok(_) => Err(format!("is too large for a store, at {MAX_STORE_BYTES} bytes or more")),
+    match File::open(path).and_then(|file| file.take(MAX_STORE_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(size) if size as u64 <= MAX_STORE_BYTES => Ok(bytes),
+        Ok(_) => Err(format!("is too large for a store, with over {MAX_STORE_BYTES} bytes")),
         Err(error) => Err(format!("cannot be read: {error}")),
     }
 }

@@ -8,7 +8,9 @@ use tempfile::TempDir;
 
 use crate::process::read_text;
 use crate::tools::{installed, worker_command};
-use crate::{Kafka, Output, Process, Rest, eventually, free_port, lockgate_binary, run, scratch_folder, unique};
+use crate::{
+    Database, Kafka, Output, Process, Rest, eventually, free_port, lockgate_binary, run, scratch_folder, unique,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LogKind {
@@ -189,6 +191,14 @@ impl Worker {
             if records.len() >= count { Ok(records) } else { Err(format!("it has {}", records.len())) }
         })
         .await
+    }
+
+    /// Waits until the database's slot is confirmed past all that has been written.
+    pub async fn wait_for_slot(&self, db: &Database) {
+        let end = db.value("select pg_current_wal_flush_lsn()").await;
+        let confirmed =
+            format!("pg_replication_slots where slot_name = '{}' and confirmed_flush_lsn >= '{end}'", db.name());
+        self.eventually("the slot to catch up", async || db.count(&confirmed).await == 1).await;
     }
 }
 

@@ -71,21 +71,13 @@ pub struct Kit {
     claims: Claims,
     round: u64,
     allowed: Vec<String>,
-    settings: Vec<(String, String)>,
 }
 
 impl Kit {
     /// `binary` is a worker with the connector. For a sink it also needs the built-in file source, which feeds it.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let claims = Claims { exactly_once: false, in_order: true };
-        Self {
-            binary: binary.into(),
-            log: LogKind::Embedded,
-            claims,
-            round: 40,
-            allowed: Vec::new(),
-            settings: Vec::new(),
-        }
+        Self { binary: binary.into(), log: LogKind::Embedded, claims, round: 40, allowed: Vec::new() }
     }
 
     /// [`LogKind::Kafka`] starts the broker that `./dev setup` installs.
@@ -116,18 +108,10 @@ impl Kit {
         self
     }
 
-    /// A line of the worker's properties.
-    pub fn with_setting(mut self, name: &str, value: &str) -> Self {
-        self.settings.push((name.to_owned(), value.to_owned()));
-        self
-    }
-
     /// A worker as the checks start it, for tests of your own.
     pub async fn worker(&self) -> Worker {
         let allowed = self.allowed.join(",");
-        let files = ["files.readable.paths", "files.writable.paths"].map(|setting| (setting, &*allowed));
-        let own = self.settings.iter().map(|(name, value)| (&**name, &**value));
-        let properties: Vec<_> = files.into_iter().chain(own).collect();
+        let properties = ["files.readable.paths", "files.writable.paths"].map(|setting| (setting, &*allowed));
         let options = WorkerOptions { properties: &properties, ..WorkerOptions::default() };
         Worker::start_binary(&self.binary, self.log, options).await
     }

@@ -110,6 +110,21 @@ fn absurd_sizes_are_refused_without_overflowing_the_stack() {
 }
 
 #[test]
+fn one_too_many_is_refused_with_the_limit() {
+    let names: Vec<_> = (0..33).map(|n| format!("k{n}")).collect();
+    let steps = vec![json!({"filter": "true"}); 1025];
+    for (key, value, expected) in [
+        ("chains", Json::Array(vec![json!({}); 65]), "chains: must be a list of at most 64"),
+        ("chains", json!([{"steps": steps}]), "chain 1, steps: must be a list of at most 1024"),
+        ("key", json!(names), "key: must name from 1 to 32 fields"),
+    ] {
+        let mut definition = plain();
+        definition[key] = value;
+        assert_mentions(&problems(definition), &[expected]);
+    }
+}
+
+#[test]
 fn columns_used_covers_every_chain_and_nothing_else() {
     let contract = Contract::parse(definition("{name: string, email: string}", MIGRATION)).unwrap();
     let used: Vec<_> = contract.columns_used().unwrap().into_iter().collect();

@@ -147,7 +147,8 @@ async fn rows_cross_whole_by_priority_and_plain_sql_takes_them() {
 
 #[tokio::test]
 async fn tasks_compete_and_hold_rows_through_a_stall_without_a_transaction() {
-    let (from, to) = (with_table(Database::new().await).await, with_table(Database::new().await).await);
+    let server = Postgres::start(PostgresOptions::default()).await;
+    let (from, to) = (with_table(server.database().await).await, with_table(server.database().await).await);
     let (late, stall) = (from.connect().await, to.connect().await);
     late.batch_execute("BEGIN; INSERT INTO lockgate_queue (queue, payload) VALUES ('orders', 'late')").await.unwrap();
     let worker = Worker::start(LogKind::Embedded).await;

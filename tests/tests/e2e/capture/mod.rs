@@ -44,14 +44,6 @@ pub async fn offset(worker: &Worker) -> Value {
     worker.own_offset(SOURCE).await
 }
 
-/// Waits until the slot is confirmed past all that has been written.
-async fn catch_up(worker: &Worker, db: &Database) {
-    let end = db.value("select pg_current_wal_flush_lsn()").await;
-    let confirmed =
-        format!("pg_replication_slots where slot_name = '{}' and confirmed_flush_lsn >= '{end}'", db.name());
-    worker.eventually("the slot to catch up", async || db.count(&confirmed).await == 1).await;
-}
-
 /// A worker whose source stalls after a little output, until the sink named `brake` is deleted.
 async fn braked_worker(db: &Database) -> Worker {
     worker_braked_after(db, "200000").await

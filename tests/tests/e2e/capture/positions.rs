@@ -16,7 +16,7 @@ async fn an_idle_slot_advances_and_lets_the_server_stop() {
     db.execute(ITEMS).await;
     let worker = capture(&db, json!({})).await;
     other.execute("create table noise as select generate_series(1, 10000)").await;
-    catch_up(&worker, &db).await;
+    worker.wait_for_slot(&db).await;
 
     other.execute("delete from noise").await;
     db.server().stop().await;

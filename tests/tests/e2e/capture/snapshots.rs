@@ -74,7 +74,7 @@ async fn cut_snapshot(db: &Database, table: &str, progress: &str) -> Vec<Value> 
     release_brake(&worker).await;
     wait_for_stream(&worker, db).await;
     db.execute(&format!("delete from {table} where id = 1")).await;
-    catch_up(&worker, db).await;
+    worker.wait_for_slot(db).await;
     converge(&worker, db, table).await
 }
 

@@ -84,7 +84,7 @@ async fn a_write_that_was_open_when_its_table_was_published_is_not_missed() {
     worker.put_connector(SOURCE, db.source_config(json!({}))).await.success();
     worker.eventually("the table to be published", async || db.count("pg_publication_tables").await == 2).await;
     db.execute("insert into later values (2)").await;
-    catch_up(&worker, &db).await;
+    worker.wait_for_slot(&db).await;
     writer.batch_execute("commit").await.unwrap();
     converge(&worker, &db, "later").await;
 }
@@ -99,7 +99,7 @@ async fn a_new_keyless_table_of_an_all_tables_publication_arrives_once() {
     .await;
     converge(&worker, &db, "notes").await;
     db.execute("insert into notes values ('a')").await;
-    catch_up(&worker, &db).await;
+    worker.wait_for_slot(&db).await;
     assert_eq!(converge(&worker, &db, "notes").await.len(), 2);
 }
 

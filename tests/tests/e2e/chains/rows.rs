@@ -110,8 +110,10 @@ async fn a_truncate_never_takes_the_rows_of_a_table_that_shares_its_target() {
     worker
         .eventually("the copies", async || counts("merged").await == (2, 2) && counts("orders").await == (2, 2))
         .await;
-    let first = &worker.tail("merged").await[0];
-    assert_eq!(first["key"], json!({"id": 1, "__dbz__physicalTableIdentifier": shop.topic("orders_1")}));
+    let mut keys = Vec::from_iter(worker.tail("merged").await.into_iter().map(|mut record| record["key"].take()));
+    keys.sort_by_key(|key| key["id"].as_i64());
+    let key = |id: i32| json!({"id": id, "__dbz__physicalTableIdentifier": shop.topic(&format!("orders_{id}"))});
+    assert_eq!(keys, [key(1), key(2)]);
 
     shop.execute("truncate orders_1").await;
     for target in ["merged", "orders"] {

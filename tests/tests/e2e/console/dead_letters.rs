@@ -68,6 +68,8 @@ async fn a_sinks_letters_go_to_it_alone_and_never_over_a_newer_row(log: LogKind)
     .await;
     let open = wait_for_letters(&worker, "copy", 4).await;
     wait_for_items(&worker, &copy, &["0 0", "2 20", "4 4"]).await;
+    let has_passed = async || worker.get("/connectors/copy/backlog").await.body["messages"] == 0;
+    worker.eventually("the sink to pass its letters", has_passed).await;
     let of_row = |id: i32| open.iter().find(|letter| letter["key"] == format!(r#"{{"id":{id}}}"#)).unwrap();
     assert_mentions(&of_row(1).to_string(), &["picky", "TASK_PUT", "deliver", r#"\"stock\":-1"#]);
     let first_page = letters(&worker, "copy", "?limit=3").await;
@@ -103,6 +105,8 @@ async fn a_sinks_letters_go_to_it_alone_and_never_over_a_newer_row(log: LogKind)
 
     let route = "/connectors/copy/dead-letters/replay";
     assert_mentions(&worker.post(route, json!({"letters": ["0-999"]})).await.refusal(404), &["0-999"]);
+    let too_many: Vec<_> = (0..1001).map(|offset| format!("0-{offset}")).collect();
+    assert_mentions(&worker.post(route, json!({"letters": too_many})).await.refusal(400), &["up to 1000"]);
     for bad in [json!({}), json!({"letters": ["x"]}), json!({"all": true, "froce": true})] {
         worker.post(route, bad).await.refusal(400);
     }

@@ -24,12 +24,13 @@ async fn the_overview_names_writers_and_readers_and_a_topic_its_latest_records(l
         groups = json!([{"name": name, "members": 0, "lag": {shop.topic(2): 30}}]);
     }
     let is_whole = async || {
-        Some(worker.get("/overview").await.expect(200)).filter(|it| it["connectors"][SOURCE]["topics"] == json!([raw]))
+        Some(worker.get("/overview").await.expect(200))
+            .filter(|it| it["connectors"][SOURCE]["topics"] == json!([raw]) && it["groups"] == groups)
     };
-    let overview = worker.eventually("the raw topic", is_whole).await;
+    let overview = worker.eventually("the raw topic and the groups", is_whole).await;
     assert_eq!(overview["connectors"]["billing"]["contracts"], json!([shop.id(2)]));
     assert_mentions(&overview["versions"][0].to_string(), &[r#""state":"active""#, r#""publisher":"source""#, &raw]);
-    assert_eq!((&overview["topics"][shop.topic(2)], &overview["groups"]), (&json!(partitions), &groups));
+    assert_eq!(overview["topics"][shop.topic(2)], partitions);
 
     shop.db.execute("insert into customers values (9007199254740993, repeat('x', 20000))").await;
     worker.wait_for_records(&shop.topic(2), 31).await;
@@ -39,6 +40,7 @@ async fn the_overview_names_writers_and_readers_and_a_topic_its_latest_records(l
     assert_eq!((&records[0]["key"], &records[0]["cut"]), (&json!(r#"{"id":9007199254740993}"#), &json!(true)));
     assert_eq!(latest("").await.expect(200)["records"].as_array().unwrap().len(), 31);
     latest("?limit=0").await.refusal(400);
+    assert_mentions(&latest("?limit=501").await.refusal(400), &["from 1 to 500"]);
     worker.get("/topics/__consumer_offsets/latest").await.refusal(404);
 }
 

@@ -58,8 +58,9 @@ async fn a_sink_is_cut_over_and_its_version_retired(log: LogKind) {
     shop.db.execute("delete from customers where id <= 7").await;
     let reader = shop.wait_for_lag(2, &sink, 7).await;
     assert_eq!(reader, json!({"name": sink, "kind": "sink", "state": "stopped", "lag": 7}));
-    let status = shop.status(2).await;
-    assert_eq!(status["readers"], json!([reader]));
+    // A count that takes too long gives way to an estimate.
+    let is_alone = async || Some(shop.status(2).await).filter(|status| status["readers"] == json!([reader]));
+    let status = shop.worker.eventually("the sink to be the only reader", is_alone).await;
     assert!(status["size"]["records"].as_u64() >= Some(57), "{status}");
     assert_eq!(status["size"]["bytes"].is_u64(), log == LogKind::Embedded);
     shop.worker.resume_connector(&sink).await;

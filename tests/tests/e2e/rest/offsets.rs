@@ -62,6 +62,8 @@ async fn postgres_goes_on_inside_a_copy_and_repeats_an_unfinished_snapshot() {
     worker.resume_connector("source").await;
     assert_eq!(changes(&worker.wait_for_records(&topic, 3).await), ["r1", "c4", "c5"]);
 
+    // After an unfinished snapshot the stream repeats all that the slot still holds.
+    worker.wait_for_slot(&shop).await;
     worker.stop_connector("source").await;
     let offset = json!({"lsn": shown(&worker, "source").await["offset"]["lsn"], "snapshot": "INITIAL"});
     let reply = alter(&worker, "source", &partition, offset).await.expect(200);

@@ -35,6 +35,46 @@ async fn what_is_too_large_or_too_deep_is_refused() {
         assert_has(&worker.put_connector("large", config).await.refusal(400), wanted);
     }
     assert_has(&worker.post("/check", json!({"schemas": vec![0; 5_001]})).await.refusal(400), "takes 5000");
+    let schema = worker.request(Method::POST, "/subjects/large/versions").body(" ".repeat((8 << 20) + 1));
+    assert_has(&Reply::of(schema).await.refusal(413), "8388608 bytes");
+}
+
+#[tokio::test]
+async fn one_too_many_is_refused_with_the_limit() {
+    let worker = start(&[], &[]).await;
+    let headers: Value = (0..101).map(|n| (format!("h{n}"), json!(n))).collect();
+    for (path, body, wanted) in [
+        ("/topics/t/batch", json!({"messages": vec![json!({"value": "a"}); 10_001]}), "takes 10000 messages"),
+        ("/topics/t/batch", json!({"messages": [{"value": "a", "headers": headers}]}), "more than 100 headers"),
+        ("/topics/t/consumers/app/pull?max=10001", Value::Null, "from 1 to 10000"),
+    ] {
+        assert_has(&worker.post(path, body).await.refusal(400), wanted);
+    }
+    for (broker, addresses, queues, wanted) in [
+        ("activemq", 17, 1, "more than 16 addresses"),
+        ("activemq", 1, 1001, "names more than 1000"),
+        ("rabbitmq", 1, 201, "lets a connector read 200"),
+    ] {
+        let uri = vec![format!("amqp://{}", worker.id()); addresses].join(",");
+        let queue = (0..queues).map(|n| format!("q{n}")).collect::<Vec<_>>().join(",");
+        let config = json!({"connector.class": "AmqpSource", "broker": broker, "uri": uri, "queue": queue});
+        assert_has(&worker.put_connector("many", config).await.refusal(400), wanted);
+    }
+}
+
+#[tokio::test]
+async fn loggers_are_bounded_in_number_and_in_name() {
+    let most = (0..980).map(|n| format!("early.{n}=info")).collect::<Vec<_>>().join(",");
+    let worker = start(&[], &[("LOCKGATE_LOG", most.as_str())]).await;
+    let set = async |name: &str| worker.put(&format!("/admin/loggers/{name}"), json!({"level": "INFO"})).await;
+    assert_has(&set(&"a".repeat(257)).await.refusal(400), "256 bytes");
+    set(&"a".repeat(256)).await.expect(200);
+    let count = worker.get("/admin/loggers").await.expect(200).as_object().unwrap().len();
+    for n in count..1000 {
+        set(&format!("late.{n}")).await.expect(200);
+    }
+    assert_has(&set("another").await.refusal(400), "1000 loggers");
+    set("early.0").await.expect(200);
 }
 
 #[tokio::test]

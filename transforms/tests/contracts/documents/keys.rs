@@ -121,6 +121,16 @@ fn a_compound_id_needs_all_its_fields_in_one_order() {
 }
 
 #[test]
+fn a_key_may_have_32_fields() {
+    let map = |entry: fn(usize) -> String| format!("{{{}}}", (0..32).map(entry).collect::<Vec<_>>().join(", "));
+    let chains = format!("[{{steps: [{{rename: {}}}, {{set: {{id: '1'}}}}]}}]", map(|n| format!("_id.k{n}: k{n}")));
+    let mut definition = definition(&map(|n| format!("k{n}: int")), &chains);
+    definition["key"] = (0..32).map(|n| format!("k{n}")).collect();
+    let (mut things, id) = (Publisher::new(definition, collection(false)), map(|n| format!("k{n}: {n}")));
+    assert_eq!(key_of(&mut things, &id), Ok(yaml(&id)));
+}
+
+#[test]
 fn equal_ids_have_one_key_whatever_the_types_of_their_numbers() {
     let equals = [
         &["5", "NumberLong(5)", "5.0", "NumberDecimal('5.00')", "NumberDecimal('0.5E1')"][..],

@@ -22,11 +22,13 @@ async fn every_problem_is_named_under_its_whole_key() {
         let is_its = |line: &str| line.starts_with(&format!("  {option}: ")) && line.contains(fault);
         assert!(refusal.lines().any(is_its), "{option}: {refusal}");
     }
+    let too_many = (0..33).map(|n| format!("d{n}")).collect::<Vec<_>>().join(",");
     for (config, fault) in [
         (relay("Queue", "a", &[("relay.a.enabled", "false")]), "no enabled destination would get"),
         (relay("Queue", "", &[("relay.a.pin", "1")]), "relay.a.pin: needs `relay`"),
         (relay("Outbox", "a", &[("relay.a.since", "yesterday")]), "is no time such as"),
         (relay("Queue", "a,missing", &[]), "destination missing: there is no such queue"),
+        (relay("Queue", &too_many, &[]), "relay: lists more than 32 destinations"),
     ] {
         let refusal = rig.worker.put_connector("bad", config).await.unwrap_err().to_string();
         assert!(refusal.contains(fault), "{refusal}");

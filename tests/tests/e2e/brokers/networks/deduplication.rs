@@ -45,7 +45,9 @@ async fn the_log_gets_each_id_once_wherever_the_worker_is_killed(log: LogKind) {
     let id = |record: &Value| record["headers"]["lockgate.message.id"].as_str().unwrap().parse::<usize>().unwrap();
     worker.eventually("the last", async || worker.tail(&topic).await.iter().any(|it| id(it) == 200)).await;
     assert_eq!(Vec::from_iter(worker.tail(&topic).await.iter().map(id)), Vec::from_iter(0..=200));
-    assert_eq!(worker.get("/connectors/in/topics").await.expect(200)["in"]["topics"], json!([topic]));
+    let topics = async || worker.get("/connectors/in/topics").await.expect(200)["in"]["topics"].take();
+    worker.eventually("a used topic", async || topics().await != json!([])).await;
+    assert_eq!(topics().await, json!([topic]));
 }
 
 #[tokio::test]

@@ -52,6 +52,10 @@ async fn work_done(outbox: &Outbox) -> u64 {
             database.value(read).await.parse().unwrap()
         }
         Outbox::Mongo(database) => {
+            // The lease is given up after the last write.
+            let (leases, held) =
+                (database.documents("lockgate_outbox_leases"), doc! {"$expr": {"$gt": ["$until", "$$NOW"]}});
+            eventually("the relay to end", async || leases.count_documents(held.clone()).await.unwrap() == 0).await;
             let status = json!(database.run_command(doc! {"serverStatus": 1}).await.unwrap());
             let executor = &status["metrics"]["queryExecutor"];
             executor["scanned"].as_u64().max(executor["scannedObjects"].as_u64()).unwrap()

@@ -131,8 +131,13 @@ async fn malformed_events_fail_at_once_and_are_listed_in_pages(kind: OutboxKind)
         query = format!("&after={}", page["next"].as_str().unwrap());
     }
     assert_eq!(worker.get(&format!("{route}/failed?limit=1{query}")).await.body, json!({"events": [], "next": null}));
-    assert_mentions(&worker.get(&format!("{route}/failed?limit=0")).await.refusal(400), &["from 1 to 1000"]);
-    assert_mentions(&worker.post(&format!("{route}/resend"), json!({})).await.refusal(400), &[r#"{"all": true}"#]);
+    for limit in [0, 1001] {
+        assert_mentions(&worker.get(&format!("{route}/failed?limit={limit}")).await.refusal(400), &["from 1 to 1000"]);
+    }
+    for body in [json!({}), json!({"ids": vec![Outbox::id(0); 1001]})] {
+        let refusal = worker.post(&format!("{route}/resend"), body).await.refusal(400);
+        assert_mentions(&refusal, &["at most 1000", r#"{"all": true}"#]);
+    }
 }
 
 #[tokio::test]
