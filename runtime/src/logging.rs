@@ -4,7 +4,6 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
@@ -137,8 +136,7 @@ pub fn logger(name: &str) -> Option<Logger> {
 /// Sets `name` and every logger whose name starts with it, and returns their names. As in Connect, a name that
 /// nothing logs under is kept too.
 pub fn set_level(name: &str, level: Level) -> Result<Vec<String>, String> {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-    change(name, Logger { level, last_modified: Some(now) })
+    change(name, Logger { level, last_modified: Some(lockgate_log::now_ms().cast_unsigned()) })
 }
 
 fn change(name: &str, new: Logger) -> Result<Vec<String>, String> {

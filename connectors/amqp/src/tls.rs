@@ -1,8 +1,6 @@
 //! TLS, always with the server's certificate and name verified.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,8 +14,6 @@ use tokio_rustls::TlsConnector;
 const CA: &str = "ssl.ca.location";
 const CERTIFICATE: &str = "ssl.certificate.location";
 const KEY: &str = "ssl.key.location";
-/// Far above a bundle of every public root certificate.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub struct Tls {
@@ -77,10 +73,7 @@ impl Tls {
     }
 
     fn file(&self, option: &str, path: &str) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let file = self.readable.open(Path::new(path), File::options().read(true));
-        file.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)).map_err(|it| unusable(option, it))?;
-        Ok(bytes)
+        self.readable.read_small(Path::new(path)).map_err(|error| unusable(option, error))
     }
 
     /// The parser's own errors are left out, since they quote the file.

@@ -4,10 +4,13 @@
 //! error tells what lies beyond that.
 
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{self, Component, Path, PathBuf};
+
+/// Far above a bundle of every public root certificate.
+const MAX_SMALL_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct Files {
@@ -102,6 +105,15 @@ impl AllowedPaths {
         }
         vet(&file.metadata()?).map(|()| file)
     }
+
+    /// All of a file such as a key or a certificate.
+    pub fn read_small(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let (file, mut bytes) = (self.open(path, File::options().read(true))?, Vec::new());
+        if file.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_SMALL_FILE_BYTES {
+            return Err(io::Error::other(format!("it has more than {MAX_SMALL_FILE_BYTES} bytes")));
+        }
+        Ok(bytes)
+    }
 }
 
 fn vet(file: &Metadata) -> io::Result<()> {
@@ -112,4 +124,19 @@ fn vet(file: &Metadata) -> io::Result<()> {
         return Err(refusal("it is the worker's own standard input, output or error; name another file"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_file_is_read_whole_or_not_at_all() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let paths = AllowedPaths::new("a setting", vec![file.path().to_owned()]);
+        file.as_file().set_len(MAX_SMALL_FILE_BYTES).unwrap();
+        assert_eq!(paths.read_small(file.path()).unwrap().len() as u64, MAX_SMALL_FILE_BYTES);
+        file.as_file().set_len(MAX_SMALL_FILE_BYTES + 1).unwrap();
+        assert_eq!(paths.read_small(file.path()).unwrap_err().to_string(), "it has more than 16777216 bytes");
+    }
 }

@@ -5,7 +5,10 @@ use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use lockgate_schemas::Change;
-use serde_json::Value as Json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct Reread {
@@ -19,6 +22,19 @@ pub struct Reread {
     /// `None` if the rows are for contracts. A fault that is no outage ends a raw re-read alone,
     /// with [`crate::Event::RereadFailed`].
     pub raw: Option<Selection>,
+}
+
+impl Reread {
+    /// Reads a cursor that is marked with `version`. At the start, that mark is all that it has.
+    pub fn read_cursor<T: DeserializeOwned>(&self, version: u64) -> Result<T> {
+        let (topic, start) = (&self.topic, json!({ "version": version }));
+        let cursor = self.cursor.as_ref().unwrap_or(&start);
+        if cursor["version"] != version {
+            return Err(Error::Fatal(format!("the backfill of {topic} was begun by a newer Lockgate")));
+        }
+        T::deserialize(cursor)
+            .map_err(|error| Error::Fatal(format!("the stored backfill cursor of {topic} is damaged: {error}")))
+    }
 }
 
 /// Rows to read into a raw topic.

@@ -1,7 +1,5 @@
 //! The webhook's options.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,7 +13,6 @@ use crate::headers::Passing;
 
 const CA: &str = "ssl.truststore.location";
 const IDENTITY: &str = "ssl.keystore.location";
-const MAX_PEM_BYTES: u64 = 4 << 20;
 /// A shorter piece of the path or the query is taken for a plain word.
 const SHORTEST_URL_TOKEN: usize = 12;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -130,10 +127,8 @@ impl Settings {
     }
 
     fn pem<T>(&self, option: &str, path: &str, wanted: &str, read: impl Fn(&[u8]) -> Option<T>) -> Result<T> {
-        let mut pem = Vec::new();
-        let file = self.readable.open(Path::new(path), File::options().read(true));
-        file.and_then(|file| file.take(MAX_PEM_BYTES).read_to_end(&mut pem))
-            .map_err(|error| Error::Fatal(format!("{option}: cannot read {path}: {error}")))?;
+        let pem = self.readable.read_small(Path::new(path));
+        let pem = pem.map_err(|error| Error::Fatal(format!("{option}: cannot read {path}: {error}")))?;
         read(&pem).ok_or_else(|| Error::Fatal(format!("{option}: {path} must hold {wanted} in PEM")))
     }
 }

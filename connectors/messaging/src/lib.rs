@@ -8,6 +8,6 @@ mod tally;
 pub mod textual;
 
 pub use header::HeaderValue;
-pub use metadata::{Metadata, names};
+pub use metadata::{Metadata, names, now_ms};
 pub use routes::{Route, Template};
 pub use tally::{Tally, fatal};

@@ -12,6 +12,11 @@ use bytes::Bytes;
 
 use crate::HeaderValue;
 
+/// The clock that [`Metadata::expires_ms`] goes by.
+pub fn now_ms() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}
+
 /// These are stored in users' topics, so a name or its form never changes.
 pub mod names {
     pub const ID: &str = "lockgate.message.id";
@@ -99,7 +104,7 @@ impl Metadata {
     /// Until it expires, if it ever does.
     pub fn ms_left(&self) -> Option<i64> {
         let expires_ms = self.expires_ms?;
-        Some(expires_ms.saturating_sub(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64))
+        Some(expires_ms.saturating_sub(now_ms()))
     }
 
     /// Fills the part that a header of this name stands for. False if it stands for none, or does not read.

@@ -9,6 +9,7 @@ mod host;
 #[cfg(test)]
 mod isolation_tests;
 mod link;
+mod monitor;
 mod progress;
 #[cfg(test)]
 mod queue_tests;
@@ -21,10 +22,9 @@ mod stalls;
 mod task_state;
 mod used_topics;
 
-use std::num::NonZeroU64;
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -34,13 +34,13 @@ use lockgate_connector::{Error, Result};
 use lockgate_log::Log;
 use lockgate_registry::Registry;
 use lockgate_transforms::Contract;
-use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use committer::{task_writer_name, writer_name};
 pub use dead_letters::{CONTEXT_PREFIX, CONTRACT_HEADER, MISFIT_STAGE};
 pub use host::{BUG, Hosted, apart};
+pub use monitor::{Monitor, Report};
 pub use seen::ids_topic;
 pub use sink::{
     Candidate, Declined, Handlers, LayerReader, Received, ResendPlan, Resender, forget_topic, group_of, note_as_placed,
@@ -52,10 +52,8 @@ pub use source::{
 };
 pub use used_topics::{reset_used_topics, used_topics};
 
-use crate::config::{Configured, Job, scrub};
-use progress::{Progress, Snapshot};
-use retries::{BackOff, StageOutage};
-use stalls::{Call, Stalls};
+use crate::config::{Configured, Job};
+use retries::BackOff;
 
 const BACKLOG_REFRESH: Duration = Duration::from_secs(5);
 /// How long a stopping task may take to commit what it has.
@@ -83,128 +81,6 @@ pub struct Assignment {
     /// The versions that a source publishes, or that a sink reads.
     pub contracts: Vec<Arc<Contract>>,
     pub monitor: Arc<Monitor>,
-}
-
-/// What a task tells about itself.
-#[derive(Default)]
-pub struct Monitor {
-    condition: Mutex<Condition>,
-    records: AtomicU64,
-    dead_letters: AtomicU64,
-    updates_left_out: AtomicU64,
-    defaults_used: AtomicU64,
-    retries: AtomicU64,
-    progress: Arc<Progress>,
-    destinations: relay::Destinations,
-    /// Copies that a link has not passed on.
-    left_out: AtomicU64,
-    duplicates: AtomicU64,
-    /// Of a two-way link's way back.
-    back: OnceLock<Arc<Monitor>>,
-}
-
-#[derive(Default, Clone, Serialize, utoipa::ToSchema)]
-pub struct Condition {
-    /// Why the task stopped.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub trace: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    waiting: Option<String>,
-    #[serde(skip)]
-    stalls: Stalls,
-    #[serde(skip)]
-    stage_outage: Option<StageOutage>,
-    /// What piles up upstream since it stopped.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    backlog: Option<String>,
-    /// What is amiss while the task goes on: what its source reports, and why contract versions failed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    /// They are reported among the others.
-    #[serde(skip)]
-    reread_warnings: Vec<String>,
-}
-
-#[derive(Serialize, utoipa::ToSchema)]
-#[schema(as = TaskReport)]
-pub struct Report {
-    #[serde(flatten)]
-    pub condition: Condition,
-    #[schema(required = false)]
-    records: u64,
-    #[schema(required = false)]
-    dead_letters: u64,
-    #[schema(required = false)]
-    updates_left_out: u64,
-    #[schema(required = false)]
-    defaults_used: u64,
-    #[schema(required = false)]
-    retries: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    lag_seconds: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    snapshot: Option<Snapshot>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    destinations: Vec<relay::DestinationReport>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<u64>)]
-    left_out: Option<NonZeroU64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<u64>)]
-    duplicates: Option<NonZeroU64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(no_recursion)]
-    back: Option<Box<Report>>,
-}
-
-impl Monitor {
-    pub fn report(&self) -> Report {
-        let mut condition = self.condition().clone();
-        condition.warnings.append(&mut condition.reread_warnings);
-        let destinations = self.destinations.report(condition.trace.is_some());
-        let for_destination = destinations.iter().find_map(|it| it.wait()).filter(|_| condition.trace.is_none());
-        condition.waiting = condition.stalls.overdue().or(condition.waiting).or(for_destination);
-        let back = self.back.get().map(|back| Box::new(back.report()));
-        if let Some(back) = &back {
-            let of_back = |text: &Option<String>| text.as_ref().map(|text| format!("the way back: {text}"));
-            condition.trace = condition.trace.or(of_back(&back.condition.trace));
-            condition.waiting = condition.waiting.or(of_back(&back.condition.waiting));
-        }
-        let texts = [&mut condition.waiting, &mut condition.backlog].into_iter().flatten();
-        texts.chain(&mut condition.warnings).for_each(|text| *text = scrub(text));
-        Report {
-            lag_seconds: self.progress.lag_seconds(condition.trace.is_none() && condition.waiting.is_none()),
-            snapshot: self.progress.snapshot(),
-            retries: self.retries.load(Ordering::Relaxed),
-            condition,
-            destinations,
-            back,
-            left_out: NonZeroU64::new(self.left_out.load(Ordering::Relaxed)),
-            duplicates: NonZeroU64::new(self.duplicates.load(Ordering::Relaxed)),
-            records: self.records.load(Ordering::Relaxed),
-            dead_letters: self.dead_letters.load(Ordering::Relaxed),
-            updates_left_out: self.updates_left_out.load(Ordering::Relaxed),
-            defaults_used: self.defaults_used.load(Ordering::Relaxed),
-        }
-    }
-
-    fn condition(&self) -> std::sync::MutexGuard<'_, Condition> {
-        self.condition.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn set_waiting(&self, reason: Option<String>) {
-        self.condition().waiting = reason;
-    }
-
-    fn while_writing<T>(&self, write: impl FnOnce() -> lockgate_log::Result<T>) -> Result<T> {
-        let _under_way = self.begin(Call::Log);
-        write().for_task()
-    }
-
-    pub fn fail(&self, cause: String) {
-        let mut condition = self.condition();
-        (condition.trace, condition.waiting) = (Some(scrub(&cause)), None);
-    }
 }
 
 pub struct Task {

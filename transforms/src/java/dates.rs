@@ -259,3 +259,33 @@ fn nearby_year(digits: i64) -> i64 {
     let first = civil_from_days((seconds / 86_400).cast_signed()).0 - 80;
     first + (digits - first).rem_euclid(100)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_pattern_panics() {
+        let samples = ["yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "G YYYY-'W'ww-u W F D", "EEEE, d LLL yy K 'o''clock' a zzzz"];
+        lockgate_fuzz::text(&samples, 3000, |pattern| {
+            let Ok(format) = DateFormat::new(pattern) else { return false };
+            for millis in [i64::MIN, -1, 1_709_200_800_250, i64::MAX] {
+                let mut text = String::new();
+                let _ = format.format(millis, &mut text).and_then(|()| format.parse(&text));
+            }
+            true
+        });
+    }
+
+    #[test]
+    fn no_text_panics() {
+        for (pattern, sample) in [
+            ("yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "2024-02-29T10:00:00.250+01:00"),
+            ("EEE, d MMMM yy G h:mm a z", "Fri, 1 March 24 AD 1:00 PM GMT+2"),
+            ("yyyyDDDkkmmssSSSZ", "2024060240000250-0800"),
+        ] {
+            let format = DateFormat::new(pattern).unwrap();
+            lockgate_fuzz::text(&[sample], 2000, |text| format.parse(text).is_ok());
+        }
+    }
+}

@@ -195,3 +195,32 @@ fn group(regex: &Regex, rest: &mut Peekable<Chars<'_>>) -> Result<usize, String>
         Err(format!("the regular expression has no group {number}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_pattern_panics() {
+        let samples = [
+            r"(?iu)(\w+)\.(?<table>[^.\s]+)\.(.*)",
+            r"\Qshop.\E[\p{Lower}\d_-]+\h?\P{IsGreek}*",
+            r"(?!tmp)(.)\1?[^]~]*\056\cA?.*",
+        ];
+        lockgate_fuzz::text(&samples, 2000, |java| {
+            // Compiling a long one is slow, and is the library's work.
+            if java.len() > 200 {
+                return translate(java).is_ok();
+            }
+            Pattern::new(java).and_then(|pattern| Rewrite::new(pattern, "$0")?.apply("shop.public.café")).is_ok()
+        });
+    }
+
+    #[test]
+    fn no_replacement_panics() {
+        let pattern = Pattern::new(r"(\w+)\.(?<table>[^.]+)(\.old)?").unwrap();
+        lockgate_fuzz::text(&["$1-${table}$3", r"\$é$10\\"], 3000, |replacement| {
+            Rewrite::new(pattern.clone(), replacement).and_then(|rewrite| rewrite.apply("shop.café")).is_ok()
+        });
+    }
+}

@@ -186,4 +186,16 @@ mod tests {
             assert_eq!((schema.map(|it| it.ty.clone()), str::from_utf8(&out).unwrap()), (ty, written), "{text}");
         }
     }
+
+    #[test]
+    fn no_text_panics() {
+        let numbers = ["-127", "1.5e3", "0.12345678901234567890123"];
+        let others =
+            ["true", "1969-12-31", "10:00:00.250Z", "1900-02-28T10:00:00.000Z", r#"{"a": [1.5, "é\"", null]}"#];
+        lockgate_fuzz::text(&[&numbers[..], &others[..]].concat(), 5000, |text| {
+            let Datum { schema, value } = parse_string(text);
+            let is_written = write_string(schema.as_deref(), &value, &mut Vec::new()).is_ok();
+            is_written && schema.is_none_or(|schema| schema.ty != Type::String)
+        });
+    }
 }

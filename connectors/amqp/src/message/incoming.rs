@@ -8,11 +8,11 @@ use fe2o3_amqp::types::messaging::annotations::{Annotations, OwnedKey};
 use fe2o3_amqp::types::messaging::{ApplicationProperties, Header, Properties};
 use fe2o3_amqp::types::primitives::{SimpleValue, Symbol, Value};
 use lockgate_connector::Message;
-use lockgate_messaging::{HeaderValue, Metadata, names};
+use lockgate_messaging::{HeaderValue, Metadata, names, now_ms};
 
 use super::body::{Form, payload_of};
 use super::values::{header_of, text_of_id};
-use super::{AmqpMessage, DEFAULT_PRIORITY, JMS_TEXT, JMS_TYPE, activemq, annotation, now_ms, own};
+use super::{AmqpMessage, DEFAULT_PRIORITY, JMS_TEXT, JMS_TYPE, activemq, annotation, own};
 use crate::broker::Broker;
 
 /// The starts of annotations that are about the way through one broker, and would be wrong or be obeyed in another.

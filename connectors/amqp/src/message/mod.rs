@@ -11,8 +11,6 @@ pub use incoming::record_of;
 pub use outgoing::{BodyChoice, message_of};
 pub use values::header_of;
 
-use std::time::SystemTime;
-
 use fe2o3_amqp::types::messaging::annotations::OwnedKey;
 use fe2o3_amqp::types::messaging::{Body, Message};
 use fe2o3_amqp::types::primitives::Value;
@@ -43,10 +41,6 @@ const DEFAULT_PRIORITY: u8 = 4;
 
 pub fn annotation<'a>(message: &'a AmqpMessage, name: &str) -> Option<&'a Value> {
     message.message_annotations.as_ref()?.get(&OwnedKey::from(name))
-}
-
-pub fn now_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use fe2o3_amqp::types::messaging::{Outcome as Verdict, Rejected};
 use fe2o3_amqp::{Sendable, Sender};
 use futures_util::FutureExt;
 use lockgate_connector::{Completion, Demand, Error, Outcome, Result, Sink, SinkBatch, SinkRecord, async_trait};
-use lockgate_messaging::Metadata;
+use lockgate_messaging::{Metadata, now_ms};
 
 use super::Settings;
 use super::demand::Advisories;
@@ -18,7 +18,7 @@ use super::window::Window;
 use crate::broker::{Broker, MAX_LINKS, Node};
 use crate::connection::{Connection, unique_name};
 use crate::fault::{Cause, Fault};
-use crate::message::{message_of, now_ms};
+use crate::message::message_of;
 
 /// How long a queue that takes nothing is tried before that counts as an outage.
 const BUSY_PATIENCE: Duration = Duration::from_secs(3);

@@ -75,14 +75,9 @@ pub(super) struct Rereads {
 }
 
 impl Rereads {
-    pub fn request(&mut self, Reread { id, topic, cursor, rate, raw }: Reread) -> lockgate_connector::Result<()> {
-        let needs_marker = cursor.is_none();
-        let cursor = cursor.unwrap_or_else(|| json!({ "version": CURSOR_VERSION }));
-        if cursor["version"] != CURSOR_VERSION {
-            return Err(Error::Fatal(format!("the backfill of {topic} was begun by a newer Lockgate")));
-        }
-        let damaged = |error| Error::Fatal(format!("the stored backfill cursor of {topic} is damaged: {error}"));
-        let Cursor { unread, .. } = serde_json::from_value(cursor).map_err(damaged)?;
+    pub fn request(&mut self, reread: Reread) -> lockgate_connector::Result<()> {
+        let (Cursor { unread, .. }, needs_marker) = (reread.read_cursor(CURSOR_VERSION)?, reread.cursor.is_none());
+        let Reread { id, topic, rate, raw, .. } = reread;
         let purpose = Purpose::Backfill { id, topic, stored: unread.clone(), needs_marker, raw };
         self.waiting.push_back(Job { purpose, unread, not_before: None, stride: None, throttle: Throttle::new(rate) });
         Ok(())

@@ -1,6 +1,6 @@
 //! The options with which a connector of one table names its database.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lockgate_connector::{Kind, OptionSpec, Options};
 
@@ -32,9 +32,14 @@ impl Settings {
         if host.contains(',') {
             options.reject("database.hostname", "names several hosts; name one that always leads to the primary");
         }
+        Self::at(host.to_owned(), options.int("database.port") as u16, options, file)
+    }
+
+    /// With `file` to read an option that names one.
+    pub fn at(host: String, port: u16, options: &Options, file: impl Fn(&'static str) -> Option<PathBuf>) -> Self {
         Self {
-            host: host.to_owned(),
-            port: options.int("database.port") as u16,
+            host,
+            port,
             user: options.text("database.user").to_owned(),
             password: options.get("database.password").map(str::to_owned),
             dbname: options.text("database.dbname").to_owned(),

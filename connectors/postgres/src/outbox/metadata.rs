@@ -66,4 +66,10 @@ mod tests {
             assert!(headers_of(Some(json)).unwrap_err().contains(cause), "{json}");
         }
     }
+
+    #[test]
+    fn no_metadata_panics() {
+        let sample = r#"{"a": [7, -1.5, 1.50, 10000000000000000000, 1e400, null], "b": {"c": true, "é": "\u00e9\n"}}"#;
+        lockgate_fuzz::text(&[sample], 5000, |json| headers_of(Some(json)).is_ok());
+    }
 }

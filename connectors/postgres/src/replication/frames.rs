@@ -130,4 +130,24 @@ mod tests {
         let row = data_row(Bytes::from_static(b"\0\x02\xff\xff\xff\xff\0\0\0\x01a")).unwrap();
         assert_eq!(row, [None, Some("a".to_owned())]);
     }
+
+    #[test]
+    fn no_message_panics() {
+        let samples = [
+            message(b'd', &[b"w", &7_u64.to_be_bytes(), &[0; 16], b"row"]),
+            message(b'd', &[b"k", &9_u64.to_be_bytes(), &[0; 8], &[1]]),
+            message(b'D', &[b"\0\x02\xff\xff\xff\xff\0\0\0\x01a"]),
+            message(b'E', &[b"SERROR\0C42704\0Mno such slot\0Dit is gone.\0Hmake it\0\0"]),
+        ];
+        lockgate_fuzz::bytes(&samples.each_ref().map(Vec::as_slice), 5000, |bytes| {
+            // Like the reader, this hands over only a whole message.
+            let Ok(Some((tag, length))) = header(bytes) else { return false };
+            let Some(whole) = bytes.get(..length).map(Bytes::copy_from_slice) else { return false };
+            match tag {
+                b'D' => data_row(whole.slice(HEADER_BYTES..)).is_ok(),
+                b'E' => matches!(error_response(&whole[HEADER_BYTES..]), Fault::Server { .. }),
+                _ => Gulp { more: false, messages: whole }.all(|frame| frame.is_ok()),
+            }
+        });
+    }
 }

@@ -161,4 +161,14 @@ mod tests {
             assert!(!read(url).err().expect(url).contains("hunter2"), "{url}");
         }
     }
+
+    #[test]
+    fn no_url_panics() {
+        let samples = [
+            "jdbc:postgresql://u:p%26@db:6432/my%20shop?sslmode=require&sslrootcert=/ca.pem&currentSchema=a,b",
+            "jdbc:postgresql://[::1]/?user=u&password=p#q&options=-c%20role=app%20--lock_timeout=5s",
+            "jdbc:postgresql:shop?ssl&reWriteBatchedInserts=true",
+        ];
+        lockgate_fuzz::text(&samples, 5000, |url| read(url).is_ok());
+    }
 }

@@ -87,3 +87,24 @@ fn fits_float(text: &[u8], narrowed: fn(f64) -> f64, shortest: fn(f64) -> String
     let is = |text: String| number(text.as_bytes()) == given;
     is(shortest(double)) || (narrowed(double) == double && (is(double.to_string()) || is(format!("{double:.1074}"))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_text_panics() {
+        for (kind, sample) in [
+            (Kind::Numeric(Some((10, 2))), "-12.50"),
+            (Kind::Numeric(Some((10, -2))), "1.2e3"),
+            (Kind::Float4, "-1.5e3"),
+            (Kind::Float8, "1.5e-7"),
+            (Kind::Text { max_chars: Some(4), padded: true }, "café  "),
+            (Kind::Date, "2024-02-29T00:00:00"),
+            (Kind::Time { digits: 3, zoned: false }, "10:00:00.250+00"),
+            (Kind::Interval { restricted: false }, "P1DT0.000001S"),
+        ] {
+            lockgate_fuzz::text(&[sample], 2000, |text| check(&kind, text.as_bytes()).is_ok());
+        }
+    }
+}

@@ -14,7 +14,7 @@ pub(super) use lockgate_debezium::snapshots::SnapshotMode;
 use super::columns::Columns;
 use super::partial::Portions;
 use super::setup::{Identities, parse_hosts};
-use crate::connection::{APPLICATION_NAME, Settings, SslMode, TlsSettings};
+use crate::connection::{Settings, SslMode};
 use crate::envelope::ViewOptions;
 
 /// Postgres cuts longer names short.
@@ -46,7 +46,7 @@ const HONOURED: &[OptionSpec] = &[
     OptionSpec::new("database.password", Kind::Secret, "That role's password."),
     text("database.dbname", "The database to capture.").required(),
     OptionSpec::new("database.sslmode", Kind::Choice(SslMode::NAMES), "As libpq's sslmode.").default("prefer"),
-    text("database.sslrootcert", "A file of the certificates to trust."),
+    text("database.sslrootcert", "A file of the certificates to trust, or `system`."),
     text("database.sslcert", "A file with the client certificate."),
     text("database.sslkey", "A file with that certificate's key."),
     text("slot.name", "The replication slot; made if it is missing.").default("debezium"),
@@ -190,7 +190,6 @@ pub(super) struct Config {
 
 impl Config {
     pub fn read(options: &Options) -> Self {
-        let path = |name| options.get(name).map(PathBuf::from);
         let (list, port) = (options.text("database.hostname"), options.int("database.port") as u16);
         let hosts = parse_hosts(list, port).unwrap_or_default();
         if hosts.is_empty() && !list.is_empty() {
@@ -199,20 +198,7 @@ impl Config {
         let (host, port) = hosts.first().cloned().unwrap_or_default();
         let config = Self {
             common: Common::read(options, "postgresql"),
-            connection: Settings {
-                host,
-                port,
-                user: options.text("database.user").to_owned(),
-                password: options.get("database.password").map(str::to_owned),
-                dbname: options.text("database.dbname").to_owned(),
-                tls: TlsSettings {
-                    mode: options.text("database.sslmode").parse().unwrap_or_default(),
-                    root_cert: path("database.sslrootcert"),
-                    cert: path("database.sslcert"),
-                    key: path("database.sslkey"),
-                },
-                application_name: APPLICATION_NAME.to_owned(),
-            },
+            connection: Settings::at(host, port, options, |name| options.get(name).map(PathBuf::from)),
             hosts,
             slot: options.text("slot.name").to_owned(),
             failover: options.get("slot.failover").map(|_| options.flag("slot.failover")),

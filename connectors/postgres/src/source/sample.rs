@@ -2,13 +2,13 @@
 
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt, iter, try_unfold};
 use lockgate_connector::{Error, Result};
+use lockgate_debezium::envelope::now_us;
 use lockgate_schemas::{Change, Position, SnapshotMark};
 
 use super::catalog::Catalog;
 use super::copy::Copy;
 use super::keyset::select_list;
 use super::shape::Shapes;
-use super::task::now_us;
 
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use lockgate_connector::{Error, Event, Receipt, Reread, Result, Source, SourceBatch, SourceContext};
@@ -34,10 +34,6 @@ use crate::connection::SilenceWatch;
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 /// How often the server is asked for its position while a chunk waits for it.
 const NUDGE_INTERVAL: Duration = Duration::from_millis(25);
-
-pub(super) fn now_us() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
-}
 
 /// What the snapshot, the stream and re-reads share.
 pub(super) struct Capture {

@@ -1,8 +1,6 @@
 //! The URI's TLS parameters, as a rustls configuration.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,9 +11,6 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signatur
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-
-/// Far above a bundle of every public root certificate.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub struct Tls {
     pub server_name: String,
@@ -71,9 +66,7 @@ impl Tls {
     }
 
     fn read(&self, parameter: &str, path: &Path) -> Result<Vec<u8>> {
-        let (file, mut bytes) = (self.allowed.open(path, File::options().read(true)), Vec::new());
-        let read = file.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-        read.map(|_| bytes).map_err(|error| unusable(parameter, path, error))
+        self.allowed.read_small(path).map_err(|error| unusable(parameter, path, error))
     }
 }
 

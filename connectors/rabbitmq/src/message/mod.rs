@@ -4,8 +4,6 @@ mod incoming;
 mod outgoing;
 mod values;
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 pub use incoming::{Incoming, deliveries_before};
 pub use outgoing::properties;
 
@@ -20,10 +18,6 @@ const KEY: &str = "lockgate.key";
 /// The broker routes a copy by each item of these headers, and refuses any other type. They travel under our names.
 const CC: (&str, &str) = ("CC", "lockgate.cc");
 const BCC: (&str, &str) = ("BCC", "lockgate.bcc");
-
-pub fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
-}
 
 #[cfg(test)]
 mod tests {

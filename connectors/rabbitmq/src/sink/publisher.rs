@@ -9,13 +9,12 @@ use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use lapin::{Channel, Confirmation};
 use lockgate_connector::{Error, Outcome, Result, SinkRecord};
-use lockgate_messaging::Tally;
+use lockgate_messaging::{Tally, now_ms};
 use tokio::time::sleep;
 
 use super::target::{Outgoing, Target};
 use super::{Blocked, returns};
 use crate::connection::{Broker, Session, is_missing, reply_text};
-use crate::message::now_ms;
 
 const BLOCK_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// The pause doubles, since each attempt gives the other queues behind an exchange one more copy.

@@ -12,6 +12,7 @@ use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicNackOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use lockgate_connector::{Error, Message, Result};
+use lockgate_messaging::now_ms;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, sleep_until};
 
@@ -19,7 +20,7 @@ use super::renewal::Renewal;
 use super::running::Shared;
 use super::settings::Feed;
 use super::window::Window;
-use crate::message::{Incoming, deliveries_before, now_ms};
+use crate::message::{Incoming, deliveries_before};
 
 /// What a message takes beside its body and its headers, here and in the client.
 const MESSAGE_OVERHEAD: usize = 400;

@@ -11,6 +11,7 @@ use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use lapin::{Channel, Confirmation};
 use lockgate_connector::{Error, Result};
+use lockgate_messaging::now_ms;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
@@ -37,8 +38,7 @@ impl Renewal {
     }
 
     async fn publish(&self, queue: &ShortString, Incoming { metadata, key }: Incoming, body: &[u8]) -> Result<()> {
-        let properties =
-            message::properties(metadata, key.as_deref(), false, message::now_ms()).map_err(Error::Record)?;
+        let properties = message::properties(metadata, key.as_deref(), false, now_ms()).map_err(Error::Record)?;
         let open = async || {
             let session = self.broker.connect("renewing messages").await?;
             session.confirming_channel().await.map(|channel| (session, channel))

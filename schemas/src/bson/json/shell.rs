@@ -73,3 +73,20 @@ fn constructor(name: &[u8]) -> Option<Arguments> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::bson::read_option_json;
+
+    #[test]
+    fn no_shell_syntax_panics() {
+        let samples = [
+            "{_id: ObjectId('65e0a1b2c3d4e5f601234567'), at: ISODate('2024-02-29T10:00:00.250+01:00'), é: null,}",
+            "[HexData(0, '01ff'), BinData(2, 'AQ=='), UUID('3b241101-e2bb-4255-8caf-4136c566a962'), Timestamp(7, 1)]",
+            "[NumberInt(7), NumberLong('-9'), NumberDecimal('1.50E+3'), -Infinity, NaN, 1.5e3]",
+            "[new Date(-1), MinKey, MaxKey(), undefined, true]",
+            r"{$match: {a: /^b\/c/i, 'd.e': RegExp('\u00e9\\.', 'm'), f: {$regex: 'g', $options: ''}, h: {$date: 1}}}",
+        ];
+        lockgate_fuzz::text(&samples, 5000, |text| read_option_json(text).map(|value| value.describe()).is_ok());
+    }
+}

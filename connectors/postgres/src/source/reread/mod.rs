@@ -82,15 +82,15 @@ pub(super) struct Rereads {
     failed: VecDeque<(u64, String)>,
 }
 
+#[derive(serde::Deserialize)]
+struct StoredCursor {
+    cursor: Option<Cursor>,
+}
+
 impl Rereads {
-    pub fn request(&mut self, Reread { id, topic, cursor, rate, raw }: Reread) -> Result<()> {
-        let needs_marker = cursor.is_none();
-        let mut stored = cursor.unwrap_or_else(|| json!({ "version": CURSOR_VERSION }));
-        if stored["version"] != CURSOR_VERSION {
-            return Err(Error::Fatal(format!("the backfill of {topic} was begun by a newer Lockgate")));
-        }
-        let unreadable = |error| Error::Fatal(format!("the stored backfill cursor of {topic} is damaged: {error}"));
-        let cursor = serde_json::from_value(stored["cursor"].take()).map_err(unreadable)?;
+    pub fn request(&mut self, reread: Reread) -> Result<()> {
+        let (StoredCursor { cursor }, needs_marker) = (reread.read_cursor(CURSOR_VERSION)?, reread.cursor.is_none());
+        let Reread { id, topic, rate, raw, .. } = reread;
         self.waiting.push_back(Job {
             id: Some(id),
             topic,

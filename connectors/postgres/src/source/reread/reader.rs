@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_connector::{Error, Result, Selection};
+use lockgate_debezium::envelope::now_us;
 
 use super::window::joined;
 use crate::connection::{classify, quote_identifier};
@@ -12,7 +13,6 @@ use crate::source::copy::{Rows, Stride};
 use crate::source::keyset::{Cursor, Keyset, join, operand, select_list};
 use crate::source::partial::{self, Portion};
 use crate::source::scope::Scope;
-use crate::source::task::now_us;
 use crate::source::visibility::Seen;
 
 /// The rows of one chunk.

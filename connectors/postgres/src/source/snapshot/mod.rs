@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_connector::{Error, Event, Result, SourceBatch};
+use lockgate_debezium::envelope::now_us;
 use lockgate_schemas::{Change, Op, SnapshotMark};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -26,7 +27,7 @@ use super::keyset::Cursor;
 use super::offset::{Ledger, Unread};
 use super::partial::Portion;
 use super::shape::Shape;
-use super::task::{Capture, now_us};
+use super::task::Capture;
 use super::visibility::Seen;
 use readers::{Job, PIECE_BYTES, Piece, Readers};
 

@@ -3,13 +3,13 @@
 //! What must hold: each such record has a position of its own, and leaves those of the rows as they would be without it.
 
 use lockgate_connector::Result;
+use lockgate_debezium::envelope::now_us;
 use lockgate_schemas::{Bytes, Change, Position};
 
 use super::Stream;
 use super::pgoutput::{Begin, Logical, malformed};
 use crate::envelope::{Remarks, boundary, count_records};
 use crate::source::config::Config;
-use crate::source::task::now_us;
 
 /// What messages are counted under: no table has this oid.
 const MESSAGES: (u32, &str) = (0, "LOGICAL_DECODING_MESSAGE");
