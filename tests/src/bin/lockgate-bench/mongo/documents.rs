@@ -24,13 +24,13 @@ pub struct Workload {
 
 impl Workload {
     /// On a server of its own, since a change stream reads past whatever else is in the oplog.
-    pub async fn create(kilobytes: usize, count: u64) -> Self {
+    pub async fn create(kilobytes: usize, depth: u8, count: u64) -> Self {
         eprintln!("inserting {count} orders of {kilobytes} KB");
         let mongo = Mongo::start(MongoOptions { arguments: SERVER, ..MongoOptions::default() }).await;
         let database = mongo.database().await;
         let created = database.run_command(doc! {"create": ORDERS}).await.expect("a new collection");
         let created = created.get_timestamp("operationTime").expect("a replica set tells the time");
-        let documents: Vec<_> = (0..count).map(|number| order(number, kilobytes << 10)).collect();
+        let documents: Vec<_> = (0..count).map(|number| order(number, kilobytes << 10, depth)).collect();
         for some in documents.chunks(INSERTED_AT_ONCE) {
             database.insert_raw(ORDERS, some.to_vec()).await;
         }
@@ -55,8 +55,8 @@ impl Workload {
     }
 }
 
-/// An order with as many items as bring it to about `bytes`.
-fn order(number: u64, bytes: usize) -> RawDocumentBuf {
+/// An order with a history that nests `depth` levels, and as many items as bring it to about `bytes`.
+fn order(number: u64, bytes: usize, depth: u8) -> RawDocumentBuf {
     let mut dice = Dice(number);
     let mut id = [0x65; 12];
     id[4..].copy_from_slice(&number.to_be_bytes());
@@ -71,6 +71,10 @@ fn order(number: u64, bytes: usize) -> RawDocumentBuf {
         "customer": {"id": dice.below(1_000_000), "name": format!("{first} {last}"), "email": format!("{first}.{last}@example.com")},
         "address": {"street": format!("{} {}", dice.words(2), dice.below(200)), "city": dice.words(1), "zip": format!("{:05}", dice.below(100_000))},
     };
+    if depth > 0 {
+        let history = (1..depth).fold(rawdoc! {}, |before, _| rawdoc! {"by": dice.below(1000), "before": before});
+        order.append(cstr!("history"), history);
+    }
     let mut items = RawArrayBuf::new();
     while order.as_bytes().len() + items.as_bytes().len() + ITEM_BYTES / 2 < bytes {
         items.push(rawdoc! {

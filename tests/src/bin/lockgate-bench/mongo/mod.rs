@@ -23,6 +23,9 @@ pub struct Arguments {
     /// The sizes of the documents
     #[arg(long, value_delimiter = ',', default_value = "1,50", value_parser = clap::value_parser!(u16).range(1..=500))]
     kilobytes: Vec<u16>,
+    /// Gives each a field that nests this many levels
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=90))]
+    depth: u8,
     /// How much each run moves
     #[arg(long, default_value_t = 150, value_parser = clap::value_parser!(u64).range(1..=4000))]
     megabytes: u64,
@@ -125,7 +128,8 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     let mut report = Report::new(heading, "document", "the faster Java connector");
     let bench = Bench::new(kafka, arguments.java, arguments.lockgate);
     for (round, &kilobytes) in arguments.kilobytes.iter().enumerate() {
-        let orders = Workload::create(kilobytes.into(), (arguments.megabytes << 10) / u64::from(kilobytes)).await;
+        let count = (arguments.megabytes << 10) / u64::from(kilobytes);
+        let orders = Workload::create(kilobytes.into(), arguments.depth, count).await;
         for job in chosen(&arguments.jobs) {
             let title = job.title(kilobytes);
             let contenders: Vec<_> = contenders.iter().copied().filter(|&contender| job.takes(contender)).collect();

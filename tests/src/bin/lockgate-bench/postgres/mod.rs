@@ -39,6 +39,8 @@ enum Scenario {
     Contracts,
     Embedded,
     Sink,
+    /// Ten times the contract versions.
+    Versions,
     /// Ten times the rows.
     Memory,
 }
@@ -129,7 +131,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     if wanted(Scenario::Contracts) {
         let records = bench.contract_records(&orders).await;
         for _ in 0..repeats {
-            report.add(CONTRACTS, LOCKGATE, bench.contracts(&orders).await.0);
+            report.add(CONTRACTS, LOCKGATE, bench.contracts(&orders, 2).await);
             report.add(CONTRACTS, "Bare producer", bench.bare(&orders, None, Some(&records)).await);
             report.add(CONTRACTS, BARE, bench.bare(&orders, Some(Phase::Stream), Some(&records)).await);
         }
@@ -145,6 +147,9 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
             report.add(SINK, "COPY", bare_writes::copy(&orders).await);
             report.add(SINK, "Inside the server", bare_writes::upsert_inside(&orders).await);
         }
+    }
+    if wanted(Scenario::Versions) {
+        report.add("Streaming twenty contract versions", LOCKGATE, bench.contracts(&orders, 20).await);
     }
     drop(orders);
     if wanted(Scenario::Memory) {

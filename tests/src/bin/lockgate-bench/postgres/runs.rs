@@ -82,13 +82,15 @@ impl Bench {
         self.timed(orders, Phase::Stream, own, topic_of).await
     }
 
-    /// Also returns its topics, and leaves them in place.
-    pub async fn contracts(&self, orders: &Workload) -> (Timing, [String; 2]) {
+    /// With the two kinds of version in turn. Also returns its topics, and leaves them in place.
+    async fn publish(&self, orders: &Workload, versions: usize) -> (Timing, Vec<String>) {
         let (worker, run) = (self.worker(LogKind::Kafka).await, orders.new_run(Phase::Stream).await);
-        for contract in orders.contracts(&run) {
+        let mut topics = Vec::new();
+        for (version, mut contract) in (1..=versions).zip(orders.contracts(&run).into_iter().cycle()) {
+            contract["version"] = version.into();
             worker.put_contract(contract).await.expect(201);
+            topics.push(format!("{run}.v{version}"));
         }
-        let topics = [format!("{run}.v2"), format!("{run}.v3")];
         worker
             .create("source", orders.source_config(&run, Phase::Stream, json!({"contracts": run}), &self.options))
             .await;
@@ -96,6 +98,12 @@ impl Bench {
         worker.stop_connector("source").await;
         orders.end_run(&run).await;
         (timing, topics)
+    }
+
+    pub async fn contracts(&self, orders: &Workload, versions: usize) -> Timing {
+        let (timing, topics) = self.publish(orders, versions).await;
+        delete_topics(&self.kafka, &topics).await;
+        timing
     }
 
     pub async fn raw_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
@@ -115,7 +123,7 @@ impl Bench {
     }
 
     pub async fn contract_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
-        producer::read_back(&self.kafka, &self.contracts(orders).await.1).await
+        producer::read_back(&self.kafka, &self.publish(orders, 2).await.1).await
     }
 
     /// A reader that discards, a producer that has its records ready, or both at once.

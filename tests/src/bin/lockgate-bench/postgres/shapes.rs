@@ -2,7 +2,6 @@
 
 use clap::ValueEnum;
 
-const TABLES: u64 = 2000;
 const ORDERS: &str = include_str!("orders.sql");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -18,6 +17,8 @@ pub enum Shape {
     FullIdentity,
     OneRowTransactions,
     OneTransaction,
+    /// A tenth of the many tables, and of their rows
+    SomeTables,
     ManyTables,
 }
 
@@ -45,6 +46,7 @@ impl Shape {
             Self::FullIdentity => "Updates, full identity",
             Self::OneRowTransactions => "One-row transactions",
             Self::OneTransaction => "One transaction",
+            Self::SomeTables => "200 tables",
             Self::ManyTables => "2,000 tables",
         }
     }
@@ -56,12 +58,13 @@ impl Shape {
 
     /// About as much work as `rows` of the reference workload.
     pub fn script(self, rows: u64) -> Script {
+        let table_count = if self == Self::SomeTables { 200 } else { 2000 };
         let changes = match self {
             Self::Narrow | Self::Deletes => 2 * rows,
             Self::Wide => rows / 8,
             Self::Large => rows / 1000,
             Self::Nested | Self::OneRowTransactions | Self::FullIdentity => rows / 2,
-            Self::ManyTables => (rows / 2).next_multiple_of(10 * TABLES),
+            Self::SomeTables | Self::ManyTables => table_count * (rows / 4000).next_multiple_of(10),
             Self::Orders | Self::Updates | Self::OneTransaction => rows,
         }
         .next_multiple_of(100);
@@ -115,12 +118,12 @@ impl Shape {
                 };
                 (format!("{ORDERS} {identity}"), in_steps(100, &format!("{change} where id between low and high")))
             }
-            Self::ManyTables => {
-                tables.extend((1..TABLES).map(|number| format!("orders_{number}")));
+            Self::SomeTables | Self::ManyTables => {
+                tables.extend((1..table_count).map(|number| format!("orders_{number}")));
                 let create = |name: &String| format!("create table {name} (id bigint primary key, count int, label text);");
                 let insert = format!(
                     "execute format('insert into %I select n, n %% 1000, md5(n::text) from generate_series($1, $2) n',
-                        concat_ws('_', 'orders', nullif(low / 10 % {TABLES}, 0))) using low, high"
+                        concat_ws('_', 'orders', nullif(low / 10 % {table_count}, 0))) using low, high"
                 );
                 (tables.iter().map(create).collect(), in_steps(10, &insert))
             }

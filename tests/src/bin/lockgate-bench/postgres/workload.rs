@@ -111,7 +111,7 @@ impl Workload {
     /// Two versions of all twelve columns: one by name, and one with a rename and a computed field.
     pub fn contracts(&self, run: &str) -> [Value; 2] {
         let optional = |name: &str, kind: Value| json!({"name": name, "type": ["null", kind], "default": null});
-        let version = |version: u32, total: &str, status: &str, chains: Value| {
+        let version = |total: &str, status: &str, chains: Value| {
             let fields = json!([
                 {"name": "id", "type": "long"},
                 {"name": "customer_id", "type": "int"},
@@ -127,14 +127,11 @@ impl Workload {
                 optional("note", json!("string")),
             ]);
             json!({
-                "name": run, "version": version, "from": format!("{run}.public.orders"), "key": ["id"], "backfill": false,
+                "name": run, "from": format!("{run}.public.orders"), "key": ["id"], "backfill": false,
                 "schema": {"type": "record", "name": "Order", "fields": fields}, "chains": chains,
             })
         };
         let steps = json!([{"rename": {"total": "amount"}}, {"set": {"label": "row.gift ? row.status + ' gift' : row.status"}}]);
-        [
-            version(2, "total", "status", json!([{"steps": []}])),
-            version(3, "amount", "label", json!([{"steps": steps}])),
-        ]
+        [version("total", "status", json!([{"steps": []}])), version("amount", "label", json!([{"steps": steps}]))]
     }
 }
