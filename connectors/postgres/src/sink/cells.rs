@@ -22,12 +22,6 @@ pub enum Cell {
     },
 }
 
-impl Cell {
-    pub fn bytes(&self) -> usize {
-        if let Self::Text { start, end } = self { end - start } else { 0 }
-    }
-}
-
 /// A row is the index of its first cell; its plan gives its width.
 pub type Row = usize;
 

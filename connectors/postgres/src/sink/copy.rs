@@ -17,9 +17,8 @@ use super::fold::Step;
 use super::plan::Plan;
 use super::sql;
 
-/// Less than either does not pay for the further round trips.
+/// Fewer do not pay for the further round trips.
 const FEWEST_ROWS: usize = 64;
-const FEWEST_BYTES: usize = 256 << 10;
 const CHUNK_BYTES: usize = 32 << 10;
 /// A failed try costs its batch, and leaves an error in the server's log.
 const REST: Duration = Duration::from_secs(600);
@@ -37,10 +36,10 @@ impl Copying {
         Self { is_possible, ..Self::default() }
     }
 
-    pub fn takes(&self, rows: usize, bytes: impl FnOnce() -> usize) -> bool {
+    pub fn takes(&self, rows: usize) -> bool {
         let has_rested =
             || self.failed_at.lock().unwrap_or_else(PoisonError::into_inner).is_none_or(|at| at.elapsed() > REST);
-        self.is_possible && (rows >= FEWEST_ROWS || bytes() >= FEWEST_BYTES) && has_rested()
+        self.is_possible && rows >= FEWEST_ROWS && has_rested()
     }
 
     pub fn rest(&self) {

@@ -305,8 +305,7 @@ impl<'a, 't> Folder<'a, 't> {
             whole.iter().filter(|(_, seems_new)| new.is_none_or(|new| new == *seems_new)).map(|(row, _)| *row).collect()
         };
         let copied: Vec<Row> = rows(Some(true));
-        let bytes = || copied.iter().flat_map(|row| &self.cells[*row..row + width]).map(Cell::bytes).sum();
-        if plan.copying.takes(copied.len(), bytes) {
+        if plan.copying.takes(copied.len()) {
             self.steps.push(Step { plan, verb, rows: rows(Some(false)), position: self.position });
             self.step(plan, Verb::Copy, copied);
         } else {
