@@ -31,7 +31,7 @@ impl Copy {
                 self.finished = true;
                 break;
             };
-            if count == 0 {
+            if count == 0 && row.len() < max_bytes {
                 text.reserve((row.len() * 5 / 4).saturating_mul(max_rows).min(max_bytes + 2 * row.len()));
             }
             text.extend_from_slice(&row);
@@ -79,6 +79,10 @@ pub(super) struct Rows {
 }
 
 impl Rows {
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
     /// Steps over a cell. Gives its place, and whether it has a backslash.
     #[inline]
     fn advance(&mut self) -> (Range<usize>, bool) {

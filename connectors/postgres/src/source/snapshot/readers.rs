@@ -107,7 +107,10 @@ impl Readers {
         while !copy.finished {
             let rows = copy.gather(MAX_BATCH_ROWS, PIECE_BYTES).await.map_err(context)?;
             let piece = Piece { table: job.table, part: job.part, rows, ends_part: copy.finished };
-            self.pieces.send(Ok(piece)).await.map_err(|_| Error::Transient("the snapshot was given up".to_owned()))?;
+            // The queue counts pieces, so one with a large row waits for the room of several.
+            let places = (piece.rows.bytes() / PIECE_BYTES).clamp(1, self.pieces.max_capacity());
+            let room = self.pieces.reserve_many(places).await.ok().and_then(|mut places| places.next());
+            room.ok_or_else(|| Error::Transient("the snapshot was given up".to_owned()))?.send(Ok(piece));
         }
         Ok(())
     }
