@@ -10,6 +10,9 @@ use crate::{
 /// Starts the name of a topic that is the runtime's own: it is in no list, and no reader's pattern takes it.
 pub const HIDDEN_PREFIX: &str = "__lockgate.";
 
+/// Keys of the worker's state with their new values. `None` removes the key.
+pub type StateEntries = BTreeMap<String, Option<String>>;
+
 #[async_trait]
 pub trait Log: Send + Sync {
     /// The Kafka cluster's id, or one that was made with the data folder.
@@ -96,9 +99,13 @@ pub trait Log: Send + Sync {
     /// this worker has read it.
     async fn load_state(&self, prefix: &str) -> Result<BTreeMap<String, String>>;
 
-    /// Durable on return; `None` removes the key. After an error the write may or may not have happened.
+    /// Durable on return. After an error, all of the entries may have been written, or none.
     /// Of workers that share the state, only the one that leads can.
-    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()>;
+    async fn put_states(&self, entries: StateEntries) -> Result<()>;
+
+    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
+        self.put_states([(key.to_owned(), value.map(str::to_owned))].into()).await
+    }
 
     /// How several workers share the state. `None` if only one can open the log.
     fn shared(&self) -> Option<Arc<SharedState>> {

@@ -14,7 +14,7 @@ mod succession;
 
 pub use common::{check_topic_name, now_ms};
 pub use embedded::{EmbeddedOptions, open_embedded};
-pub use interface::{HIDDEN_PREFIX, Log, Writer, WriterOptions};
+pub use interface::{HIDDEN_PREFIX, Log, StateEntries, Writer, WriterOptions};
 pub use kafka::{CONNECT_STORES, KafkaOptions, Membership, Session, SharedState, Standing, open_kafka};
 use lockgate_kafka_client::common;
 pub use lockgate_kafka_client::{

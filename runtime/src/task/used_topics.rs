@@ -16,6 +16,8 @@ use super::{Assignment, LogResult};
 use crate::worker::{Lease, store};
 
 const INTERVAL: Duration = Duration::from_millis(500);
+/// Keeps a call to the leader small.
+const STORED_AT_ONCE: usize = 500;
 
 fn prefix(kind: &str, connector: &str) -> String {
     format!("{kind}/{}/", connector.replace('%', "%25").replace('/', "%2F"))
@@ -34,9 +36,8 @@ pub async fn used_topics(log: &dyn Log, connector: &str) -> Result<BTreeSet<Stri
 }
 
 pub async fn reset_used_topics(log: &dyn Log, connector: &str, is_deleted: bool) -> Result<()> {
-    for topic in used_topics(log, connector).await? {
-        log.put_state(&(topics_prefix(connector) + &topic), None).await.for_task()?;
-    }
+    let keys = log.load_state(&topics_prefix(connector)).await.for_task()?.into_keys();
+    log.put_states(keys.map(|key| (key, None)).collect()).await.for_task()?;
     let stamp = stamp_key(connector);
     match is_deleted {
         false => store::save(log, &stamp, &now_ms()).await,
@@ -94,11 +95,10 @@ async fn keep(log: Arc<dyn Log>, lease: Lease, connector: String, recent: Arc<Re
             if stamp != loaded_at {
                 (stored, loaded_at) = (used_topics(&*log, &connector).await?, stamp);
             }
-            for topic in &topics {
-                if !stored.contains(&**topic) {
-                    lease.save(&(topics_prefix(&connector) + topic), &()).await?;
-                    stored.insert(topic.to_string());
-                }
+            let new: Vec<_> = topics.iter().filter(|topic| !stored.contains(&***topic)).collect();
+            for some in new.chunks(STORED_AT_ONCE) {
+                lease.save_under(some.iter().map(|topic| topics_prefix(&connector) + topic), &()).await?;
+                stored.extend(some.iter().map(|topic| topic.to_string()));
             }
             Result::<()>::Ok(())
         };

@@ -85,7 +85,12 @@ impl Lease {
 
     /// Stores a note of the task's in the worker's state, unless the task has been recalled.
     pub async fn save(&self, key: &str, value: &impl Serialize) -> Result<()> {
-        let call = Call::PutState { run: self.run, key: key.to_owned(), text: store::to_text(value) };
+        self.save_under([key.to_owned()], value).await
+    }
+
+    /// The same note under each of `keys`, in one write.
+    pub async fn save_under(&self, keys: impl IntoIterator<Item = String>, value: &impl Serialize) -> Result<()> {
+        let call = Call::PutState { run: self.run, keys: keys.into_iter().collect(), text: store::to_text(value) };
         failpoint!("state.write.before");
         self.worker()?.apart(|worker| async move { worker.delegate(call).await }).await?;
         failpoint!("state.write.after");

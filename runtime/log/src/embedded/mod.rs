@@ -26,7 +26,7 @@ use self::writer::EmbeddedWriter;
 use crate::common::blocking;
 use crate::guard::Guarded;
 use crate::succession::Succession;
-use crate::{Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+use crate::{Log, Offsets, ReadFrom, Reader, Result, StateEntries, TopicSpec, Watermarks, Writer, WriterOptions};
 
 #[derive(Debug, Clone, Copy)]
 pub struct EmbeddedOptions {
@@ -155,8 +155,7 @@ impl Log for EmbeddedLog {
         self.with_store(move |store| store.load_state(&prefix)).await
     }
 
-    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
-        let (key, value) = (key.to_owned(), value.map(str::to_owned));
-        self.with_store(move |store| store.put_state(&key, value.as_deref())).await
+    async fn put_states(&self, entries: StateEntries) -> Result<()> {
+        self.with_store(move |store| store.put_states(&entries)).await
     }
 }

@@ -17,7 +17,7 @@ use super::folder::Folder;
 use super::policy::Policy;
 use super::topic::Topic;
 use crate::common::{fenced, no_such_partition, no_such_topic, now_ms};
-use crate::{Error, Offsets, Result, Watermarks, check_topic_name};
+use crate::{Error, Offsets, Result, StateEntries, Watermarks, check_topic_name};
 
 pub(super) struct Store {
     pub id: String,
@@ -248,8 +248,11 @@ impl Store {
         Ok(entries.collect::<Result<_, _>>()?)
     }
 
-    pub fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
-        put(&self.db.lock(), "state", key, value)
+    pub fn put_states(&self, entries: &StateEntries) -> Result<()> {
+        let mut db = self.db.lock();
+        let transaction = db.transaction()?;
+        entries.iter().try_for_each(|(key, value)| put(&transaction, "state", key, value.as_deref()))?;
+        Ok(transaction.commit()?)
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::cluster::Cluster;
 use super::{internal, table};
 use crate::common::now_ms;
-use crate::{Error, Offsets, Result, Watermarks};
+use crate::{Error, Offsets, Result, StateEntries, Watermarks};
 
 const BUFFER_BYTES: usize = 2 << 20;
 /// A transaction's marker moves the position without ending a poll.
@@ -35,13 +35,8 @@ pub(super) struct View {
     pub entries: BTreeMap<String, String>,
     /// The keys that have changed, other than by a write that this worker was told had worked.
     pub news: BTreeSet<String>,
-    own_write: Option<OwnWrite>,
-}
-
-struct OwnWrite {
-    key: String,
-    value: Option<String>,
-    is_read_back: bool,
+    /// Of this worker's write that is under way, what has yet to come back.
+    awaited: StateEntries,
 }
 
 #[derive(Default)]
@@ -53,9 +48,9 @@ pub(super) struct Progress {
 
 impl View {
     fn set(&mut self, key: String, value: Option<String>) {
-        match self.own_write.as_mut().filter(|own| own.key == key && own.value == value) {
-            Some(own) => own.is_read_back = true,
-            None => _ = self.news.insert(key.clone()),
+        match self.awaited.get(&key) == Some(&value) {
+            true => _ = self.awaited.remove(&key),
+            false => _ = self.news.insert(key.clone()),
         }
         put(&mut self.entries, key, value);
     }
@@ -93,23 +88,20 @@ impl Mirror {
         Ok(mirror)
     }
 
-    /// Runs `commit`, and waits until its entry has come back. Calls must not overlap.
-    pub fn write(&self, key: &str, value: Option<&str>, commit: impl FnOnce() -> Result<()>) -> Result<()> {
-        let own = OwnWrite { key: key.to_owned(), value: value.map(str::to_owned), is_read_back: false };
-        self.view.lock().own_write = Some(own);
+    /// Runs `commit`, and waits until its entries have come back. Calls must not overlap.
+    pub fn write(&self, entries: &StateEntries, commit: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.view.lock().awaited.clone_from(entries);
         let committed = commit();
         let mut view = self.view.lock();
-        let is_back = |view: &View| view.own_write.as_ref().is_some_and(|own| own.is_read_back);
         if committed.is_ok() {
-            self.echoed.wait_while_for(&mut view, |view| !is_back(view), ECHO_WAIT);
+            self.echoed.wait_while_for(&mut view, |view| !view.awaited.is_empty(), ECHO_WAIT);
         }
-        let came_back = is_back(&view);
-        view.own_write = None;
-        if came_back && committed.is_err() {
-            view.news.insert(key.to_owned());
+        let missing = std::mem::take(&mut view.awaited);
+        if committed.is_ok() && missing.is_empty() {
+            return Ok(());
         }
-        committed?;
-        if came_back { Ok(()) } else { Err(Error::Transient("Kafka took a write, but does not give it back".into())) }
+        view.news.extend(entries.keys().filter(|key| !missing.contains_key(*key)).cloned());
+        committed.and(Err(Error::Transient("Kafka took a write, but does not give it back".into())))
     }
 }
 

@@ -35,8 +35,8 @@ use crate::common::blocking;
 use crate::guard::Guarded;
 use crate::succession::Succession;
 use crate::{
-    ClientOverrides, ConsumerGroup, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer,
-    WriterOptions,
+    ClientOverrides, ConsumerGroup, Log, Offsets, ReadFrom, Reader, Result, StateEntries, TopicSpec, Watermarks,
+    Writer, WriterOptions,
 };
 
 #[derive(Clone)]
@@ -250,8 +250,8 @@ impl Log for KafkaLog {
         Ok(self.parts.get().state.load(prefix))
     }
 
-    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
-        self.parts.get().state.put(key, value).await
+    async fn put_states(&self, entries: StateEntries) -> Result<()> {
+        self.parts.get().state.put(entries).await
     }
 
     fn shared(&self) -> Option<Arc<SharedState>> {

@@ -19,7 +19,7 @@ use super::mirror::Mirror;
 use super::shared::Shared;
 use super::writer::KafkaWriter;
 use crate::common::blocking;
-use crate::{Error, Result, Writer};
+use crate::{Error, Result, StateEntries};
 
 const TERM_KEY: &str = "lockgate.term";
 const BUFFER_BYTES: usize = 1 << 20;
@@ -68,7 +68,7 @@ impl SharedState {
             let mut held = held.lock();
             *held = None;
             let mut writer = open_writer(&cluster)?;
-            mirror.write(TERM_KEY, Some(&term), || writer.commit(Some((TERM_KEY, Some(&term)))))?;
+            write(&mirror, &mut writer, &[(TERM_KEY.to_owned(), Some(term.clone()))].into())?;
             *held = Some(writer);
             Ok(term)
         };
@@ -111,7 +111,7 @@ impl SharedState {
     }
 
     /// Those keys with their present values, all as of one moment.
-    pub fn take_news(&self, wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Option<String>> {
+    pub fn take_news(&self, wanted: impl Fn(&str) -> bool) -> StateEntries {
         let mut view = self.mirror.view.lock();
         let keys: Vec<String> = view.news.extract_if(.., |key| wanted(key)).collect();
         let with_value = |key: String| {
@@ -128,19 +128,25 @@ impl SharedState {
         entries.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
-    pub(super) async fn put(&self, key: &str, value: Option<&str>) -> Result<()> {
+    pub(super) async fn put(&self, entries: StateEntries) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
         let (mirror, term, held) = (self.mirror.clone(), self.term.clone(), self.writer.get().clone());
-        let (key, value, asked_in) = (key.to_owned(), value.map(str::to_owned), term.lock().clone());
+        let asked_in = term.lock().clone();
         blocking(move || {
             let mut held = held.lock();
             let Some(writer) = held.as_mut().filter(|_| asked_in.is_some() && *term.lock() == asked_in) else {
                 return Err(Error::Transient("this worker does not lead the cluster now; try again".into()));
             };
-            let written = mirror.write(&key, value.as_deref(), || writer.commit(Some((&key, value.as_deref()))));
-            written.inspect_err(|_| *term.lock() = None)
+            write(&mirror, writer, &entries).inspect_err(|_| *term.lock() = None)
         })
         .await
     }
+}
+
+fn write(mirror: &Mirror, writer: &mut KafkaWriter, entries: &StateEntries) -> Result<()> {
+    mirror.write(entries, || writer.commit_entries(entries.iter().map(|(key, value)| (&**key, value.as_deref()))))
 }
 
 fn open_writer(cluster: &Arc<Cluster>) -> Result<KafkaWriter> {

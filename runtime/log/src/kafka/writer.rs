@@ -49,6 +49,14 @@ impl KafkaWriter {
         })
     }
 
+    /// Adds the entries to its table, and commits.
+    pub fn commit_entries<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Result<()> {
+        for (key, value) in entries {
+            self.send_all(&table::entry(&self.table_topic, key, value))?;
+        }
+        self.sender.producer.commit().map_err(|failure| self.error(failure.into()))
+    }
+
     fn send_all(&mut self, records: &RecordBuffer) -> Result<()> {
         self.sender.send_all(records, vet).map_err(|unsent| self.error(unsent))
     }
@@ -85,9 +93,6 @@ impl Writer for KafkaWriter {
     }
 
     fn commit(&mut self, offset: Option<(&str, Option<&str>)>) -> Result<()> {
-        if let Some((key, value)) = offset {
-            self.send_all(&table::entry(&self.table_topic, key, value))?;
-        }
-        self.sender.producer.commit().map_err(|failure| self.error(failure.into()))
+        self.commit_entries(offset)
     }
 }

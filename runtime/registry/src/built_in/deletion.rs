@@ -66,11 +66,11 @@ impl BuiltIn {
                     |target: &Version| !*permanent || turn.catalog().referrers(target, Scope::All).next().is_none();
                 let version = targets.remove(targets.iter().position(is_free).unwrap_or(0));
                 let version = Version { deleted: true, ..version };
-                turn.store(if *permanent { Change::Erase(version) } else { Change::Put(version) }).await?;
+                turn.store(vec![if *permanent { Change::Erase(version) } else { Change::Put(version) }]).await?;
             }
             let is_gone = !permanent && turn.catalog().require(subject, Scope::Live).is_err();
             if is_gone && turn.catalog().own_settings(subject) != Settings::default() {
-                turn.store(Change::Set(subject.clone(), Settings::default())).await?;
+                turn.store(vec![Change::Set(subject.clone(), Settings::default())]).await?;
             }
             tracing::info!(subject, versions = ?numbers, permanent, "deleted schema versions");
             Ok(numbers)

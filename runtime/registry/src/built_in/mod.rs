@@ -18,7 +18,7 @@ mod settings;
 mod shared;
 mod stored;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 use lockgate_failpoints::failpoint;
@@ -32,6 +32,7 @@ pub(crate) use self::catalog::{Catalog, Scope, Version};
 pub(crate) use self::deletion::Deletion;
 pub(crate) use self::entry::{Entry, Spelling, fingerprint};
 pub(crate) use self::refusal::{Code, Refusal};
+use self::registration::Waiting;
 pub(crate) use self::registration::{Lease, Registration};
 pub(crate) use self::settings::{Mode, Settings, SubjectConfig};
 use self::shared::Write;
@@ -45,6 +46,8 @@ pub(crate) struct BuiltIn {
     log: Arc<dyn Log>,
     catalog: RwLock<Catalog>,
     ledger: Arc<Mutex<Ledger>>,
+    /// The registrations that wait for a turn, oldest first.
+    waiting: std::sync::Mutex<VecDeque<Waiting>>,
     /// The ids that encoders write.
     leases: std::sync::Mutex<HashMap<u32, Weak<()>>>,
     peers: OnceLock<Box<dyn Peers>>,
@@ -67,7 +70,14 @@ struct Turn {
 impl BuiltIn {
     pub async fn load(log: Arc<dyn Log>) -> Result<Arc<Self>, Refusal> {
         let catalog = RwLock::new(stored::load(&*log).await?);
-        Ok(Arc::new(Self { log, catalog, ledger: Arc::default(), leases: Default::default(), peers: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            log,
+            catalog,
+            ledger: Arc::default(),
+            waiting: Default::default(),
+            leases: Default::default(),
+            peers: OnceLock::new(),
+        }))
     }
 
     pub fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
@@ -95,7 +105,7 @@ impl BuiltIn {
                 after.config.alias.as_deref().map_or(Ok(()), check_subject)?;
             }
             if after != before {
-                turn.store(Change::Set(subject, after)).await?;
+                turn.store(vec![Change::Set(subject, after)]).await?;
             }
             Ok(before)
         })
@@ -157,14 +167,15 @@ impl Turn {
         self.registry.catalog()
     }
 
-    async fn store(&mut self, change: Change) -> Result<(), Refusal> {
-        let (key, value) = change.to_write();
+    async fn store(&mut self, changes: Vec<Change>) -> Result<(), Refusal> {
+        let entries = changes.iter().map(Change::to_write).collect();
         failpoint!("schema.register.before");
-        let outcome = self.registry.log.put_state(&key, value.as_deref()).await;
+        let outcome = self.registry.log.put_states(entries).await;
         failpoint!("schema.register.after");
         self.ledger.in_doubt = outcome.is_err();
         outcome?;
-        change.apply(&mut self.registry.catalog.write().unwrap_or_else(PoisonError::into_inner));
+        let mut catalog = self.registry.catalog.write().unwrap_or_else(PoisonError::into_inner);
+        changes.into_iter().for_each(|change| change.apply(&mut catalog));
         Ok(())
     }
 }

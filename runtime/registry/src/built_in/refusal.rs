@@ -5,7 +5,7 @@ use super::Mode;
 use crate::references::Reference;
 
 /// Why the built-in registry does not do as asked.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Refusal {
     pub code: Code,
     pub message: String,
@@ -52,6 +52,10 @@ impl Refusal {
         Code::InvalidSchema.because(format!("invalid schema: {cause}"))
     }
 
+    pub fn interrupted(cause: impl std::fmt::Display) -> Self {
+        Code::StoreUnavailable.because(format!("the schema registry was interrupted: {cause}"))
+    }
+
     pub fn missing_reference(reference: &Reference) -> Self {
         let name = &reference.name;
         Code::InvalidSchema
@@ -89,7 +93,7 @@ impl From<lockgate_log::Error> for Refusal {
 
 impl From<tokio::task::JoinError> for Refusal {
     fn from(error: tokio::task::JoinError) -> Self {
-        Code::StoreUnavailable.because(format!("the schema registry was interrupted: {error}"))
+        Self::interrupted(error)
     }
 }
 

@@ -1,12 +1,16 @@
-//! Adds versions.
+//! Adds versions. Those that are asked for during one write share the next, as far as none bears on another.
 
 use std::sync::{Arc, PoisonError, Weak};
+
+use tokio::sync::oneshot;
 
 use super::{BuiltIn, Catalog, Change, Code, Entry, Mode, Refusal, Scope, Turn, Version, Write, check, check_subject};
 use crate::references::Reference;
 
 /// Clients take ids and versions for signed 32-bit numbers.
 const MAX_NUMBER: u32 = i32::MAX as u32;
+/// Bounds how long other writes wait for their turn.
+const MOST_IN_ONE_WRITE: usize = 256;
 
 /// While it is held, its id is not deleted for good.
 pub(crate) type Lease = Arc<()>;
@@ -19,6 +23,8 @@ pub(crate) struct Registration {
     pub id: Option<u32>,
     pub number: Option<u32>,
 }
+
+pub(super) type Waiting = (Registration, oneshot::Sender<Result<Version, Refusal>>);
 
 impl Registration {
     pub fn new(subject: String, entry: Entry) -> Self {
@@ -36,6 +42,13 @@ impl Registration {
                 && self.number.is_none_or(|number| number == version.number)
         };
         catalog.versions(&self.subject, Scope::Live).find(fits).cloned()
+    }
+
+    /// Whether it can be judged before `earlier` is in the catalog.
+    fn is_independent_of(&self, earlier: &Self) -> bool {
+        (self.id, earlier.id) == (None, None)
+            && self.subject != earlier.subject
+            && self.entry.identity != earlier.entry.identity
     }
 
     fn check_references(&self, catalog: &Catalog) -> Result<(), Refusal> {
@@ -77,11 +90,31 @@ impl Registration {
 impl BuiltIn {
     /// Adds the schema as a version of the subject, unless the subject already has it.
     pub async fn register(self: &Arc<Self>, registration: Registration) -> Result<Version, Refusal> {
-        let known = registration.fulfilled(&self.catalog());
-        match known {
-            Some(known) => Ok(known),
-            None => self.in_turn(|mut turn| async move { turn.register(registration).await }).await,
+        if let Some(known) = registration.fulfilled(&self.catalog()) {
+            return Ok(known);
         }
+        let (reply, mut answer) = oneshot::channel();
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push_back((registration, reply));
+        loop {
+            // An earlier caller's turn may take it along, and its own may go to those before it.
+            tokio::select! {
+                biased;
+                answer = &mut answer => return answer.map_err(|_| Refusal::interrupted("its write was dropped"))?,
+                turn = self.in_turn(Turn::register_waiting) => turn?,
+            }
+        }
+    }
+
+    fn next_group(&self) -> Vec<Waiting> {
+        let (mut waiting, mut group) = (self.waiting.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        let fits = |(next, _): &Waiting, group: &[Waiting]| {
+            group.len() < MOST_IN_ONE_WRITE && group.iter().all(|(earlier, _)| next.is_independent_of(earlier))
+        };
+        while waiting.front().is_some_and(|next| fits(next, &group)) {
+            // A caller that has been told of a failure must not see its write happen much later.
+            group.extend(waiting.pop_front().filter(|(_, reply)| !reply.is_closed()));
+        }
+        group
     }
 
     /// The id to write the schema under. Unless it `may_add`, the subject must already have it.
@@ -117,12 +150,40 @@ impl BuiltIn {
 }
 
 impl Turn {
-    async fn register(&mut self, registration: Registration) -> Result<Version, Refusal> {
+    async fn register_waiting(mut self) -> Result<(), Refusal> {
+        let mut planned = Vec::new();
+        for (registration, reply) in self.registry.next_group() {
+            let known = registration.fulfilled(&self.catalog());
+            match known {
+                Some(known) => _ = reply.send(Ok(known)),
+                None => match self.plan(registration).await {
+                    Ok(version) => planned.push((version, reply)),
+                    refused => _ = reply.send(refused),
+                },
+            }
+        }
+        if planned.is_empty() {
+            return Ok(());
+        }
+        let stored = self.store(planned.iter().map(|(version, _)| Change::Put(version.clone())).collect()).await;
+        for (version, reply) in planned {
+            if stored.is_ok() {
+                tracing::info!(
+                    subject = &*version.subject,
+                    version = version.number,
+                    id = version.id,
+                    "registered a schema"
+                );
+            }
+            _ = reply.send(stored.clone().map(|()| version));
+        }
+        Ok(())
+    }
+
+    /// The version to store, whose id is spent on return.
+    async fn plan(&mut self, registration: Registration) -> Result<Version, Refusal> {
         let subject = &*registration.subject;
         check_subject(subject)?;
-        if let Some(known) = registration.fulfilled(&self.catalog()) {
-            return Ok(known);
-        }
         let mode = if registration.id.is_some() { Mode::Import } else { Mode::ReadWrite };
         self.catalog().require_mode(subject, &[mode])?;
         registration.check_references(&self.catalog())?;
@@ -137,17 +198,17 @@ impl Turn {
         };
         self.ledger.highest_spent_id = self.ledger.highest_spent_id.max(id);
         let entry = self.catalog().entry(id).unwrap_or(registration.entry);
-        let version = Version { subject: subject.into(), number, id, entry, deleted: false };
-        self.store(Change::Put(version.clone())).await?;
-        tracing::info!(subject, version = number, id, "registered a schema");
-        Ok(version)
+        Ok(Version { subject: subject.into(), number, id, entry, deleted: false })
     }
 
     /// The id for a schema that may follow the subject's history.
     async fn admit(&self, subject: &str, entry: &Arc<Entry>) -> Result<u32, Refusal> {
         let level = self.catalog().level(subject);
         let history = self.catalog().history(subject);
-        let reasons = check(level, entry.clone(), history, |entry| entry.schema()).await?;
+        let reasons = match history.is_empty() {
+            true => Vec::new(),
+            false => check(level, entry.clone(), history, |entry| entry.schema()).await?,
+        };
         if !reasons.is_empty() {
             return Err(Refusal::incompatible(subject, level, &reasons));
         }

@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use lockgate_log::{Error, Log, Offsets, ReadFrom, Reader, Result, TopicSpec, Watermarks, Writer, WriterOptions};
+use lockgate_log::{
+    Error, Log, Offsets, ReadFrom, Reader, Result, StateEntries, TopicSpec, Watermarks, Writer, WriterOptions,
+};
 
 /// A log that has only state and the names of topics, and whose next write can be made to fail.
 #[derive(Default)]
@@ -11,6 +13,7 @@ pub struct FlakyLog {
     /// Each holds a record.
     pub topics: Vec<String>,
     pub next_fault: Mutex<Option<Fault>>,
+    pub writes: Mutex<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,14 +28,17 @@ impl Log for FlakyLog {
         Ok(self.state.lock().unwrap().clone().into_iter().filter(|(key, _)| key.starts_with(prefix)).collect())
     }
 
-    async fn put_state(&self, key: &str, value: Option<&str>) -> Result<()> {
+    async fn put_states(&self, entries: StateEntries) -> Result<()> {
+        *self.writes.lock().unwrap() += 1;
         let fault = self.next_fault.lock().unwrap().take();
         if fault != Some(Fault::BeforeWriting) {
             let mut state = self.state.lock().unwrap();
-            match value {
-                Some(value) => state.insert(key.to_owned(), value.to_owned()),
-                None => state.remove(key),
-            };
+            for (key, value) in entries {
+                match value {
+                    Some(value) => state.insert(key, value),
+                    None => state.remove(&key),
+                };
+            }
         }
         tokio::task::yield_now().await;
         fault.map_or(Ok(()), |_| Err(Error::Transient("timed out".to_owned())))

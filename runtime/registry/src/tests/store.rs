@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use lockgate_connector::{Config, Error};
 
 use super::flaky_log::{Fault, FlakyLog};
@@ -46,4 +47,32 @@ async fn a_newer_stored_format_is_refused() {
     log.state.lock().unwrap().insert("schemas/x".to_owned(), r#"{"format": 2, "other": 1}"#.to_owned());
     let Err(Error::Fatal(refusal)) = Registry::open(log, &Config::new()).await else { panic!("it opened") };
     assert!(refusal.contains("format 2") && refusal.contains("upgrade"), "{refusal}");
+}
+
+#[tokio::test]
+async fn registrations_share_a_write_unless_one_bears_on_another() {
+    let log = Arc::<FlakyLog>::default();
+    let registry = open(&log, &[]).await;
+    let names: Vec<_> = (0..100).map(|number| format!("R{number}")).collect();
+    let ids = join_all(names.iter().map(|name| register(&registry, name, name))).await;
+    assert_eq!(ids, Vec::from_iter((1..=100).map(Ok)));
+    assert_eq!(*log.writes.lock().unwrap(), 1);
+
+    let rivals = [("a", "A"), ("b", "A"), ("a", "B"), ("a", "A"), ("c", "C")];
+    let ids = join_all(rivals.map(|(subject, name)| register(&registry, subject, name))).await;
+    assert_eq!(Vec::from_iter(ids.into_iter().map(Result::ok)), [Some(101), Some(101), None, Some(101), Some(102)]);
+    assert_eq!(open(&log, &[]).await.history("a").await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_shared_write_that_fails_is_reported_to_all_and_spends_every_id() {
+    for fault in [Fault::BeforeWriting, Fault::AfterWriting] {
+        let log = Arc::<FlakyLog>::default();
+        let registry = open(&log, &[]).await;
+        *log.next_fault.lock().unwrap() = Some(fault);
+        let ids = join_all(["A", "B"].map(|name| register(&registry, name, name))).await;
+        assert!(ids.iter().all(|id| matches!(id, Err(Error::Transient(_)))), "{ids:?}");
+        assert_eq!(register(&registry, "C", "C").await, Ok(3));
+        assert_eq!(register(&registry, "B", "B").await, Ok(if fault == Fault::AfterWriting { 2 } else { 4 }));
+    }
 }

@@ -14,6 +14,7 @@ mod reading;
 mod routed;
 mod screening;
 mod signal_topic;
+mod tables;
 mod transforming;
 mod versions;
 

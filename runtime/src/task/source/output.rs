@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use lockgate_connector::transform::PerSchema;
 use lockgate_connector::{Error, Header, RawOutput, RawView, Result};
-use lockgate_log::RecordBuffer;
+use lockgate_log::{RecordBuffer, TopicSpec};
 use lockgate_registry::{Converter, Encoder, WireEncoder};
 use lockgate_schemas::json::describe_key;
 use lockgate_schemas::{Change, Schema, Value, ValueError};
 use lockgate_transforms::{Fields, Output};
 
 use crate::config::Configured;
+use crate::task::committer::Committer;
 
 pub const POSITION_HEADER: &[u8] = b"lockgate.position";
 const REREAD_HEADER: &[u8] = b"lockgate.reread";
@@ -24,6 +25,10 @@ pub struct Destination {
 }
 
 impl Destination {
+    pub async fn prepare(topic: &str, spec: &TopicSpec, committer: &Committer) -> Result<Self> {
+        Ok(Self { topic: topic.into(), max_record_bytes: committer.prepare_topic(topic, spec).await? })
+    }
+
     pub fn push(
         &self,
         records: &mut RecordBuffer,

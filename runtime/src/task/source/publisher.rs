@@ -6,37 +6,22 @@ use std::sync::Arc;
 
 use lockgate_connector::{Error, Event, Message, Outcome, RereadChunk, Result, Source, SourceBatch};
 use lockgate_log::RecordBuffer;
-use lockgate_schemas::{Change, Op, Table};
+use lockgate_schemas::{Change, Op};
 use lockgate_transforms::Contract;
 
-use super::output::{Destination, POSITION_HEADER, RawTopic};
+use super::output::{Destination, POSITION_HEADER};
 use super::partitions::Partitions;
 use super::raw_reads::RawReads;
 use super::screening::{Screening, Verdict};
-use super::transforming::{RawInput, Transforming};
-use super::versions::{Route, Versions};
+use super::tables::{Raw, RawMaker, Tables};
+use super::transforming::Transforming;
+use super::versions::Versions;
 use crate::config::SourceJob;
 use crate::task::Assignment;
 use crate::task::chain::{Stage, Staged};
 use crate::task::committer::{Committer, Parcel};
 use crate::task::dead_letters::{DeadLetters, Letter};
 use crate::task::relay::{Tally, tags};
-
-/// The stream and its re-reads may each hold another shape of one table.
-const SHAPES_KEPT: usize = 4;
-
-/// What was prepared for one shape of a table.
-struct Outputs {
-    /// Keeps the address that these are found by from being used again.
-    table: Arc<Table>,
-    raw: Option<Raw>,
-    routes: Vec<Route>,
-}
-
-enum Raw {
-    Direct(Box<RawTopic>),
-    Transformed(RawInput),
-}
 
 pub struct Publisher<'a> {
     assignment: &'a Assignment,
@@ -49,8 +34,7 @@ pub struct Publisher<'a> {
     transforming: Transforming<'a>,
     /// Where the last bad record failed, until its dead letter is written.
     failed_in: Stage,
-    /// In the order of their tables' addresses.
-    outputs: Vec<Outputs>,
+    tables: Tables<'a>,
     destinations: BTreeMap<Arc<str>, Destination>,
     partitions: Partitions,
     records: RecordBuffer,
@@ -73,6 +57,8 @@ impl<'a> Publisher<'a> {
         raw_reads: RawReads<'a>,
         screening: Option<Screening<'a>>,
     ) -> Self {
+        let transforming = Transforming::new(assignment, job, committer);
+        let maker = RawMaker { assignment, job, committer, is_transformed: transforming.concerns_changes() };
         Self {
             assignment,
             job,
@@ -81,9 +67,9 @@ impl<'a> Publisher<'a> {
             raw_reads,
             screening,
             dead_letters: DeadLetters::new(assignment),
-            transforming: Transforming::new(assignment, job, committer),
+            transforming,
             failed_in: Stage::VALUE,
-            outputs: Vec::new(),
+            tables: Tables::new(maker),
             destinations: BTreeMap::new(),
             partitions: Partitions::default(),
             records: RecordBuffer::default(),
@@ -101,6 +87,7 @@ impl<'a> Publisher<'a> {
         let expected_bytes = (events.len() * self.bytes_per_event).min(self.assignment.services.buffer_bytes / 4);
         self.records = RecordBuffer::with_capacity(expected_bytes + expected_bytes / 8, events.len());
         let partitions = self.partitions.place(&mut events, source, self.assignment, self.job).await?;
+        self.tables.prepare_ahead(&events, &self.versions).await;
         let sent = self.screening.as_ref().and_then(Screening::sent);
         let (relay, mut tally) = (self.job.relay.as_deref(), Tally { receipt, partitions, sent, ..Tally::default() });
         for index in 0..events.len() {
@@ -204,7 +191,7 @@ impl<'a> Publisher<'a> {
     async fn write(&mut self, event: &mut Event, source: &mut dyn Source) -> Result<()> {
         match event {
             Event::Change(change) => {
-                let outputs = self.prepare(&change.table).await?;
+                let outputs = self.tables.prepare(&change.table, &self.versions).await?;
                 if change.op == Op::Truncate {
                     self.versions.truncate(change, self.committer).await?;
                 }
@@ -216,7 +203,7 @@ impl<'a> Publisher<'a> {
                 self.write_raw(outputs, change).await
             }
             Event::RawRow(row) => {
-                let outputs = self.prepare(&row.table).await?;
+                let outputs = self.tables.prepare(&row.table, &self.versions).await?;
                 self.write_raw(outputs, row).await
             }
             Event::Reread(chunk) => self.write_chunk(chunk, source).await,
@@ -255,7 +242,7 @@ impl<'a> Publisher<'a> {
     }
 
     fn write_contracts(&mut self, outputs: usize, change: &Change, source: &mut dyn Source) -> Result<()> {
-        let outputs = &mut self.outputs[outputs];
+        let outputs = &mut self.tables.outputs[outputs];
         if !outputs.routes.is_empty() && change.op != Op::Truncate {
             let position = change.position.to_text();
             for route in &mut outputs.routes {
@@ -270,7 +257,7 @@ impl<'a> Publisher<'a> {
     }
 
     async fn write_raw(&mut self, outputs: usize, change: &mut Change) -> Result<()> {
-        match &mut self.outputs[outputs].raw {
+        match &mut self.tables.outputs[outputs].raw {
             Some(Raw::Direct(raw)) => raw.write(change, &mut self.records).await,
             Some(Raw::Transformed(input)) => {
                 let written = self.transforming.write(input, change, &mut self.records).await;
@@ -295,8 +282,8 @@ impl<'a> Publisher<'a> {
             return Ok(());
         }
         for row in &chunk.rows {
-            let outputs = self.prepare(&row.table).await?;
-            for route in self.outputs[outputs].routes.iter_mut().filter(|route| route.version == version) {
+            let outputs = self.tables.prepare(&row.table, &self.versions).await?;
+            for route in self.tables.outputs[outputs].routes.iter_mut().filter(|route| route.version == version) {
                 self.versions.write(route, row, &row.position.to_text(), &mut self.records, source)?;
             }
         }
@@ -342,50 +329,8 @@ impl<'a> Publisher<'a> {
         if let Some(known) = self.destinations.get(topic) {
             return Ok(known.clone());
         }
-        let max_record_bytes = self.committer.prepare_topic(topic, self.job.spec_of(topic)).await?;
-        let destination = Destination { topic: topic.into(), max_record_bytes };
+        let destination = Destination::prepare(topic, self.job.spec_of(topic), self.committer).await?;
         self.destinations.insert(destination.topic.clone(), destination.clone());
         Ok(destination)
-    }
-
-    fn find(&self, table: &Arc<Table>) -> Result<usize, usize> {
-        self.outputs.binary_search_by_key(&Arc::as_ptr(table), |known| Arc::as_ptr(&known.table))
-    }
-
-    /// Where `table`'s outputs are, until the next call.
-    async fn prepare(&mut self, table: &Arc<Table>) -> Result<usize> {
-        match self.find(table) {
-            Ok(known) => Ok(known),
-            // Boxed, so that each change's future does not carry the state of making a topic.
-            Err(_) => Box::pin(self.prepare_new(table)).await,
-        }
-    }
-
-    async fn prepare_new(&mut self, table: &Arc<Table>) -> Result<usize> {
-        // Several collections may share a topic.
-        let is_same = |known: &Table| (&known.namespace, &known.name) == (&table.namespace, &table.name);
-        if self.outputs.iter().filter(|known| is_same(&known.table)).count() >= SHAPES_KEPT {
-            self.outputs.retain(|known| !is_same(&known.table));
-        }
-        let raw = match self.job.raw {
-            true => Some(self.prepare_raw(table).await.map_err(|error| match error {
-                // It is the table that does not fit, so no record of it may be let go.
-                Error::Record(cause) => Error::Fatal(cause).context(&table.topic),
-                other => other.context(&table.topic),
-            })?),
-            false => None,
-        };
-        let (Ok(place) | Err(place)) = self.find(table);
-        self.outputs.insert(place, Outputs { table: table.clone(), raw, routes: self.versions.routes(table) });
-        Ok(place)
-    }
-
-    async fn prepare_raw(&mut self, table: &Arc<Table>) -> Result<Raw> {
-        let view = self.job.connector.raw_view(table)?;
-        if self.transforming.concerns_changes() {
-            return Ok(Raw::Transformed(RawInput::new(view, &table.topic)));
-        }
-        let topic = RawTopic::new(view, self.destination(&table.topic).await?, &self.assignment.configured).await;
-        topic.map(|topic| Raw::Direct(Box::new(topic))).map_err(|error| self.assignment.stage_fault(error))
     }
 }

@@ -92,8 +92,7 @@ impl<'a> Routed<'a> {
         if is_of_another || self.assignment.contracts.iter().any(|contract| contract.topic() == &**name) {
             return Err(Error::Record("it is bound for the topic of a contract; route it elsewhere".to_owned()));
         }
-        let max_record_bytes = self.committer.prepare_topic(name, self.job.spec_of(name)).await?;
-        let destination = Destination { topic: name.clone(), max_record_bytes };
+        let destination = Destination::prepare(name, self.job.spec_of(name), self.committer).await?;
         Ok(Topic { destination, partitions: 0, keys: Encoders::default(), values: Encoders::default() })
     }
 }

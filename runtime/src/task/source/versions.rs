@@ -60,13 +60,13 @@ impl<'a> Versions<'a> {
         let mut versions = Vec::new();
         for contract in &assignment.contracts {
             let (id, name) = (version_id(contract), contract.topic());
-            let max_record_bytes = committer.prepare_topic(name, &topic_spec(contract)).await?;
+            let destination = Destination::prepare(name, &topic_spec(contract), committer).await?;
             let key = match contract.key() {
                 [] => None,
                 _ => Some(services.registry.wire_encoder(&format!("{name}-key"), contract.key_schema()).await?),
             };
             let topic = ContractTopic {
-                destination: Destination { topic: name.into(), max_record_bytes },
+                destination,
                 key,
                 value: services.registry.wire_encoder(&format!("{name}-value"), contract.value_schema()).await?,
             };

@@ -46,7 +46,7 @@ pub enum Call {
     /// For the leader, as are the next. They answer with the position that covers their write.
     PutState {
         run: u64,
-        key: String,
+        keys: Vec<String>,
         text: String,
     },
     Registry(Errand),
@@ -101,13 +101,14 @@ impl Worker {
                     Json::Null
                 }
                 Call::LeasedIds { .. } => json!(self.services.registry.leased_ids()),
-                Call::PutState { run, key, text } => {
+                Call::PutState { run, keys, text } => {
                     let is_placed =
                         self.catalog().placement.slots().any(|(.., slot)| slot.run == run && !slot.recalled);
-                    if !is_placed || is_governed(&key) {
+                    if !is_placed || keys.iter().any(|key| is_governed(key)) {
                         return Err(Unanswered::Recalled);
                     }
-                    self.services.log.put_state(&key, Some(&text)).await.for_task()?;
+                    let entries = keys.into_iter().map(|key| (key, Some(text.clone()))).collect();
+                    self.services.log.put_states(entries).await.for_task()?;
                     json!(self.position())
                 }
                 Call::Replay(replay) => {
