@@ -40,7 +40,6 @@ pub enum Verdict {
 #[derive(Clone)]
 pub(crate) struct PastVersion {
     pub number: u32,
-    pub id: u32,
     pub schema: Result<Arc<AvroSchema>, String>,
     pub deleted: bool,
 }
@@ -60,7 +59,12 @@ impl Subjects {
 
     /// A subject's schemas, oldest first; none if there is no such subject.
     pub async fn history(&self, subject: &str) -> Result<Vec<Arc<AvroSchema>>> {
-        let schemas = self.versions(subject, false).await?.into_iter().map(|version| version.schema);
+        self.latest(subject, usize::MAX).await
+    }
+
+    /// The last `most` of [`Self::history`]. The others are not parsed.
+    pub async fn latest(&self, subject: &str, most: usize) -> Result<Vec<Arc<AvroSchema>>> {
+        let schemas = self.versions(subject, false, most).await?.into_iter().map(|version| version.schema);
         schemas.collect::<Result<_, _>>().map_err(|cause| about(subject)(Error::Fatal(cause)))
     }
 
@@ -86,13 +90,14 @@ impl Subjects {
             }
         };
         if let Some(id) = known {
-            let is_latest = self.versions(subject, false).await?.last().is_none_or(|latest| latest.id == id);
+            let is_latest = self.latest_id(subject).await?.is_none_or(|latest| latest == id);
             return Ok(Verdict::Known { is_latest });
         }
         if let Some(mode) = mode.filter(|mode| *mode != Mode::ReadWrite) {
             return Ok(Verdict::Forbidden(Refusal::wrong_mode(subject, mode, Mode::ReadWrite).message));
         }
-        let history = self.history(subject).await?;
+        // At least one, which tells a first version from a later one.
+        let history = self.latest(subject, level.depth().max(1)).await?;
         if history.is_empty() {
             return Ok(Verdict::First);
         }
@@ -164,22 +169,31 @@ impl Subjects {
         }
     }
 
-    /// Oldest first.
-    pub(crate) async fn versions(&self, subject: &str, with_deleted: bool) -> Result<Vec<PastVersion>> {
+    async fn latest_id(&self, subject: &str) -> Result<Option<u32>> {
         match &self.0 {
-            Backend::Outside(outside) => outside.versions(subject, with_deleted).await.map_err(about(subject)),
+            Backend::Outside(outside) => outside.latest_id(subject).await.map_err(about(subject)),
             Backend::BuiltIn(registry) => {
-                let all: Vec<_> = {
+                let catalog = registry.catalog();
+                Ok(catalog.versions(&catalog.resolve(subject), Scope::Live).next_back().map(|version| version.id))
+            }
+        }
+    }
+
+    /// The last `most`, oldest first.
+    pub(crate) async fn versions(&self, subject: &str, with_deleted: bool, most: usize) -> Result<Vec<PastVersion>> {
+        match &self.0 {
+            Backend::Outside(outside) => outside.versions(subject, with_deleted, most).await.map_err(about(subject)),
+            Backend::BuiltIn(registry) => {
+                let newest_first: Vec<_> = {
                     let (catalog, scope) = (registry.catalog(), if with_deleted { Scope::All } else { Scope::Live });
-                    catalog.versions(&catalog.resolve(subject), scope).cloned().collect()
+                    catalog.versions(&catalog.resolve(subject), scope).rev().take(most).cloned().collect()
                 };
                 let past = |version: &built_in::Version| PastVersion {
                     number: version.number,
-                    id: version.id,
                     schema: Ok(version.entry.schema()),
                     deleted: version.deleted,
                 };
-                Ok(all.iter().map(past).collect())
+                Ok(newest_first.iter().rev().map(past).collect())
             }
         }
     }

@@ -64,7 +64,7 @@ async fn fit_to_registered(layer: &Contract, services: &Services) -> Result<Vec<
             super::suggestion(topic, topics.keys().map(String::as_str))
         )]);
     }
-    let keys = services.registry.history(&format!("{topic}-key")).await?;
+    let keys = services.registry.latest(&format!("{topic}-key"), 1).await?;
     // A key that is not Avro is most often a string.
     let text = || lockgate_schemas::Schema::new(lockgate_schemas::Type::String);
     let key = keys.last().and_then(|key| key.to_connect().ok()).unwrap_or_else(text);

@@ -89,7 +89,7 @@ impl Worker {
         }));
         candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
         for registry in candidates {
-            if registry.history(&format!("{topic}-{side}")).await.is_ok_and(|history| !history.is_empty()) {
+            if registry.latest(&format!("{topic}-{side}"), 1).await.is_ok_and(|latest| !latest.is_empty()) {
                 return Printer::new(&registry, side);
             }
         }

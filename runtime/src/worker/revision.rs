@@ -25,14 +25,14 @@ pub fn next_version(contract: &Contract, all: &Contracts) -> u32 {
     versions.fold(contract.version(), u32::max).saturating_add(1)
 }
 
-/// Against all that the registry has for its topic or, if it has none, against `previous` alone.
+/// Against what the registry has for its topic or, if it has none, against `previous` alone.
 pub async fn verdict(
     previous: Option<&Contract>,
     contract: &Contract,
     registry: &Subjects,
 ) -> Result<Verdict, Refusal> {
     let history = match contract.materialize() {
-        true => registry.history(&format!("{}-value", contract.topic())).await?,
+        true => registry.latest(&format!("{}-value", contract.topic()), contract.compatibility().depth()).await?,
         false => Vec::from_iter(previous.map(|previous| Arc::new(previous.value_schema().clone()))),
     };
     Ok(Verdict::of_revision(previous, contract, &history))

@@ -56,7 +56,7 @@ impl Learnt {
         let live = oldest_first.iter().rfind(|version| !version.deleted && version.schema.is_ok());
         let names_as_of = live.map_or(u32::MAX, |version| version.number);
         let mut latest = None;
-        for PastVersion { number, schema, deleted, .. } in oldest_first {
+        for PastVersion { number, schema, deleted } in oldest_first {
             let Ok(schema) = schema else { continue };
             let version = (number, fingerprint_of(&schema));
             let index = known.get(&version).copied().unwrap_or_else(|| {
@@ -121,7 +121,7 @@ impl Resolver {
         };
         let fingerprint = fingerprint_of(written);
         if self.subjects.get(&subject).is_none_or(|history| history.learnt.index(&fingerprint).is_none()) {
-            let versions = registry.versions(&subject, true).await.map_err(|error| match error {
+            let versions = registry.versions(&subject, true, usize::MAX).await.map_err(|error| match error {
                 Error::Fatal(cause) => stop(&cause),
                 other => other,
             })?;

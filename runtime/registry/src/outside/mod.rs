@@ -73,26 +73,33 @@ impl Outside {
         self.read(found).await.map(Some).map_err(|error| error.context(format_args!("schema {id}")))
     }
 
-    /// Oldest first. A version that cannot be used has the cause in place of its schema.
-    pub async fn versions(&self, subject: &str, with_deleted: bool) -> Result<Vec<PastVersion>> {
-        let path = format!("subjects/{}/versions", escape(subject));
-        let live: Vec<u32> = self.get(&path).await?.unwrap_or_default();
-        let mut numbers = match with_deleted {
-            true => self.get(&format!("{path}?deleted=true")).await?.unwrap_or_default(),
-            false => live.clone(),
-        };
-        numbers.sort_unstable();
-        let mut versions = Vec::with_capacity(numbers.len());
+    /// The last `most`, oldest first. A version that cannot be used has the cause in place of its schema.
+    pub async fn versions(&self, subject: &str, with_deleted: bool, most: usize) -> Result<Vec<PastVersion>> {
+        let live = self.numbers(subject, "").await?;
+        let numbers = if with_deleted { self.numbers(subject, "?deleted=true").await? } else { live.clone() };
+        let mut versions = Vec::new();
         for number in numbers {
+            if versions.len() == most {
+                break;
+            }
             let Some(found) = self.version(subject, number.cast_signed()).await? else { continue };
-            let id = found.id;
             let schema = match self.read(found).await {
                 Err(Error::Record(cause)) => Err(format!("version {number}: {cause}")),
                 other => Ok(other?),
             };
-            versions.push(PastVersion { number, id, schema, deleted: !live.contains(&number) });
+            versions.push(PastVersion { number, schema, deleted: !live.contains(&number) });
         }
+        versions.reverse();
         Ok(versions)
+    }
+
+    pub async fn latest_id(&self, subject: &str) -> Result<Option<u32>> {
+        for number in self.numbers(subject, "").await? {
+            if let Some(found) = self.version(subject, number.cast_signed()).await? {
+                return Ok(Some(found.id));
+            }
+        }
+        Ok(None)
     }
 
     /// The level in force.
@@ -129,6 +136,15 @@ impl Outside {
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         self.0.find(Method::GET, path, None).await
+    }
+
+    /// Of a subject's versions, newest first.
+    async fn numbers(&self, subject: &str, query: &str) -> Result<Vec<u32>> {
+        let path = format!("subjects/{}/versions{query}", escape(subject));
+        let mut numbers: Vec<u32> = self.get(&path).await?.unwrap_or_default();
+        numbers.sort_unstable();
+        numbers.reverse();
+        Ok(numbers)
     }
 
     async fn version(&self, subject: &str, number: i32) -> Result<Option<Described>> {

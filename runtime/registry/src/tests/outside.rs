@@ -9,6 +9,7 @@ use lockgate_schemas::{Schema, Type};
 use tokio::net::TcpListener;
 
 use super::{configure, decode, empty_record, open, register, serve};
+use crate::subjects::Verdict;
 
 async fn always(status: u16, body: &'static str) -> String {
     serve(Router::new().fallback(async move || (StatusCode::from_u16(status).unwrap(), body))).await
@@ -60,6 +61,23 @@ async fn an_outage_moves_on_to_the_next_address_and_a_refusal_does_not() {
     registry.set_compatibility(subject, Compatibility::None).await.unwrap();
     assert_eq!(register(&registry, subject, "B").await, Ok(2));
     assert_eq!(registry.history(subject).await.unwrap(), ["A", "B"].map(|name| Arc::new(empty_record(name))));
+}
+
+#[tokio::test]
+async fn both_registries_know_which_version_is_the_latest() {
+    let url = serve(open(&Arc::default(), &[]).await.routes(|_| None)).await;
+    let outside = open(&Arc::default(), &[("schema.registry.url", &url)]).await;
+    let built_in = open(&Arc::default(), &[]).await;
+    for registry in [outside, built_in] {
+        registry.set_compatibility("s", Compatibility::None).await.unwrap();
+        for name in ["A", "B", "C"] {
+            register(&registry, "s", name).await.unwrap();
+        }
+        assert_eq!(registry.latest("s", 2).await.unwrap(), ["B", "C"].map(|name| Arc::new(empty_record(name))));
+        assert!(matches!(registry.check("s", &empty_record("B")).await, Ok(Verdict::Known { is_latest: false })));
+        assert!(matches!(registry.check("s", &empty_record("C")).await, Ok(Verdict::Known { is_latest: true })));
+        assert!(matches!(registry.check("s", &empty_record("D")).await, Ok(Verdict::Compatible)));
+    }
 }
 
 #[tokio::test]

@@ -86,7 +86,7 @@ impl<'a> Local<'a> {
             _ => Vec::new(),
         };
         // Registries reprint schemas, so they are compared by what they mean.
-        let key = registry.history(&format!("{topic}-key")).await?.pop();
+        let key = registry.latest(&format!("{topic}-key"), 1).await?.pop();
         if key.is_some_and(|key| key.to_connect().ok() != contract.key_schema().to_connect().ok()) {
             let cause = "its fields or their types changed, so the same row would get another key".to_owned();
             reasons.push(Reason::Setting { key: "key", cause, mend: format!("keep those of the subject {topic}-key") });
