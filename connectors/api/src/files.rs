@@ -108,12 +108,17 @@ impl AllowedPaths {
 
     /// All of a file such as a key or a certificate.
     pub fn read_small(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let (file, mut bytes) = (self.open(path, File::options().read(true))?, Vec::new());
-        if file.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_SMALL_FILE_BYTES {
-            return Err(io::Error::other(format!("it has more than {MAX_SMALL_FILE_BYTES} bytes")));
-        }
-        Ok(bytes)
+        read_capped(self.open(path, File::options().read(true))?, MAX_SMALL_FILE_BYTES)
     }
+}
+
+/// All of `file`, or an error if it has more than `most` bytes.
+pub fn read_capped(file: File, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if file.take(most.saturating_add(1)).read_to_end(&mut bytes)? as u64 > most {
+        return Err(io::Error::other(format!("it has more than {most} bytes")));
+    }
+    Ok(bytes)
 }
 
 fn vet(file: &Metadata) -> io::Result<()> {

@@ -18,7 +18,7 @@ pub mod transform;
 
 pub use async_trait::async_trait;
 pub use error::{Error, Result};
-pub use files::{AllowedPaths, Files};
+pub use files::{AllowedPaths, Files, read_capped};
 pub use ledger::Ledger;
 pub use lockgate_schemas as schemas;
 pub use lockgate_schemas::nearest;

@@ -43,10 +43,9 @@ pub use settings::Settings;
 pub use topic_creation::TopicCreation;
 pub use worker_file::choose_group;
 
-use std::io::Read;
 use std::path::Path;
 
-use lockgate_connector::{Config, Problem};
+use lockgate_connector::{Config, Problem, read_capped};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -79,8 +78,7 @@ fn read_small_file(path: &Path) -> Result<String, String> {
     if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
         return Err(format!("it is not a file of at most {MAX_FILE_BYTES} bytes"));
     }
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-    read.map_err(|error| error.to_string())?;
+    let read = std::fs::File::open(path).and_then(|file| read_capped(file, MAX_FILE_BYTES));
+    let bytes = read.map_err(|error| error.to_string())?;
     decode_text(&bytes).map(std::borrow::Cow::into_owned)
 }
