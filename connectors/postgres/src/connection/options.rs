@@ -1,4 +1,4 @@
-//! The options with which a connector of one table names its database.
+//! The options with which a connector names its database.
 
 use std::path::{Path, PathBuf};
 
@@ -7,18 +7,27 @@ use lockgate_connector::{Kind, OptionSpec, Options};
 use super::{APPLICATION_NAME, Settings, SslMode, TlsSettings};
 
 impl Settings {
-    pub const SPECS: &[OptionSpec] = &[
-        OptionSpec::new("database.hostname", Kind::Text, "The primary server, or the folder of its Unix socket.")
-            .required(),
-        OptionSpec::new("database.port", Kind::Int { min: 1, max: 65535 }, "The server's port.").default("5432"),
-        OptionSpec::new("database.user", Kind::Text, "A role that may use the table.").required(),
-        OptionSpec::new("database.password", Kind::Secret, "That role's password."),
-        OptionSpec::new("database.dbname", Kind::Text, "The database that has the table.").required(),
-        OptionSpec::new("database.sslmode", Kind::Choice(SslMode::NAMES), "As libpq's sslmode.").default("prefer"),
-        OptionSpec::new("database.sslrootcert", Kind::Text, "A file of the certificates to trust, or `system`."),
-        OptionSpec::new("database.sslcert", Kind::Text, "A file with the client certificate."),
-        OptionSpec::new("database.sslkey", Kind::Text, "A file with that certificate's key."),
-    ];
+    /// For a connector of one table.
+    pub const SPECS: &[OptionSpec] = &Self::specs(
+        "The primary server, or the folder of its Unix socket.",
+        "A role that may use the table.",
+        "The database that has the table.",
+    );
+
+    /// With the help of the three options whose meaning depends on the connector.
+    pub const fn specs(hostname: &'static str, user: &'static str, dbname: &'static str) -> [OptionSpec; 9] {
+        [
+            OptionSpec::new("database.hostname", Kind::Text, hostname).required(),
+            OptionSpec::new("database.port", Kind::Int { min: 1, max: 65535 }, "The server's port.").default("5432"),
+            OptionSpec::new("database.user", Kind::Text, user).required(),
+            OptionSpec::new("database.password", Kind::Secret, "That role's password."),
+            OptionSpec::new("database.dbname", Kind::Text, dbname).required(),
+            OptionSpec::new("database.sslmode", Kind::Choice(SslMode::NAMES), "As libpq's sslmode.").default("prefer"),
+            OptionSpec::new("database.sslrootcert", Kind::Text, "A file of the certificates to trust, or `system`."),
+            OptionSpec::new("database.sslcert", Kind::Text, "A file with the client certificate."),
+            OptionSpec::new("database.sslkey", Kind::Text, "A file with that certificate's key."),
+        ]
+    }
 
     pub fn read(options: &Options) -> Self {
         let file = |name| {

@@ -14,7 +14,7 @@ pub(super) use lockgate_debezium::snapshots::SnapshotMode;
 use super::columns::Columns;
 use super::partial::Portions;
 use super::setup::{Identities, parse_hosts};
-use crate::connection::{Settings, SslMode};
+use crate::connection::Settings;
 use crate::envelope::ViewOptions;
 
 /// Postgres cuts longer names short.
@@ -32,23 +32,17 @@ const fn int(name: &'static str, min: i64, max: i64, help: &'static str) -> Opti
     OptionSpec::new(name, Kind::Int { min, max }, help)
 }
 
+const TOPIC_PREFIX: &[OptionSpec] = &[text("topic.prefix", "Starts each topic's name: <prefix>.<schema>.<table>.")
+    .aliases(&["database.server.name"])
+    .required()];
+
+const DATABASE: &[OptionSpec] = &Settings::specs(
+    "The primary server, or the folder of its Unix socket; or, as host[:port],…, every server that may become it.",
+    "A role that may replicate and read the tables.",
+    "The database to capture.",
+);
+
 const HONOURED: &[OptionSpec] = &[
-    text("topic.prefix", "Starts each topic's name: <prefix>.<schema>.<table>.")
-        .aliases(&["database.server.name"])
-        .required(),
-    text(
-        "database.hostname",
-        "The primary server, or the folder of its Unix socket; or, as host[:port],…, every server that may become it.",
-    )
-    .required(),
-    int("database.port", 1, 65535, "The server's port.").default("5432"),
-    text("database.user", "A role that may replicate and read the tables.").required(),
-    OptionSpec::new("database.password", Kind::Secret, "That role's password."),
-    text("database.dbname", "The database to capture.").required(),
-    OptionSpec::new("database.sslmode", Kind::Choice(SslMode::NAMES), "As libpq's sslmode.").default("prefer"),
-    text("database.sslrootcert", "A file of the certificates to trust, or `system`."),
-    text("database.sslcert", "A file with the client certificate."),
-    text("database.sslkey", "A file with that certificate's key."),
     text("slot.name", "The replication slot; made if it is missing.").default("debezium"),
     OptionSpec::new(
         "slot.failover",
@@ -139,7 +133,7 @@ const TUNING: &[&str] = &[
 ];
 
 pub(super) fn specs() -> Vec<OptionSpec> {
-    let mut specs = [HONOURED, &Masks::SPECS, &Portions::SPECS].concat();
+    let mut specs = [TOPIC_PREFIX, DATABASE, HONOURED, &Masks::SPECS, &Portions::SPECS].concat();
     specs.extend(ViewOptions::specs());
     specs.push(OptionSpec { kind: Kind::Secret, ..OptionSpec::refused("database.sslpassword") });
     specs.extend(common::unhonoured(REFUSED, ONLY_THE_DEFAULT, TUNING));
