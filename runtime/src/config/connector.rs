@@ -8,7 +8,6 @@ use lockgate_connector::{AnyPlugin, Config, Connector, Files, Options, Problem, 
 use lockgate_log::TopicSpec;
 use lockgate_registry::{Converter, HeaderConverter, Registry, Side};
 use lockgate_transforms::Contract;
-use serde_json::Value as Json;
 
 use super::errors::ErrorPolicy;
 use super::inside::{self, Inside};
@@ -376,30 +375,4 @@ fn dead_letter_policy(options: &Options, connector: &str, job: &Job) -> DeadLett
         context_headers: options.flag("errors.deadletterqueue.context.headers.enable"),
         takes_bad_records,
     }
-}
-
-/// Reads a config from a JSON object. Whole numbers and booleans become their text, a list of them is
-/// joined with commas, and a null leaves its option unset.
-pub fn config_from_json(json: &Json) -> Result<Config, String> {
-    fn scalar(value: &Json) -> Option<String> {
-        match value {
-            Json::String(text) => Some(text.clone()),
-            // Its digits as typed are lost: 1.10 would become 1.1.
-            Json::Number(number) if number.is_f64() => None,
-            Json::Number(_) | Json::Bool(_) => Some(value.to_string()),
-            _ => None,
-        }
-    }
-    let object = json.as_object().ok_or("a connector's config must be an object of options")?;
-    let read = |(option, value): (&String, &Json)| {
-        let text = match value {
-            Json::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>().map(|items| items.join(",")),
-            _ => scalar(value),
-        };
-        let fault =
-            || format!("{option}: must be text in quotes, a whole number or a boolean, and flat, as in \"a.b\": \"c\"");
-        Ok((option.trim().to_owned(), text.ok_or_else(fault)?))
-    };
-    let config = object.iter().filter(|(_, value)| !value.is_null()).map(read).collect::<Result<_, String>>()?;
-    super::limits::check_size(&config).map(|()| config)
 }

@@ -26,9 +26,7 @@ mod worker_file;
 
 pub use api::ApiSettings;
 pub use chain::{ChainSpec, StepSpec};
-pub use connector::{
-    ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob, config_from_json,
-};
+pub use connector::{ALWAYS_AVRO, Configured, Configurer, ContractRef, DeadLetterPolicy, Job, SinkJob, SourceJob};
 pub use credentials::{Credentials, Role, User};
 pub use inside::{Inside, handler_plugin};
 pub use link::{Deduplication, Link};
@@ -46,6 +44,7 @@ pub use worker_file::choose_group;
 use std::path::Path;
 
 use lockgate_connector::{Config, Problem, read_capped};
+use serde_json::Value as Json;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -70,6 +69,32 @@ pub fn parse_properties(text: &str) -> Result<Config, String> {
         format!("line {} is malformed; write a backslash as \\\\", error.line_number().unwrap_or(1))
     })?;
     Ok(config)
+}
+
+/// Reads a config from a JSON object. Whole numbers and booleans become their text, a list of them is
+/// joined with commas, and a null leaves its option unset.
+pub fn config_from_json(json: &Json) -> Result<Config, String> {
+    fn scalar(value: &Json) -> Option<String> {
+        match value {
+            Json::String(text) => Some(text.clone()),
+            // Its digits as typed are lost: 1.10 would become 1.1.
+            Json::Number(number) if number.is_f64() => None,
+            Json::Number(_) | Json::Bool(_) => Some(value.to_string()),
+            _ => None,
+        }
+    }
+    let object = json.as_object().ok_or("a connector's config must be an object of options")?;
+    let read = |(option, value): (&String, &Json)| {
+        let text = match value {
+            Json::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>().map(|items| items.join(",")),
+            _ => scalar(value),
+        };
+        let fault =
+            || format!("{option}: must be text in quotes, a whole number or a boolean, and flat, as in \"a.b\": \"c\"");
+        Ok((option.trim().to_owned(), text.ok_or_else(fault)?))
+    };
+    let config = object.iter().filter(|(_, value)| !value.is_null()).map(read).collect::<Result<_, String>>()?;
+    limits::check_size(&config).map(|()| config)
 }
 
 /// For keys and secrets. A pipe or a device is refused, since reading one may never end.
