@@ -22,6 +22,7 @@ pub mod settings;
 mod sqlite;
 mod stores;
 mod tokens;
+mod translation;
 
 pub use brokers::{Brokers, KAFKAS_OWN_TOPICS};
 use common::now_ms;

@@ -7,7 +7,8 @@
 use crate::ClientOverrides;
 use crate::oauth::{self, ENDPOINT, ENDPOINT_SETTING};
 use crate::security;
-use crate::settings::{JavaSettings, Properties, Role, read_role, translate_all};
+use crate::settings::{JavaSettings, Properties, Role, read_role};
+use crate::translation::translate_all;
 
 const CREDENTIALS: [&str; 5] =
     ["sasl.username", "sasl.password", oauth::CLIENT_ID, oauth::CLIENT_SECRET, oauth::EXTENSIONS];

@@ -9,8 +9,9 @@ use lockgate_connector::{
 };
 
 use super::chain::Family;
-use super::connector::{ContractRef, contract_refs};
+use super::connector::contract_refs;
 use super::inside::{KAFKA_SINK, own_log_plugin};
+use super::job::ContractRef;
 use super::options::all_options;
 use super::relay;
 

@@ -4,7 +4,7 @@ use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_debezium::masks::Masks;
 use lockgate_debezium::patterns::Patterns;
 
-use super::catalog::{ColumnInfo, TableInfo};
+use super::table_info::{ColumnInfo, TableInfo};
 
 const KEYS: &str = "message.key.columns";
 /// As `format_type` names them.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{ColumnInfo, TableInfo};
+use super::table_info::{ColumnInfo, TableInfo};
 use crate::connection::{quote_identifier, quote_literal};
 
 /// A place in one table's key order.

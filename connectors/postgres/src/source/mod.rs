@@ -21,6 +21,7 @@ mod shape;
 mod signals;
 mod snapshot;
 mod stream;
+mod table_info;
 mod task;
 mod visibility;
 

@@ -4,7 +4,8 @@ use lockgate_connector::{Kind, OptionSpec, Options, Result};
 use lockgate_debezium::patterns::Patterns;
 use lockgate_debezium::snapshots::{self, INCLUDED};
 
-use super::catalog::{Catalog, TableInfo};
+use super::catalog::Catalog;
+use super::table_info::TableInfo;
 use crate::connection::classify;
 
 const OVERRIDES: &str = "snapshot.select.statement.overrides";

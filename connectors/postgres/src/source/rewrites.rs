@@ -14,8 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use lockgate_connector::{Needs, Rewrite};
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{ColumnInfo, TableInfo};
 use super::stream::Relation;
+use super::table_info::{ColumnInfo, TableInfo};
 use super::task::Capture;
 
 /// `text` and `varchar`, which hold the same values.

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use lockgate_connector::Result;
 use lockgate_schemas::{Change, Field, Op, Position, Row, SnapshotMark, Table, Value};
 
-use super::catalog::{Catalog, ColumnInfo, Identity, Index, TableInfo, sql_name};
+use super::catalog::Catalog;
 use super::copy::Rows;
 use super::stream::{Relation, RelationColumn};
+use super::table_info::{ColumnInfo, Identity, Index, TableInfo, sql_name};
 use crate::types::{Declared, NativeTable, PgType, TypeCatalog};
 
 #[derive(Clone)]

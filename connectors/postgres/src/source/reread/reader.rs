@@ -8,11 +8,12 @@ use lockgate_debezium::envelope::now_us;
 
 use super::window::joined;
 use crate::connection::{classify, quote_identifier};
-use crate::source::catalog::{Catalog, TableInfo};
+use crate::source::catalog::Catalog;
 use crate::source::copy::{Rows, Stride};
 use crate::source::keyset::{Cursor, Keyset, join, operand, select_list};
 use crate::source::partial::{self, Portion};
 use crate::source::scope::Scope;
+use crate::source::table_info::TableInfo;
 use crate::source::visibility::Seen;
 
 /// The rows of one chunk.

@@ -4,7 +4,7 @@ use lockgate_connector::{Kind, OptionSpec, Options};
 use lockgate_debezium::patterns::Patterns;
 
 use crate::connection::quote_identifier;
-use crate::source::catalog::{Identity, TableInfo};
+use crate::source::table_info::{Identity, TableInfo};
 
 const OPTION: &str = "replica.identity.autoset.values";
 

@@ -12,9 +12,10 @@ use serde::Deserialize;
 
 use super::survey::{Finding, Survey};
 use crate::connection::{quote_identifier, quote_literal};
-use crate::source::catalog::{Catalog, ColumnInfo, TableInfo};
+use crate::source::catalog::Catalog;
 use crate::source::config::Autocreate;
 use crate::source::keyset::join;
+use crate::source::table_info::{ColumnInfo, TableInfo};
 
 const MARK: &str = "Kept by Lockgate for replication slot ";
 

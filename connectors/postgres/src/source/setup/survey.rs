@@ -8,10 +8,11 @@ use lockgate_connector::advice::RESET_ADVICE;
 use super::publication::{self, Publication};
 use super::server::drop_slot_statement;
 use crate::connection::quote_identifier;
-use crate::source::catalog::{Catalog, ColumnInfo, Identity, TableInfo, sql_name};
+use crate::source::catalog::Catalog;
 use crate::source::keyset::join;
 use crate::source::offset::MAX_TABLES;
 use crate::source::shape::full_identity_statement;
+use crate::source::table_info::{ColumnInfo, Identity, TableInfo, sql_name};
 
 pub(in crate::source) struct Finding {
     pub table: TableInfo,

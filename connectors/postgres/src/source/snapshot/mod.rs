@@ -22,11 +22,12 @@ use lockgate_schemas::{Change, Op, SnapshotMark};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::catalog::{Catalog, TableInfo};
+use super::catalog::Catalog;
 use super::keyset::Cursor;
 use super::offset::{Ledger, Unread};
 use super::partial::Portion;
 use super::shape::Shape;
+use super::table_info::TableInfo;
 use super::task::Capture;
 use super::visibility::Seen;
 use readers::{Job, PIECE_BYTES, Piece, Readers};

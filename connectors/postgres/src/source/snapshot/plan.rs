@@ -6,10 +6,11 @@ use lockgate_connector::{Error, Result};
 use serde::Deserialize;
 
 use crate::connection::{classify, quote_identifier};
-use crate::source::catalog::{Catalog, TableInfo};
+use crate::source::catalog::Catalog;
 use crate::source::copy::Copy;
 use crate::source::keyset::{Cursor, Keyset, join, select_list};
 use crate::source::partial::{self, Portion};
+use crate::source::table_info::TableInfo;
 
 const MAX_PARTS: u64 = 1024;
 /// When rows lie in no key order, each range visits most of the table's pages.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use lockgate_connector::{Error, Result};
 use lockgate_schemas::Op;
 
-use crate::source::catalog::Identity;
+use crate::source::table_info::Identity;
 
 /// From 1970 to 2000, where Postgres's clock starts.
 const EPOCH_MICROS: i64 = 946_684_800_000_000;

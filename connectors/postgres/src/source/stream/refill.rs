@@ -12,10 +12,10 @@ use lockgate_schemas::ByteString;
 
 use super::MAX_BATCH_ROWS;
 use crate::connection::quote_identifier;
-use crate::source::catalog::{ColumnInfo, TableInfo};
 use crate::source::copy::Stride;
 use crate::source::keyset::{Keyset, join, operand};
 use crate::source::shape::Shape;
+use crate::source::table_info::{ColumnInfo, TableInfo};
 use crate::source::task::Capture;
 
 /// A change that lacks values.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use lockgate_connector::Result;
 
 use super::pgoutput::{Begin, Relation, malformed};
-use crate::source::catalog::{Catalog, TableInfo};
+use crate::source::catalog::Catalog;
 use crate::source::offset::{Ledger, Unread};
 use crate::source::rewrites::note_names;
 use crate::source::setup::examine;
 use crate::source::shape::Shape;
+use crate::source::table_info::TableInfo;
 use crate::source::task::Capture;
 use crate::source::visibility::Seen;
 
