@@ -14,18 +14,30 @@ use crate::store::Head;
 const LIFE: Duration = Duration::from_secs(2);
 const FEWEST: usize = 64;
 const MOST: usize = 16_384;
+/// Of the heads of one read. A store holds them a few times over while it reads and sorts them.
+const MOST_BYTES: usize = 2 << 20;
 
 pub struct Ahead<V> {
     heads: VecDeque<Head<V>>,
     read_at: Instant,
     taken: usize,
+    /// How many heads like these fit in [`MOST_BYTES`].
+    room: usize,
     /// The read was cut off by its limit.
     is_partial: bool,
 }
 
+/// About what it takes in memory. An id and a key are each held as a value and as text.
+fn weight<V>(head: &Head<V>) -> usize {
+    size_of::<Head<V>>() + 2 * (head.name.len() + head.key.as_ref().map_or(0, |(_, text)| text.len()))
+}
+
 impl<V> Ahead<V> {
     pub fn new(heads: Vec<Head<V>>, is_partial: bool) -> Self {
-        Self { is_partial: is_partial && !heads.is_empty(), heads: heads.into(), read_at: Instant::now(), taken: 0 }
+        let mean_weight = heads.iter().map(weight).sum::<usize>().checked_div(heads.len());
+        let room = mean_weight.map_or(MOST, |mean| (MOST_BYTES / mean).clamp(FEWEST, MOST));
+        let is_partial = is_partial && !heads.is_empty();
+        Self { heads: heads.into(), read_at: Instant::now(), taken: 0, room, is_partial }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -38,7 +50,7 @@ impl<V> Ahead<V> {
 
     /// For the next read. It follows what was used, since the database reads a large event to tell its size.
     pub fn next_limit(&self) -> usize {
-        (if self.heads.is_empty() { self.taken * 2 } else { self.taken }).clamp(FEWEST, MOST)
+        (if self.heads.is_empty() { self.taken * 2 } else { self.taken }).clamp(FEWEST, self.room)
     }
 
     /// As many as fit, and at least one if there is any.
@@ -81,5 +93,14 @@ mod tests {
         let mut ahead = read(1000, 10);
         assert_eq!([ahead.take(500, 995).len(), ahead.take(500, 1).len()], [99, 1]);
         assert_eq!(ahead.next_limit(), 100);
+    }
+
+    #[test]
+    fn a_read_of_heavy_heads_is_bounded_in_bytes() {
+        let key = Some((0, "k".repeat(1000)));
+        let head = |id: usize| Head { id, name: id.to_string(), key: key.clone(), attempts: 0, bytes: 1 };
+        let mut ahead = Ahead::new((1000..3000).map(head).collect(), true);
+        assert_eq!(ahead.take(usize::MAX, usize::MAX).len(), 2000);
+        assert_eq!(ahead.next_limit(), MOST_BYTES / weight(&head(1000)));
     }
 }

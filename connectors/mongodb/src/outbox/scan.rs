@@ -127,9 +127,11 @@ impl MongoStore {
             while let Some(document) = documents.try_next().await.map_err(classify)? {
                 found.push(head_of(&document.into(), &to.name)?);
             }
+            // After each range, so that no more than two ranges' worth is held.
+            found.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
+            found.dedup_by(|a, b| a.2.id == b.2.id);
+            found.truncate(limit);
         }
-        found.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
-        found.dedup_by(|a, b| a.2.id == b.2.id);
-        Ok(found.into_iter().take(limit).map(|(_, _, head)| head).collect())
+        Ok(found.into_iter().map(|(_, _, head)| head).collect())
     }
 }

@@ -77,7 +77,9 @@ impl<'a, S: Store> Sender<'a, S> {
         if self.holds.is_full() {
             return Ok(Ahead::new(Vec::new(), false));
         }
-        let (mut skip, limit) = (self.holds.skip(), self.ahead.next_limit());
+        // The last read's memory is given back before the next takes its own.
+        let limit = std::mem::replace(&mut self.ahead, Ahead::new(Vec::new(), false)).next_limit();
+        let mut skip = self.holds.skip();
         skip.ids.extend(self.journal.unwritten().cloned());
         let mut heads = self.lane.store.heads(&self.lane.to, &skip, limit).await?;
         let is_partial = heads.len() == limit;
