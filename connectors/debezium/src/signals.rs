@@ -212,4 +212,27 @@ mod tests {
             !matches!(interpret_record(record.to_string().as_bytes(), &tables), Some(Signal::Refused(_)))
         });
     }
+
+    fn execute_snapshot(data: &str) -> Option<Signal> {
+        interpret("execute-snapshot", data, &[("public.a".to_owned(), "shop.public.a".to_owned())])
+    }
+
+    fn ignored(cause: &str) -> Option<Signal> {
+        Some(Signal::Refused(format!("a signal of type \"execute-snapshot\" was ignored: {cause}")))
+    }
+
+    #[test]
+    fn a_signal_holds_256_kib() {
+        let data = r#"{"data-collections": ["public.a"]}"#;
+        let padded = |bytes: usize| execute_snapshot(&format!("{data}{}", " ".repeat(bytes - data.len())));
+        assert!(matches!(padded(256 << 10), Some(Signal::Start(_))));
+        assert_eq!(padded((256 << 10) + 1), ignored("its data has more than 262144 bytes"));
+    }
+
+    #[test]
+    fn a_signal_holds_a_thousand_patterns() {
+        let naming = |count: usize| execute_snapshot(&json!({"data-collections": vec!["public.a"; count]}).to_string());
+        assert!(matches!(naming(1000), Some(Signal::Start(_))));
+        assert_eq!(naming(1001), ignored("\"data-collections\" must be an array of at most 1000 items"));
+    }
 }

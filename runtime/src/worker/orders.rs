@@ -32,3 +32,28 @@ impl Control<'_> {
         Ok(written.map_err(|error| Refusal::Failed(scrub(&error.to_string())))??)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lockgate_connector::Selection;
+
+    use crate::task::{Action, Order, StoredOffset, Subject};
+    use crate::worker::{Refusal, store};
+
+    /// What a source stores of its re-reads after an order with a filter of this length, in bytes.
+    fn stored_bytes(filter_bytes: usize) -> Result<usize, Refusal> {
+        let selection = Selection { table: "public.a".to_owned(), filter: Some("x".repeat(filter_bytes)) };
+        let subject = Subject::Rows("shop.public.a".to_owned(), selection);
+        let mut stored = StoredOffset::default();
+        Order { subject, action: Action::Start, rate: None }.apply(&mut stored)?;
+        Ok(store::to_text(&stored.rereads().unwrap()).len())
+    }
+
+    #[test]
+    fn a_source_keeps_128_kib_of_rereads() {
+        let room = (128 << 10) - stored_bytes(0).unwrap();
+        assert_eq!(stored_bytes(room).unwrap(), 128 << 10);
+        let refusal = stored_bytes(room + 1).unwrap_err().to_string();
+        assert!(refusal.contains("re-reads may take 131072 bytes"), "{refusal}");
+    }
+}

@@ -224,11 +224,7 @@ impl Worker {
             unmask(configurer.plugins.options_of(&previous.config), &mut config, &previous.config);
         }
         let effect = effect_of(previous.as_ref().map(|previous| &previous.config), &config);
-        if effect == Effect::Created && approved.catalog.connectors.len() >= MAX_CONNECTORS {
-            return Err(Refusal::Invalid(format!(
-                "There may be {MAX_CONNECTORS} connectors; delete one to add {name}"
-            )));
-        }
+        check_room(approved.catalog.connectors.len(), &name, effect)?;
         approved.record("connector", name.clone(), effect)?;
         if effect == Effect::Unchanged {
             return Ok(());
@@ -249,6 +245,13 @@ impl Worker {
     }
 }
 
+fn check_room(connectors: usize, name: &str, effect: Effect) -> Result<(), Refusal> {
+    if effect == Effect::Created && connectors >= MAX_CONNECTORS {
+        return Err(Refusal::Invalid(format!("There may be {MAX_CONNECTORS} connectors; delete one to add {name}")));
+    }
+    Ok(())
+}
+
 fn effect_of<T: PartialEq>(previous: Option<&T>, next: &T) -> Effect {
     match previous {
         None => Effect::Created,
@@ -264,5 +267,18 @@ impl Approved {
         }
         self.outcomes.push(Outcome { kind, name, effect, notes: Vec::new() });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_catalog_takes_changes_and_no_new_connector() {
+        assert!(check_room(4_999, "last", Effect::Created).is_ok());
+        assert!(check_room(5_000, "last", Effect::Updated).is_ok());
+        let refusal = check_room(5_000, "extra", Effect::Created).unwrap_err();
+        assert_eq!(refusal.to_string(), "There may be 5000 connectors; delete one to add extra");
     }
 }

@@ -67,11 +67,7 @@ impl Selection {
             let topic = self.travel_name(&name).map(|travels_as| Topic { id: String::new(), partitions, travels_as });
             found.extend(topic.map(|topic| (name.into(), topic)));
         }
-        let offset_bytes = found.iter().map(|(name, topic)| topic.partitions * (name.len() + POSITION_BYTES));
-        if offset_bytes.sum::<usize>() > MAX_OFFSET_BYTES {
-            let why = "its topics have too many partitions for one offset; divide them among several connectors";
-            return Err(Error::Fatal(why.to_owned()));
-        }
+        check_offset_size(&found)?;
         let names: Vec<String> = found.keys().map(|name| name.to_string()).collect();
         if !names.is_empty() {
             let mut ids = brokers.ask("read the topics' ids", |admin| admin.topic_ids(&names))?;
@@ -98,6 +94,15 @@ impl Selection {
              the connector, PATCH its offsets with the offset {{\"{first}\": null}} and resume it"
         ))
     }
+}
+
+fn check_offset_size(topics: &Topics) -> Result<()> {
+    let offset_bytes = topics.iter().map(|(name, topic)| topic.partitions * (name.len() + POSITION_BYTES));
+    if offset_bytes.sum::<usize>() > MAX_OFFSET_BYTES {
+        let why = "its topics have too many partitions for one offset; divide them among several connectors";
+        return Err(Error::Fatal(why.to_owned()));
+    }
+    Ok(())
 }
 
 fn lost(topic: &str, cause: String, way_out: String) -> Error {
@@ -144,4 +149,25 @@ pub fn resume(brokers: &Brokers, topics: &Topics, share: Share, offset: &mut Off
         }
     }
     Ok(from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_holds_ten_thousand_partitions_of_a_topic_with_thirty_characters() {
+        let name: Arc<str> = "t".repeat(30).into();
+        let check = |partitions: usize| {
+            let topic = Topic { id: String::new(), partitions, travels_as: name.clone() };
+            check_offset_size(&Topics::from([(name.clone(), topic)]))
+        };
+        assert_eq!(check(10_000), Ok(()));
+        assert!(matches!(check(10_001), Err(Error::Fatal(why)) if why.contains("too many partitions for one offset")));
+
+        let far = Position { next: 999_999_999_999, topic_id: "i".repeat(36) };
+        let positions = (0..10_000).map(|number| ((name.clone(), number), far.clone())).collect();
+        let offset = Offset { cluster: "c".repeat(22), positions };
+        assert!(offset.to_json().to_string().len() <= MAX_OFFSET_BYTES);
+    }
 }
