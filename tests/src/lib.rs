@@ -17,6 +17,7 @@
 //! The shared servers serve many tests at once, so roles, topics and contracts need [`unique`] names.
 
 mod activemq;
+pub mod amqp;
 mod aws;
 mod azurite;
 mod certificates;

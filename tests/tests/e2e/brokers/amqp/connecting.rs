@@ -1,9 +1,9 @@
 //! Failover, logins, TLS and time-outs.
 
+use lockgate_tests::amqp::{Consumer, send, text, text_of};
 use lockgate_tests::{ACTIVEMQ_PASSWORD, ActiveMq, LogKind, Worker, WorkerOptions, amend, unique};
 use serde_json::json;
 
-use super::client::{Consumer, send, text, text_of};
 use super::values;
 
 #[tokio::test]

@@ -1,10 +1,9 @@
 //! The kit, on each broker, which is killed on the way.
 
 use lockgate_kit::{Kit, SinkSystem, SourceSystem};
+use lockgate_tests::amqp::{Consumer, send, text};
 use lockgate_tests::{ActiveMq, RabbitMq, RabbitMqOptions, Vhost, lockgate_binary};
 use serde_json::{Value, json};
-
-use super::client::{Consumer, send, text};
 
 /// The queue `orders`, on a broker of its own.
 enum Queue {

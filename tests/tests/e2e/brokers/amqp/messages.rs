@@ -2,10 +2,9 @@
 
 use fe2o3_amqp::types::messaging::{AmqpSequence, AmqpValue, ApplicationProperties, Body, Data, MessageId, Properties};
 use fe2o3_amqp::types::primitives::{OrderedMap, SimpleValue, Timestamp, Value};
+use lockgate_tests::amqp::{Amqp, Consumer, durable, send};
 use lockgate_tests::{ActiveMq, LogKind, RabbitMq, Worker, unique};
 use serde_json::json;
-
-use super::client::{Amqp, Consumer, durable, send};
 
 #[tokio::test]
 async fn jms_reads_text_bytes_and_maps_as_they_were_after_a_restart() {

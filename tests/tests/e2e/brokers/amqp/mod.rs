@@ -1,6 +1,5 @@
 //! AMQP 1.0, on ActiveMQ and RabbitMQ.
 
-mod client;
 mod connecting;
 mod delivery;
 mod edges;

@@ -2,10 +2,10 @@
 
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, FieldTable};
+use lockgate_tests::amqp::{send, text};
 use lockgate_tests::{LogKind, RABBITMQ_PASSWORD, RabbitMq, Vhost, Worker, amend, eventually};
 use serde_json::{Value, json};
 
-use super::client::{send, text};
 use super::values;
 
 pub fn config(vhost: &Vhost, class: &str, more: Value) -> Value {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use lockgate_tests::amqp::{Amqp, Consumer, send, text, text_of};
 use lockgate_tests::{ActiveMq, LogKind, Worker, unique};
 use serde_json::json;
 
-use super::client::{Amqp, Consumer, send, text, text_of};
 use super::values;
 
 /// Publishes until a first message arrives, which shows that the subscription is there.

@@ -1,10 +1,10 @@
 //! A message that a broker can never take is refused; a broker that takes nothing for now is waited for.
 
 use lapin::ExchangeKind;
+use lockgate_tests::amqp::{Consumer, text_of};
 use lockgate_tests::{ActiveMq, LogKind, Worker, amend, eventually, unique};
 use serde_json::{Value, json};
 
-use super::client::{Consumer, text_of};
 use super::rabbitmq::{config, start};
 use super::{post, values};
 

@@ -1,4 +1,4 @@
-//! An application's side of a broker.
+//! An application's side of an AMQP 1.0 broker.
 
 use std::error::Error;
 use std::sync::{Arc, Mutex};
@@ -9,9 +9,10 @@ use fe2o3_amqp::session::SessionHandle;
 use fe2o3_amqp::types::messaging::{AmqpValue, Body, Header, Message};
 use fe2o3_amqp::types::primitives::Value;
 use fe2o3_amqp::{Connection, Receiver, Sendable, Sender, Session};
-use lockgate_tests::{eventually, unique};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
+
+use crate::{eventually, unique};
 
 pub type Amqp = Message<Body<Value>>;
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -32,7 +33,7 @@ pub fn text_of(message: &Amqp) -> String {
     }
 }
 
-async fn connect(uri: &str) -> Result<(ConnectionHandle<()>, SessionHandle<()>)> {
+pub async fn try_connect(uri: &str) -> Result<(ConnectionHandle<()>, SessionHandle<()>)> {
     let vhost = uri.splitn(4, '/').nth(3).map(|vhost| format!("vhost:{vhost}"));
     let url = reqwest::Url::parse(uri)?;
     let stream = TcpStream::connect((url.host_str().unwrap(), url.port().unwrap())).await?;
@@ -45,7 +46,7 @@ async fn connect(uri: &str) -> Result<(ConnectionHandle<()>, SessionHandle<()>)>
 }
 
 pub async fn send(uri: &str, address: &str, messages: impl IntoIterator<Item = Amqp>) {
-    let (_connection, mut session) = connect(uri).await.unwrap();
+    let (_connection, mut session) = try_connect(uri).await.unwrap();
     let mut sender = Sender::attach(&mut session, "sender", address).await.unwrap();
     let mut outcomes = Vec::new();
     for message in messages {
@@ -63,7 +64,7 @@ pub struct Consumer {
 }
 
 async fn consume(uri: &str, address: &str, taken: &Mutex<Vec<Amqp>>) -> Result<()> {
-    let (_connection, mut session) = connect(uri).await?;
+    let (_connection, mut session) = try_connect(uri).await?;
     let mut receiver = Receiver::attach(&mut session, "receiver", address).await?;
     loop {
         let (delivery, message) = receiver.recv::<Body<Value>>().await?.into_parts();

@@ -1,4 +1,8 @@
-//! The connectors that have no peer here, each between its system and the embedded log.
+//! The connectors that have no peer here, each between its system and the embedded log, beside its bare limit.
+
+mod bare;
+
+use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
 use lockgate_tests::{
@@ -9,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::chosen;
-use crate::report::Report;
+use crate::report::{BARE, Comparison, Report};
 use crate::timing::{Subject, Timing};
 
 const OURS: &str = "Lockgate";
@@ -40,11 +44,13 @@ pub struct Arguments {
 struct Bench {
     files: TempDir,
     report: Report,
+    jobs: HashSet<String>,
 }
 
 pub async fn run(arguments: Arguments, repeats: u8) -> Report {
     let heading = format!("Messages of 200 bytes; medians of {repeats} runs, and the highest peak.");
-    let mut bench = Bench { files: scratch_folder(), report: Report::new(heading, "message", "a peer") };
+    let report = Report::new(heading, "message", "a peer");
+    let mut bench = Bench { files: scratch_folder(), report, jobs: HashSet::new() };
     let count = arguments.messages.next_multiple_of(5 * BATCH);
     for system in chosen(&arguments.systems) {
         match system {
@@ -53,7 +59,8 @@ pub async fn run(arguments: Arguments, repeats: u8) -> Report {
                     let file = json!({"file": bench.files.path().join(run.to_string()), "value.converter": TEXT});
                     let sink = json!({"connector.class": "FileStreamSink", "key.converter": TEXT});
                     let source = json!({"connector.class": "FileStreamSource", "topic": "back"});
-                    bench.there_and_back("A file", 10 * count, 1, amend(sink, file.clone()), amend(source, file)).await;
+                    let configs = [amend(sink, file.clone()), amend(source, file)];
+                    bench.there_and_back("A file", 10 * count, 1, configs, bare::file::there_and_back).await;
                 }
             }
             System::PostgresQueue => {
@@ -65,8 +72,9 @@ pub async fn run(arguments: Arguments, repeats: u8) -> Report {
                         "database.dbname": database.name(),
                     })
                 };
-                let [sink, source] = ["PostgresQueueSink", "PostgresQueueSource"].map(config);
-                bench.there_and_back("A Postgres queue", count, repeats, sink, source).await;
+                let configs = ["PostgresQueueSink", "PostgresQueueSource"].map(config);
+                let bare = async |count: u64| bare::postgres::there_and_back(&database, count).await;
+                bench.there_and_back("A Postgres queue", count, repeats, configs, bare).await;
             }
             System::Rabbitmq => {
                 let vhost =
@@ -74,19 +82,21 @@ pub async fn run(arguments: Arguments, repeats: u8) -> Report {
                 vhost.declare("queue").await;
                 let sink = json!({"connector.class": "RabbitMqSink", "uri": vhost.uri(), "routing.key": "queue"});
                 let source = json!({"connector.class": "RabbitMqSource", "uri": vhost.uri(), "queue": "queue"});
-                bench.there_and_back("RabbitMQ", count, repeats, sink, source).await;
+                let bare = async |count: u64| bare::rabbitmq::there_and_back(&vhost, count).await;
+                bench.there_and_back("RabbitMQ", count, repeats, [sink, source], bare).await;
             }
             System::Activemq => {
                 let broker = ActiveMq::start().await;
-                let [sink, source] =
-                    ["AmqpSink", "AmqpSource"].map(|class| broker.config(class, json!({"queue": "queue"})));
-                bench.there_and_back("ActiveMQ", count / 5, repeats, sink, source).await;
+                let configs = ["AmqpSink", "AmqpSource"].map(|class| broker.config(class, json!({"queue": "queue"})));
+                let bare = async |count: u64| bare::activemq::there_and_back(&broker, count).await;
+                bench.there_and_back("ActiveMQ", count / 5, repeats, configs, bare).await;
             }
             System::Webhook => {
                 for _ in 0..repeats {
-                    let endpoint = bench.worker().await;
-                    let url = format!("{}/topics/hooked/messages", endpoint.url());
-                    bench.there("A webhook", count / 5, json!({"connector.class": "WebhookSink", "url": url})).await;
+                    let sink = |url: String| json!({"connector.class": "WebhookSink", "url": url});
+                    let ours = bench.with_endpoint(async |url| bench.there(count / 5, sink(url)).await).await;
+                    let bare = bench.with_endpoint(async |url| bare::webhook::post(&url, count / 5).await).await;
+                    bench.add("A webhook, as a sink", ours, bare);
                 }
             }
             System::PostgresOutbox => bench.outbox("A Postgres outbox", OutboxKind::Postgres, count, repeats).await,
@@ -100,11 +110,36 @@ fn payload(number: u64) -> String {
     format!("{:0200}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
+async fn filled_outbox(kind: OutboxKind, count: u64) -> Outbox {
+    let outbox = Outbox::alone(kind).await;
+    let event = |number: u64| {
+        Outbox::event(number, json!({"key": number.to_string(), "event": {"body": payload(number), "metadata": {}}}))
+    };
+    for first in (0..count).step_by(BATCH as usize) {
+        outbox.insert((first..first + BATCH).map(event)).await;
+    }
+    outbox
+}
+
 impl Bench {
+    fn add(&mut self, job: &str, ours: Timing, bare: Timing) {
+        self.report.add(job, OURS, ours);
+        self.report.add(job, BARE, bare);
+        if self.jobs.insert(job.to_owned()) {
+            self.report.compare(Comparison { job: job.to_owned(), ours: OURS, peers: Vec::new(), target: "" });
+        }
+    }
+
     async fn worker(&self) -> Worker {
         let files = self.files.path().to_string_lossy();
         let properties = &[("files.readable.paths", &*files), ("files.writable.paths", &files)];
         Worker::start_with(LogKind::Embedded, WorkerOptions { properties, ..Default::default() }).await
+    }
+
+    /// Gives `post` the URL of a new worker's route for single messages.
+    async fn with_endpoint(&self, post: impl AsyncFnOnce(String) -> Timing) -> Timing {
+        let endpoint = self.worker().await;
+        post(format!("{}/topics/hooked/messages", endpoint.url())).await
     }
 
     /// Until its task has counted exactly `count` records.
@@ -116,7 +151,7 @@ impl Bench {
         timing
     }
 
-    async fn there(&mut self, system: &str, count: u64, sink: Value) {
+    async fn there(&self, count: u64, sink: Value) -> Timing {
         let mut worker = self.worker().await;
         let post = async |first: u64| {
             let message = |number: u64| json!({"key": number.to_string(), "value": payload(number)});
@@ -125,37 +160,42 @@ impl Bench {
         };
         stream::iter((0..count).step_by(BATCH as usize)).for_each_concurrent(2, post).await;
         worker.restart().await;
-        let timing = Self::time(&worker, amend(sink, json!({"topics": "there"})), count).await;
-        self.report.add(&format!("{system}, as a sink"), OURS, timing);
+        Self::time(&worker, amend(sink, json!({"topics": "there"})), count).await
     }
 
-    async fn there_and_back(&mut self, system: &str, count: u64, repeats: u8, sink: Value, source: Value) {
+    /// `bare` times that many messages into the system, and out of it.
+    async fn there_and_back(
+        &mut self,
+        system: &str,
+        count: u64,
+        repeats: u8,
+        [sink, source]: [Value; 2],
+        bare: impl AsyncFn(u64) -> [Timing; 2],
+    ) {
         for _ in 0..repeats {
-            self.there(system, count, sink.clone()).await;
-            let timing = Self::time(&self.worker().await, source.clone(), count).await;
-            self.report.add(&format!("{system}, as a source"), OURS, timing);
+            let there = self.there(count, sink.clone()).await;
+            let back = Self::time(&self.worker().await, source.clone(), count).await;
+            let [bare_there, bare_back] = bare(count).await;
+            self.add(&format!("{system}, as a sink"), there, bare_there);
+            self.add(&format!("{system}, as a source"), back, bare_back);
         }
+    }
+
+    async fn relay(&self, outbox: &Outbox, count: u64) -> Timing {
+        let worker = self.worker().await;
+        worker.create("timed", outbox.config(json!({"relay": "log", "relay.log.connector.class": "KafkaSink"}))).await;
+        let delivered =
+            async || worker.status("timed").await["tasks"][0]["destinations"][0]["delivered"].as_u64().unwrap_or(0);
+        let timing = Subject::of(&worker).time(count, delivered, delivered).await;
+        worker.eventually("all to be marked", async || outbox.count("SENT").await == count).await;
+        timing
     }
 
     async fn outbox(&mut self, job: &str, kind: OutboxKind, count: u64, repeats: u8) {
         for _ in 0..repeats {
-            let (outbox, worker) = (Outbox::alone(kind).await, self.worker().await);
-            for first in (0..count).step_by(BATCH as usize) {
-                let event = |number: u64| {
-                    Outbox::event(
-                        number,
-                        json!({"key": number.to_string(), "event": {"body": payload(number), "metadata": {}}}),
-                    )
-                };
-                outbox.insert((first..first + BATCH).map(event)).await;
-            }
-            worker
-                .create("timed", outbox.config(json!({"relay": "log", "relay.log.connector.class": "KafkaSink"})))
-                .await;
-            let delivered =
-                async || worker.status("timed").await["tasks"][0]["destinations"][0]["delivered"].as_u64().unwrap_or(0);
-            self.report.add(job, OURS, Subject::of(&worker).time(count, delivered, delivered).await);
-            worker.eventually("all to be marked", async || outbox.count("SENT").await == count).await;
+            let ours = self.relay(&filled_outbox(kind, count).await, count).await;
+            let bare = bare::outbox::relay(&filled_outbox(kind, count).await, count).await;
+            self.add(job, ours, bare);
         }
     }
 }
