@@ -210,26 +210,38 @@ impl Kafka {
     pub async fn fold_committed<T: Send + 'static>(
         &self,
         topic: &str,
+        state: T,
+        visit: impl FnMut(&mut T, &BorrowedMessage<'_>) + Send + 'static,
+    ) -> T {
+        self.fold_topics(&[topic.to_owned()], state, visit).await
+    }
+
+    /// The same with one consumer for all `topics`. If there are several, nothing may write to them meanwhile.
+    pub async fn fold_topics<T: Send + 'static>(
+        &self,
+        topics: &[String],
         mut state: T,
         mut visit: impl FnMut(&mut T, &BorrowedMessage<'_>) + Send + 'static,
     ) -> T {
-        let (mut config, topic) = (self.client_config(), topic.to_owned());
+        let (mut config, topics) = (self.client_config(), topics.to_vec());
         config.set("group.id", "harness").set("enable.auto.commit", "false").set("isolation.level", "read_committed");
         config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "10");
         let read = move || {
-            read_to_end(&config.create().expect("a consumer"), &topic, |message| visit(&mut state, message));
+            read_to_end(&config.create().expect("a consumer"), &topics, |message| visit(&mut state, message));
             state
         };
         tokio::task::spawn_blocking(read).await.expect("the topic is read")
     }
 }
 
-fn read_to_end(consumer: &BaseConsumer, topic: &str, mut visit: impl FnMut(&BorrowedMessage<'_>)) {
-    let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).expect("the broker answers");
-    let mut unfinished: Vec<_> = metadata.topics()[0].partitions().iter().map(|partition| partition.id()).collect();
-    let mut assignment = TopicPartitionList::new();
-    for &partition in &unfinished {
-        assignment.add_partition_offset(topic, partition, Offset::Beginning).expect("a valid offset");
+fn read_to_end(consumer: &BaseConsumer, topics: &[String], mut visit: impl FnMut(&BorrowedMessage<'_>)) {
+    let (mut assignment, mut unfinished) = (TopicPartitionList::new(), Vec::new());
+    for topic in topics {
+        let metadata = consumer.fetch_metadata(Some(topic.as_str()), PATIENCE).expect("the broker answers");
+        for partition in metadata.topics()[0].partitions() {
+            assignment.add_partition_offset(topic, partition.id(), Offset::Beginning).expect("a valid offset");
+            unfinished.push(partition.id());
+        }
     }
     consumer.assign(&assignment).expect("an assignment");
     let mut last_heard = Instant::now();
@@ -239,8 +251,13 @@ fn read_to_end(consumer: &BaseConsumer, topic: &str, mut visit: impl FnMut(&Borr
                 visit(&message);
                 last_heard = Instant::now();
             }
-            Some(Err(KafkaError::PartitionEOF(ended))) => unfinished.retain(|&partition| partition != ended),
-            other => assert!(last_heard.elapsed() < PATIENCE, "cannot read {topic} to its end: {other:?}"),
+            // An end does not name its topic, so each stands for one partition of that number.
+            Some(Err(KafkaError::PartitionEOF(ended))) => {
+                if let Some(at) = unfinished.iter().position(|&partition| partition == ended) {
+                    unfinished.swap_remove(at);
+                }
+            }
+            other => assert!(last_heard.elapsed() < PATIENCE, "cannot read {topics:?} to the end: {other:?}"),
         }
     }
 }

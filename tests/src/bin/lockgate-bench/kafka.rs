@@ -181,7 +181,7 @@ pub async fn run(from: &Kafka, arguments: Arguments, repeats: u8) -> String {
         let bench = Bench { from, to: &to, arguments: &arguments, topic: unique("records"), records };
         bench.load(bytes).await;
         eprintln!("warming up, {PEER}: {}", bench.mirror(&peer).await);
-        let ready = producer::read(from, std::slice::from_ref(&bench.topic)).await;
+        let ready = producer::read(from, std::slice::from_ref(&bench.topic), producer::LONG_TURN).await;
         for _ in 0..repeats {
             report.add(&job, OURS, bench.relay().await);
             report.add(&job, PEER, bench.mirror(&peer).await);

@@ -1,5 +1,6 @@
 //! The bare producer: librdkafka with its records ready in memory.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,8 @@ use crate::timing::delete_topics;
 
 const TRANSACTION_TIME: Duration = Duration::from_millis(500);
 const PRODUCER_BYTES: usize = 8 << 20;
-const RECORDS_A_BUFFER: usize = 1000;
+/// For topics that were not written in short turns.
+pub const LONG_TURN: usize = 1000;
 
 /// When the first row moved, and the last.
 pub type Span = (Instant, Instant);
@@ -44,29 +46,28 @@ pub fn send(mut writer: Box<dyn Writer>, records: &[RecordBuffer]) -> Span {
 }
 
 /// Takes the records out of `topics`, to be sent again to new ones.
-pub async fn read_back(kafka: &Kafka, topics: &[String]) -> Arc<[RecordBuffer]> {
-    let records = read(kafka, topics).await;
+pub async fn read_back(kafka: &Kafka, topics: &[String], turn: usize) -> Arc<[RecordBuffer]> {
+    let records = read(kafka, topics, turn).await;
     delete_topics(kafka, topics).await;
     records
 }
 
-/// The records of `topics`, each addressed to its topic's name with `.bare` added.
-pub async fn read(kafka: &Kafka, topics: &[String]) -> Arc<[RecordBuffer]> {
-    let mut buffers: Vec<RecordBuffer> = Vec::new();
-    for topic in topics {
-        let copy = Arc::<str>::from(format!("{topic}.bare"));
-        let keep = move |(buffers, count): &mut (Vec<RecordBuffer>, usize), message: &BorrowedMessage| {
-            let index = *count / RECORDS_A_BUFFER;
-            buffers.resize_with(buffers.len().max(index + 1), RecordBuffer::default);
-            let buffer = &mut buffers[index];
-            for header in message.headers().into_iter().flat_map(Headers::iter) {
-                buffer.push_header(header.key.as_bytes(), header.value);
-            }
-            let [key, value] = [message.key(), message.payload()].map(|bytes| bytes.map(|bytes| buffer.store(bytes)));
-            buffer.push(&copy, None, key, value);
-            *count += 1;
-        };
-        buffers = kafka.fold_committed(topic, (buffers, 0), keep).await.0;
-    }
-    buffers.into()
+/// The records of `topics`, each addressed to its topic's name with `.bare` added. A buffer has the next `turn`
+/// records of every topic.
+pub async fn read(kafka: &Kafka, topics: &[String], turn: usize) -> Arc<[RecordBuffer]> {
+    let mut copies: HashMap<String, (Arc<str>, usize)> =
+        topics.iter().map(|topic| (topic.clone(), (Arc::from(format!("{topic}.bare")), 0))).collect();
+    let keep = move |buffers: &mut Vec<RecordBuffer>, message: &BorrowedMessage| {
+        let (copy, count) = copies.get_mut(message.topic()).expect("a topic that was asked for");
+        let index = *count / turn;
+        buffers.resize_with(buffers.len().max(index + 1), RecordBuffer::default);
+        let buffer = &mut buffers[index];
+        for header in message.headers().into_iter().flat_map(Headers::iter) {
+            buffer.push_header(header.key.as_bytes(), header.value);
+        }
+        let [key, value] = [message.key(), message.payload()].map(|bytes| bytes.map(|bytes| buffer.store(bytes)));
+        buffer.push(copy, None, key, value);
+        *count += 1;
+    };
+    kafka.fold_topics(topics, Vec::new(), keep).await.into()
 }

@@ -56,8 +56,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     }
     for shape in chosen(&arguments.shapes) {
         let orders = Workload::create(&postgres, shape, arguments.rows).await;
-        let into_kafka = jobs != [Job::Mirror] && orders.script.tables.len() == 1;
-        let records = if into_kafka { Some(bench.raw_records(&orders).await) } else { None };
+        let records = if jobs != [Job::Mirror] { Some(bench.raw_records(&orders).await) } else { None };
         for &job in jobs.iter().filter(|job| **job != Job::Snapshot || shape.has_own_rows()) {
             let title = format!("{}: {}", shape.title(), format!("{job:?}").to_lowercase());
             let phase = if job == Job::Snapshot { Phase::Snapshot } else { Phase::Stream };
@@ -71,7 +70,13 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
                 if let Some(debezium) = &debezium {
                     report.add(&title, DEBEZIUM, debezium.run(&orders, phase).await);
                 }
-                report.add(&title, BARE, bench.bare(&orders, Some(phase), records.as_ref()).await);
+                let bare = match records.as_ref() {
+                    Some(records) if orders.script.has_many_tables() => {
+                        bench.bare_into_many_topics(&orders, records).await
+                    }
+                    records => bench.bare(&orders, Some(phase), records).await,
+                };
+                report.add(&title, BARE, bare);
             }
             let target = if job == Job::Mirror { "1x" } else { "2x or 85%" };
             report.compare(Comparison { job: title, ours: LOCKGATE, peers: vec![DEBEZIUM, NATIVE], target });

@@ -7,9 +7,10 @@ use lockgate_tests::{Kafka, LogKind, Worker};
 use serde_json::{Value, json};
 
 use super::bare;
+use super::shapes::ROWS_A_TURN;
 use super::workload::Workload;
 use crate::producer;
-use crate::timing::{Subject, Timing, delete_topics};
+use crate::timing::{Subject, Timing, create_topics, delete_topics};
 
 const BROKER_WARM_UPS: usize = 5;
 const MARKS: u64 = 2;
@@ -109,7 +110,8 @@ impl Bench {
     pub async fn raw_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
         let worker = self.worker(LogKind::Kafka).await;
         let (_, topics) = self.capture(&worker, orders, Phase::Stream, json!({}), raw_topic).await;
-        producer::read_back(&self.kafka, &topics[..1]).await
+        let turn = if orders.script.has_many_tables() { ROWS_A_TURN as usize } else { producer::LONG_TURN };
+        producer::read_back(&self.kafka, &topics[..orders.script.tables.len()], turn).await
     }
 
     /// Returns the [`Self::raw_records`] that it does that with.
@@ -123,12 +125,22 @@ impl Bench {
     }
 
     pub async fn contract_records(&self, orders: &Workload) -> Arc<[RecordBuffer]> {
-        producer::read_back(&self.kafka, &self.publish(orders, 2).await.1).await
+        producer::read_back(&self.kafka, &self.publish(orders, 2).await.1, producer::LONG_TURN).await
     }
 
     /// A reader that discards, a producer that has its records ready, or both at once.
     pub async fn bare(&self, orders: &Workload, read: Option<Phase>, produce: Option<&Arc<[RecordBuffer]>>) -> Timing {
         bare::run(&self.kafka, orders, read, produce.cloned()).await
+    }
+
+    /// The reader and the producer, into topics that last only for the run: so many would slow the others' runs.
+    pub async fn bare_into_many_topics(&self, orders: &Workload, records: &Arc<[RecordBuffer]>) -> Timing {
+        let topics: Vec<String> = records[0].topics().iter().map(ToString::to_string).collect();
+        create_topics(&self.kafka, &topics).await;
+        let timing = self.bare(orders, Some(Phase::Stream), Some(records)).await;
+        assert_eq!(self.kafka.fold_topics(&topics, 0_u64, |count, _| *count += 1).await, orders.rows);
+        delete_topics(&self.kafka, &topics).await;
+        timing
     }
 
     pub async fn to_embedded(&self, orders: &Workload, phase: Phase) -> Timing {

@@ -3,6 +3,8 @@
 use clap::ValueEnum;
 
 const ORDERS: &str = include_str!("orders.sql");
+/// The many tables take turns, with a transaction of this many rows each.
+pub const ROWS_A_TURN: u64 = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Shape {
@@ -31,6 +33,12 @@ pub struct Script {
     pub load: String,
     pub changes: u64,
     pub tables: Vec<String>,
+}
+
+impl Script {
+    pub fn has_many_tables(&self) -> bool {
+        self.tables.len() > 1
+    }
 }
 
 impl Shape {
@@ -64,7 +72,7 @@ impl Shape {
             Self::Wide => rows / 8,
             Self::Large => rows / 1000,
             Self::Nested | Self::OneRowTransactions | Self::FullIdentity => rows / 2,
-            Self::SomeTables | Self::ManyTables => table_count * (rows / 4000).next_multiple_of(10),
+            Self::SomeTables | Self::ManyTables => table_count * (rows / 4000).next_multiple_of(ROWS_A_TURN),
             Self::Orders | Self::Updates | Self::OneTransaction => rows,
         }
         .next_multiple_of(100);
@@ -123,9 +131,9 @@ impl Shape {
                 let create = |name: &String| format!("create table {name} (id bigint primary key, count int, label text);");
                 let insert = format!(
                     "execute format('insert into %I select n, n %% 1000, md5(n::text) from generate_series($1, $2) n',
-                        concat_ws('_', 'orders', nullif(low / 10 % {table_count}, 0))) using low, high"
+                        concat_ws('_', 'orders', nullif(low / {ROWS_A_TURN} % {table_count}, 0))) using low, high"
                 );
-                (tables.iter().map(create).collect(), in_steps(10, &insert))
+                (tables.iter().map(create).collect(), in_steps(ROWS_A_TURN, &insert))
             }
         };
         Script { schema, seed, load, changes, tables }
