@@ -12,7 +12,7 @@ use super::naming::TableName;
 use super::options::{InsertMode, SinkOptions};
 use super::plan::find_column;
 use super::render;
-use super::table::{self, Column, Place, Table};
+use super::table::{Catalog, Column, Locator, Place, Table};
 use crate::connection::{classify, quote_identifier, quote_literal};
 use crate::envelope::missing_value;
 
@@ -36,9 +36,10 @@ async fn run_ddl_after(client: &Client, assertion: &str, statements: &str) -> Re
 
 /// Fails if a table is missing that has to exist at the start.
 pub async fn validate(client: &Client, options: &SinkOptions) -> Result<()> {
+    let locator = Locator::new(client).await?;
     for topic in &options.validated_topics {
         if let Some(name) = options.naming.only_table(&SinkTopic::new(topic.as_str(), 1))
-            && table::locate(client, &name).await?.oid.is_none()
+            && locator.locate(client, &name).await?.oid.is_none()
         {
             return Err(Error::Fatal(format!(
                 "table {name}, for topic {topic}, does not exist; set {}, or create it",
@@ -51,6 +52,7 @@ pub async fn validate(client: &Client, options: &SinkOptions) -> Result<()> {
 
 pub struct Evolution<'a> {
     pub client: &'a Client,
+    pub catalog: &'a Catalog,
     pub options: &'a SinkOptions,
     pub inputs: &'a [Input],
     /// Whether the inputs are a whole row, and not just a key to delete by.
@@ -64,7 +66,7 @@ impl Evolution<'_> {
     /// The table, with a column for each input; `None` if it is yet to be created and has no rows to delete.
     pub async fn fit(&self, name: &TableName) -> Result<Option<Table>> {
         let SinkOptions { class, creates, evolves, .. } = *self.options;
-        let mut place = table::locate(self.client, name).await?;
+        let mut place = self.catalog.locator.locate(self.client, name).await?;
         if place.oid.is_none() {
             if !self.whole_rows {
                 let missing = format!("table {name} does not exist; set {}, or create it", class.to_create);
@@ -73,10 +75,10 @@ impl Evolution<'_> {
             self.check_names(None)?;
             let need = format!("table {} does not exist", place.name);
             self.change(creates, class.to_create, &need, &self.creation(&place)).await?;
-            place = table::locate(self.client, name).await?;
+            place = self.catalog.locator.locate(self.client, name).await?;
         }
         let oid = place.oid.ok_or_else(|| Error::Transient(format!("table {name} was dropped just now")))?;
-        let load = || Table::load(self.client, place.name.clone(), oid);
+        let load = || self.catalog.load(self.client, place.name.clone(), oid);
         let mut table = load().await?;
         self.check_names(Some(&table))?;
 

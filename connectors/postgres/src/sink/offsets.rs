@@ -16,7 +16,7 @@ use tokio_postgres::{Client, Row, Statement};
 
 use super::evolution::run_ddl;
 use super::naming::TableName;
-use super::table;
+use super::table::Locator;
 use crate::connection::{classify, quote_identifier, quote_literal};
 
 pub const TABLE: &str = "lockgate_offsets";
@@ -37,7 +37,8 @@ fn to_text<'a>(offsets: impl Iterator<Item = (&'a (Arc<str>, i32), &'a i64)>) ->
 
 /// Finds the table, and gives the statement that creates it if it is missing.
 async fn locate(client: &Client) -> Result<(TableName, Option<String>)> {
-    let place = table::locate(client, &TableName { schema: None, name: TABLE.to_owned() }).await?;
+    let locator = Locator::new(client).await?;
+    let place = locator.locate(client, &TableName { schema: None, name: TABLE.to_owned() }).await?;
     let name = place.name;
     let create = format!(
         "CREATE TABLE IF NOT EXISTS {name} (connector text, task integer, format integer NOT NULL, \

@@ -15,6 +15,7 @@ use super::op::{self, Op};
 use super::options::{KeyMode, SinkOptions};
 use super::order::{self, SourcePosition};
 use super::plan::Plan;
+use super::table::Catalog;
 
 /// Past this many, all plans are made anew, so that schemas of the past do not pile up.
 const MAX_PLANS: usize = 20_000;
@@ -93,6 +94,7 @@ impl Shape {
 
 pub struct Router {
     options: Arc<SinkOptions>,
+    catalog: Catalog,
     pub claims: Claims,
     pub flat_topics: FlatTopics,
     envelopes: HashMap<Address, Option<Arc<Envelope>>>,
@@ -104,8 +106,9 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(options: Arc<SinkOptions>, claims: Claims, flat_topics: FlatTopics) -> Self {
+    pub fn new(options: Arc<SinkOptions>, catalog: Catalog, claims: Claims, flat_topics: FlatTopics) -> Self {
         Self {
+            catalog,
             claims,
             flat_topics,
             options,
@@ -258,7 +261,7 @@ impl Router {
         reads: Reads,
         source: &[&str],
     ) -> Result<Option<Arc<Plan>>> {
-        let options = &*self.options;
+        let (options, catalog) = (&*self.options, &self.catalog);
         let name = self.claims.table(client, &options.naming, &record.topic, source).await?;
         // With `record_key`, a row's tombstone always finds it.
         if reads == Reads::Rows && options.key_mode != KeyMode::RecordKey {
@@ -280,8 +283,9 @@ impl Router {
             )));
         }
         let (whole_rows, on_contract) = (reads == Reads::Rows, record.topic.contract.is_some());
-        let table =
-            Evolution { client, options, inputs: &inputs, whole_rows, on_contract, envelope_row }.fit(&name).await?;
+        let table = Evolution { client, catalog, options, inputs: &inputs, whole_rows, on_contract, envelope_row }
+            .fit(&name)
+            .await?;
         let Some(table) = table else { return Ok(None) };
         self.claims.check_foreign_keys(client, &table, &record.topic).await?;
         let envelope = envelope.filter(|_| reads.reads_value()).cloned();

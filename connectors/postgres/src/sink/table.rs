@@ -1,5 +1,6 @@
 //! What the target's catalog says about a table.
 
+use futures_util::future::try_join;
 use lockgate_connector::{Error, Result};
 use tokio_postgres::{Client, Row, Statement};
 
@@ -14,16 +15,19 @@ const FINGERPRINT: &str = "concat_ws('/', c.oid, c.relhasrules, c.relrowsecurity
     (SELECT sum(oid::bigint) FROM pg_trigger WHERE tgrelid = c.oid))";
 
 /// Follows each column's type through domains and arrays, noting each array's delimiter.
+///
+/// `OFFSET 0` keeps each type a look-up, where a join may read all of `pg_type`. `(SELECT $1)` hides the table from
+/// the planner, which then keeps one plan for all.
 const COLUMNS: &str = "
     WITH RECURSIVE chain (attnum, type, typmod, delimiters, depth) AS (
         SELECT attnum, atttypid, atttypmod, '' COLLATE \"C\", 0
-        FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
+        FROM pg_attribute WHERE attrelid = (SELECT $1::oid) AND attnum > 0 AND NOT attisdropped
       UNION ALL
         SELECT chain.attnum, coalesce(element.oid, t.typbasetype),
                CASE WHEN t.typtype = 'd' THEN t.typtypmod ELSE chain.typmod END,
                chain.delimiters || coalesce(element.typdelim::text, ''), chain.depth + 1
-        FROM chain JOIN pg_type t ON t.oid = chain.type
-        LEFT JOIN pg_type element ON element.oid = t.typelem AND element.typarray = t.oid
+        FROM chain CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE oid = chain.type OFFSET 0) t
+        LEFT JOIN LATERAL (SELECT * FROM pg_type WHERE oid = t.typelem AND typarray = t.oid OFFSET 0) element ON true
         WHERE t.typtype = 'd' OR element.oid IS NOT NULL)
     SELECT DISTINCT ON (a.attnum) a.attname::text AS name, format_type(a.atttypid, a.atttypmod) AS declared,
            format_type(leaf.oid, -1) AS leaf, leaf.typname::text, leaf.typtype = 'e' AS is_enum,
@@ -33,8 +37,8 @@ const COLUMNS: &str = "
            a.attnotnull, a.atthasdef OR a.attidentity <> '' AS has_default,
            a.attgenerated <> '' AS generated, a.attidentity = 'a' AS always_identity,
            coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), true) AS deterministic
-    FROM chain JOIN pg_attribute a ON (a.attrelid, a.attnum) = ($1, chain.attnum)
-    JOIN pg_type leaf ON leaf.oid = chain.type
+    FROM chain JOIN pg_attribute a ON (a.attrelid, a.attnum) = ((SELECT $1::oid), chain.attnum)
+    CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE oid = chain.type OFFSET 0) leaf
     ORDER BY a.attnum, chain.depth DESC";
 
 pub struct Column {
@@ -108,23 +112,32 @@ pub struct Place {
     pub schema_exists: bool,
 }
 
-pub async fn locate(client: &Client, name: &TableName) -> Result<Place> {
-    let search = "SELECT n.nspname::text, c.oid \
-        FROM unnest(CASE WHEN $1::text IS NULL THEN current_schemas(false)::text[] ELSE ARRAY[$1] END) \
-             WITH ORDINALITY path (name, position) \
-        JOIN pg_namespace n ON n.nspname = path.name::name \
-        LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $2::text::name \
-        ORDER BY c.oid IS NULL, path.position LIMIT 1";
-    match client.query_opt(search, &[&name.schema, &name.name]).await.map_err(classify)? {
-        Some(row) => {
-            let name = TableName { schema: row.get(0), name: name.name.clone() };
-            Ok(Place { name, oid: row.get(1), schema_exists: true })
+/// Finds tables by their names.
+pub struct Locator(Statement);
+
+impl Locator {
+    pub async fn new(client: &Client) -> Result<Self> {
+        let search = "SELECT n.nspname::text, c.oid \
+            FROM unnest(CASE WHEN $1::text IS NULL THEN current_schemas(false)::text[] ELSE ARRAY[$1] END) \
+                 WITH ORDINALITY path (name, position) \
+            JOIN pg_namespace n ON n.nspname = path.name::name \
+            LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $2::text::name \
+            ORDER BY c.oid IS NULL, path.position LIMIT 1";
+        client.prepare(search).await.map(Self).map_err(classify)
+    }
+
+    pub async fn locate(&self, client: &Client, name: &TableName) -> Result<Place> {
+        match client.query_opt(&self.0, &[&name.schema, &name.name]).await.map_err(classify)? {
+            Some(row) => {
+                let name = TableName { schema: row.get(0), name: name.name.clone() };
+                Ok(Place { name, oid: row.get(1), schema_exists: true })
+            }
+            None if name.schema.is_some() => Ok(Place { name: name.clone(), oid: None, schema_exists: false }),
+            None => Err(Error::Fatal(format!(
+                "there is no schema for table {name}: none on the search path exists and is open to the user; create \
+                 it and GRANT USAGE on it, or change currentSchema in connection.url"
+            ))),
         }
-        None if name.schema.is_some() => Ok(Place { name: name.clone(), oid: None, schema_exists: false }),
-        None => Err(Error::Fatal(format!(
-            "there is no schema for table {name}: none on the search path exists and is open to the user; create it \
-             and GRANT USAGE on it, or change currentSchema in connection.url"
-        ))),
     }
 }
 
@@ -142,26 +155,44 @@ impl Table {
             self.oid, self.fingerprint
         )
     }
+}
 
-    pub async fn load(client: &Client, name: TableName, oid: u32) -> Result<Self> {
-        // The fingerprint is read first, so that a change between the two queries is noticed later.
+/// The queries that each new table needs. Planning them costs more than running them, so they are prepared once.
+pub struct Catalog {
+    pub locator: Locator,
+    facts: Statement,
+    columns: Statement,
+}
+
+impl Catalog {
+    pub async fn new(client: &Client) -> Result<Self> {
+        // The keys that refer to a table are found through `pg_depend`, since `confrelid` has no index.
         let facts = format!(
-            "WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid::regclass)) \
+            "WITH tree (oids) AS MATERIALIZED (\
+                SELECT $1::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid::regclass))) \
              SELECT {FINGERPRINT}, \
-                ARRAY(SELECT confrelid FROM pg_constraint WHERE contype = 'f' AND conrelid IN (TABLE tree)), \
-                EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid IN (TABLE tree)), \
+                ARRAY(SELECT confrelid FROM pg_constraint WHERE contype = 'f' AND conrelid = ANY (oids)), \
+                EXISTS (SELECT FROM pg_depend d WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY (oids) \
+                    AND classid = 'pg_constraint'::regclass AND deptype = 'n' \
+                    AND refobjid = (SELECT confrelid FROM pg_constraint WHERE oid = d.objid)), \
                 c.relkind IN ('r', 'p') \
-                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND tgrelid IN (TABLE tree)), \
+                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND tgrelid = ANY (oids)), \
                 c.relkind = 'r', \
                 c.relkind IN ('r', 'p') AND NOT c.relhasrules AND NOT c.relrowsecurity \
-                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree)) \
-             FROM pg_class c WHERE c.oid = $1"
+                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (oids)) \
+             FROM pg_class c, tree WHERE c.oid = $1"
         );
-        let facts = client.query_opt(&facts, &[&oid]).await.map_err(classify)?;
+        let (facts, columns) = try_join(client.prepare(&facts), client.prepare(COLUMNS)).await.map_err(classify)?;
+        Ok(Self { locator: Locator::new(client).await?, facts, columns })
+    }
+
+    pub async fn load(&self, client: &Client, name: TableName, oid: u32) -> Result<Table> {
+        // The fingerprint is asked for first, so that a change between the two queries is noticed later.
+        let read = try_join(client.query_opt(&self.facts, &[&oid]), client.query(&self.columns, &[&oid])).await;
+        let (facts, columns) = read.map_err(classify)?;
         let facts = facts.ok_or_else(|| Error::Transient(format!("table {name} was dropped just now")))?;
-        let columns = client.query(COLUMNS, &[&oid]).await.map_err(classify)?;
         let is_referenced: bool = facts.get(2);
-        Ok(Self {
+        Ok(Table {
             oid,
             rows: if facts.get(4) { format!("ONLY {name}") } else { name.to_string() },
             name,

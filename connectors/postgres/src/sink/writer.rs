@@ -21,7 +21,7 @@ use super::options::{InsertMode, KeyMode, SinkOptions};
 use super::refusal::{Cause, Refusal};
 use super::route::{Action, Router};
 use super::sql::Verb;
-use super::table::ChangeWatch;
+use super::table::{Catalog, ChangeWatch};
 use super::{copy, key_change, order};
 use crate::connection::{Session, classify};
 
@@ -78,7 +78,7 @@ impl Writer {
         flat_topics: FlatTopics,
     ) -> Result<Self> {
         let claims = Claims::new(store.tenure.clone());
-        let router = Router::new(options.clone(), claims, flat_topics);
+        let router = Router::new(options.clone(), Catalog::new(&session).await?, claims, flat_topics);
         let watch = ChangeWatch::new(&session).await?;
         Ok(Self { session, options, store, router, watch, waited_for: SinkOffsets::new() })
     }
