@@ -1,14 +1,15 @@
-//! Which topics write to which table. It is kept in the connector's row of the offsets table, so that
+//! Which topics write to which table. Each table has a row for that in the offsets table, so that
 //! neither a restart nor another task hides a collision.
 //!
 //! What must hold: a topic's claim is committed before its first row. So whoever has seen such a row,
-//! as a truncate has, sees the claim afterwards.
+//! as a truncate has, sees the claim afterwards. A claim's commit need not wait for the disk: the log is
+//! flushed in order, so the commit of that first row makes both durable.
 
 use std::collections::{BTreeMap, HashMap};
 
 use lockgate_connector::{Error, Result, SinkRecord, SinkTopic};
 use lockgate_debezium::truncates::{routed_from, shared_with};
-use tokio_postgres::Client;
+use tokio_postgres::{Client, Statement};
 
 use super::naming::{Naming, TableName};
 use super::offsets::{Tenure, WHOLE_CONNECTOR};
@@ -20,6 +21,8 @@ type Claimants = BTreeMap<String, String>;
 
 pub struct Claims {
     tenure: Tenure,
+    read: Statement,
+    swap: Statement,
     /// The spellings that this task has claimed, by table and topic. Stored ones may be from another format.
     confirmed: HashMap<(String, String), String>,
     /// The tables that the batch truncates, each with its topic.
@@ -32,36 +35,43 @@ fn rival<'a>(claimants: &'a Claimants, spelling: &str, replaces: Option<&str>) -
 }
 
 impl Claims {
-    pub fn new(tenure: Tenure) -> Self {
-        Self { tenure, confirmed: HashMap::new(), truncated: Vec::new() }
+    pub async fn new(client: &Client, tenure: Tenure) -> Result<Self> {
+        let (rows, own_row) = (&tenure.rows, tenure.own_row());
+        let table = &rows.table;
+        let read = format!(
+            "SELECT coalesce((SELECT topics::text FROM {table} \
+                WHERE connector = $1 AND task = {WHOLE_CONNECTOR} AND target = $2), '{{}}') \
+             FROM {table} WHERE {own_row}"
+        );
+        let swap = format!(
+            "INSERT INTO {table} AS o (connector, task, target, format, log_id, epoch, offsets, topics) \
+             SELECT connector, {WHOLE_CONNECTOR}, $2::text, format, log_id, 0, '{{}}', $4::text::jsonb FROM {table} \
+             WHERE {own_row} AND set_config('synchronous_commit', 'off', true) IS NOT NULL \
+             ON CONFLICT (connector, task, target) DO UPDATE SET topics = excluded.topics \
+             WHERE o.topics = $3::text::jsonb"
+        );
+        let read = client.prepare(&read).await.map_err(|error| rows.unusable(error))?;
+        let swap = client.prepare(&swap).await.map_err(|error| rows.unusable(error))?;
+        Ok(Self { tenure, read, swap, confirmed: HashMap::new(), truncated: Vec::new() })
     }
 
     fn forgetting(&self) -> String {
-        format!("UPDATE {} SET tables = '{{}}' {};", self.tenure.rows.table, self.tenure.rows.condition())
+        format!("UPDATE {} SET topics = '{{}}' {};", self.tenure.rows.table, self.tenure.rows.condition())
     }
 
     async fn claimants(&self, client: &Client, table: &str) -> Result<Claimants> {
         let rows = &self.tenure.rows;
-        let query = format!(
-            "SELECT coalesce(tables -> $2::text, '{{}}')::text FROM {0} \
-             WHERE connector = $1 AND task = {WHOLE_CONNECTOR} AND EXISTS (SELECT FROM {0} WHERE {1})",
-            rows.table,
-            self.tenure.own_row()
-        );
-        let row = client.query_opt(&query, &[&rows.connector, &table]).await.map_err(|error| rows.unusable(error))?;
+        let row = client.query_opt(&self.read, &[&rows.connector, &table]).await;
+        let row = row.map_err(|error| rows.unusable(error))?;
         serde_json::from_str(row.ok_or_else(|| self.tenure.lost())?.get(0)).map_err(|error| rows.damaged(&error))
     }
 
-    /// False if another task has changed them since they were read.
-    async fn swap(&self, client: &Client, table: &str, read: &Claimants, new: &Claimants) -> Result<bool> {
+    /// False if others than `known` are stored, or the task is fenced. Never call it in a transaction, whose
+    /// commit would then not wait for the disk either.
+    async fn swap(&self, client: &Client, table: &str, known: &Claimants, new: &Claimants) -> Result<bool> {
         let rows = &self.tenure.rows;
-        let swap = format!(
-            "UPDATE {} SET tables = tables || jsonb_build_object($2::text, $4::text::jsonb) \
-             WHERE connector = $1 AND task = {WHOLE_CONNECTOR} AND coalesce(tables -> $2::text, '{{}}') = $3::text::jsonb",
-            rows.table
-        );
-        let [read, new] = [read, new].map(|claimants| serde_json::json!(claimants).to_string());
-        let swapped = client.execute(&swap, &[&rows.connector, &table, &read, &new]).await;
+        let [known, new] = [known, new].map(|claimants| serde_json::json!(claimants).to_string());
+        let swapped = client.execute(&self.swap, &[&rows.connector, &table, &known, &new]).await;
         Ok(swapped.map_err(|error| rows.unusable(error))? == 1)
     }
 
@@ -79,9 +89,10 @@ impl Claims {
         if confirmed == Some(&spelling) {
             return Ok(table);
         }
+        // Guessing that there are none saves a new table a round trip.
+        let mut known = Claimants::new();
         loop {
-            let read = self.claimants(client, name).await?;
-            if let Some((other, spelt)) = rival(&read, &spelling, confirmed.is_none().then_some(topic)) {
+            if let Some((other, spelt)) = rival(&known, &spelling, confirmed.is_none().then_some(topic)) {
                 return Err(Error::Fatal(format!(
                     "{spelt} (topic {other}) and {spelling} (topic {topic}) would both go to table {table}, since {}; \
                      read one of them with another connector and another {}. If the first is no longer in the \
@@ -91,11 +102,12 @@ impl Claims {
                     self.forgetting()
                 )));
             }
-            let mut new = read.clone();
+            let mut new = known.clone();
             new.insert(topic.clone(), spelling.clone());
-            if new == read || self.swap(client, name, &read, &new).await? {
+            if new == known || self.swap(client, name, &known, &new).await? {
                 break;
             }
+            known = self.claimants(client, name).await?;
         }
         self.confirmed.insert(claim, spelling);
         Ok(table)
@@ -154,10 +166,11 @@ impl Claims {
             return Ok(());
         }
         let linked = format!(
-            "SELECT claimed.name FROM {} o, jsonb_each(o.tables) claimed (name, topics), pg_constraint c \
-             WHERE connector = $1 AND task = {WHOLE_CONNECTOR} AND c.contype = 'f' \
+            "SELECT target FROM {} o, pg_constraint c \
+             WHERE connector = $1 AND task = {WHOLE_CONNECTOR} AND topics <> '{{}}' AND c.contype = 'f' \
                 AND current_setting('session_replication_role') <> 'replica' \
-                AND ($2::oid, to_regclass(claimed.name)::oid) IN ((c.conrelid, c.confrelid), (c.confrelid, c.conrelid)) \
+                AND ($2::oid, to_regclass(nullif(target, ''))::oid) \
+                    IN ((c.conrelid, c.confrelid), (c.confrelid, c.conrelid)) \
                 AND (c.conrelid <> c.confrelid OR $3 OR (SELECT count(*) FROM jsonb_object_keys(topics)) > 1) LIMIT 1",
             rows.table
         );

@@ -1,4 +1,5 @@
 //! The sink's offsets, kept in the target: a row for each task, and one for the connector as a whole.
+//! The rows that name a `target` are those of [`super::claims`].
 //!
 //! What must hold: rows and the offsets that cover them commit in one transaction, and of the tasks
 //! that were ever given a partition, only the one that opened last can commit. Each transaction starts
@@ -20,7 +21,7 @@ use super::table::Locator;
 use crate::connection::{classify, quote_identifier, quote_literal};
 
 pub const TABLE: &str = "lockgate_offsets";
-/// In the column `task`, the row of the connector as a whole.
+/// In the column `task`, a row of the connector as a whole.
 pub const WHOLE_CONNECTOR: i32 = -1;
 const FORMAT: i32 = 1;
 
@@ -41,9 +42,9 @@ async fn locate(client: &Client) -> Result<(TableName, Option<String>)> {
     let place = locator.locate(client, &TableName { schema: None, name: TABLE.to_owned() }).await?;
     let name = place.name;
     let create = format!(
-        "CREATE TABLE IF NOT EXISTS {name} (connector text, task integer, format integer NOT NULL, \
-         log_id text NOT NULL, epoch bigint NOT NULL, offsets jsonb NOT NULL, tables jsonb NOT NULL, \
-         PRIMARY KEY (connector, task))"
+        "CREATE TABLE IF NOT EXISTS {name} (connector text, task integer, target text DEFAULT '', \
+         format integer NOT NULL, log_id text NOT NULL, epoch bigint NOT NULL, offsets jsonb NOT NULL, \
+         topics jsonb NOT NULL DEFAULT '{{}}', PRIMARY KEY (connector, task, target))"
     );
     let allowed = "SELECT current_user::text, CASE WHEN $1::oid IS NULL THEN has_schema_privilege($2::text, 'CREATE') \
                    ELSE (SELECT bool_and(has_table_privilege($1, verb)) \
@@ -69,7 +70,8 @@ pub async fn check(client: &Client) -> Result<()> {
 pub async fn read(client: &Client, context: SinkContext) -> Result<SinkOffsets> {
     let (table, None) = locate(client).await? else { return Ok(SinkOffsets::new()) };
     let rows = Rows::of(table, context);
-    let query = format!("SELECT offsets::text, format, log_id FROM {} WHERE connector = $1", rows.table);
+    let query =
+        format!("SELECT offsets::text, format, log_id FROM {} WHERE connector = $1 AND target = ''", rows.table);
     let found = client.query(&query, &[&rows.connector]).await.map_err(|error| rows.unusable(error))?;
     found.iter().try_for_each(|row| rows.check_format(row).and_then(|()| rows.check_log(row)))?;
     rows.offsets_in(&found)
@@ -109,9 +111,9 @@ impl Rows {
         }
         let rows = Self::of(table, context);
         let lock = format!(
-            "INSERT INTO {} AS o (connector, task, format, log_id, epoch, offsets, tables) \
-             VALUES ($1, {WHOLE_CONNECTOR}, {FORMAT}, $2, 0, '{{}}', '{{}}') \
-             ON CONFLICT (connector, task) DO UPDATE SET epoch = o.epoch RETURNING format, log_id",
+            "INSERT INTO {} AS o (connector, task, format, log_id, epoch, offsets) \
+             VALUES ($1, {WHOLE_CONNECTOR}, {FORMAT}, $2, 0, '{{}}') \
+             ON CONFLICT (connector, task, target) DO UPDATE SET epoch = o.epoch RETURNING format, log_id",
             rows.table
         );
         client.batch_execute("BEGIN").await.map_err(classify)?;
@@ -137,8 +139,8 @@ impl Rows {
         };
         let dealt: Vec<String> = (0..count).map(of_task).collect();
         let add = format!(
-            "INSERT INTO {} (connector, task, format, log_id, epoch, offsets, tables) \
-             SELECT $1::text, nth - 1, {FORMAT}, $2::text, greatest($3::bigint, txid_current()), held::jsonb, '{{}}' \
+            "INSERT INTO {} (connector, task, format, log_id, epoch, offsets) \
+             SELECT $1::text, nth - 1, {FORMAT}, $2::text, greatest($3::bigint, txid_current()), held::jsonb \
              FROM unnest($4::text[]) WITH ORDINALITY dealt (held, nth)",
             self.table
         );

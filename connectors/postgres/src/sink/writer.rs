@@ -77,7 +77,7 @@ impl Writer {
         store: OffsetStore,
         flat_topics: FlatTopics,
     ) -> Result<Self> {
-        let claims = Claims::new(store.tenure.clone());
+        let claims = Claims::new(&session, store.tenure.clone()).await?;
         let router = Router::new(options.clone(), Catalog::new(&session).await?, claims, flat_topics);
         let watch = ChangeWatch::new(&session).await?;
         Ok(Self { session, options, store, router, watch, waited_for: SinkOffsets::new() })

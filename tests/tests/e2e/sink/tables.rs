@@ -140,6 +140,25 @@ async fn a_table_that_is_altered_under_the_sink_is_read_anew() {
 }
 
 #[tokio::test]
+async fn each_table_has_a_claim_that_outlasts_its_task_until_it_is_forgotten() {
+    let p = Pipeline::capturing(
+        r#"create table other (id int primary key); insert into other values (1);
+           create table "Items" (id int primary key); insert into "Items" values (2);
+           create table items (id int primary key); insert into items values (3)"#,
+    )
+    .await;
+    p.sink(&["other", "Items"], json!({})).await;
+    p.shows("select id from other union select id from items order by id", &["1", "2"]).await;
+    assert_eq!(p.copy.count("lockgate_offsets where target <> ''").await, 2);
+
+    p.sink(&["other", "items"], json!({})).await;
+    let trace = p.fails_with(&["would both go to"]).await;
+    p.copy.execute(super::advised(&trace)).await;
+    p.restart_sink().await;
+    p.shows("select id from items order by id", &["2", "3"]).await;
+}
+
+#[tokio::test]
 async fn names_stay_names_and_are_never_merged() {
     let p = Pipeline::capturing(
         r#"create table "Order" ("Id" int primary key, "select" text); insert into "Order" values (1, 'x');
