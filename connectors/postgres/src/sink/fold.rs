@@ -68,6 +68,7 @@ pub fn fold<'a>(
         text: &text,
         cells: &mut list,
         tables: Vec::new(),
+        by_oid: HashMap::new(),
         last: 0,
         steps: Vec::new(),
         position: None,
@@ -141,6 +142,8 @@ struct Folder<'a, 't> {
     text: &'t [u8],
     cells: &'t mut Vec<Cell>,
     tables: Vec<Gathered<'a, 't>>,
+    /// Indexes into `tables`.
+    by_oid: HashMap<u32, usize>,
     /// The table of the action before.
     last: usize,
     steps: Vec<Step<'a>>,
@@ -149,9 +152,9 @@ struct Folder<'a, 't> {
 
 impl<'a, 't> Folder<'a, 't> {
     fn table(&mut self, one: &Rendered<'a>) -> &mut Gathered<'a, 't> {
-        let is_it = |table: &Gathered| table.plan.table.oid == one.plan.table.oid;
-        if !self.tables.get(self.last).is_some_and(is_it) {
-            self.last = self.tables.iter().position(is_it).unwrap_or_else(|| {
+        let oid = one.plan.table.oid;
+        if self.tables.get(self.last).is_none_or(|table| table.plan.table.oid != oid) {
+            self.last = *self.by_oid.entry(oid).or_insert_with(|| {
                 let (rank, plan, entries, index) = (one.rank, one.plan, Vec::new(), HashMap::new());
                 self.tables.push(Gathered { rank, plan, rows: None, keys: None, truncate: None, entries, index });
                 self.tables.len() - 1
@@ -241,6 +244,7 @@ impl<'a, 't> Folder<'a, 't> {
     /// have moved away from it, and stays if it is written again: its delete might cascade.
     fn flush(&mut self) {
         let mut tables = std::mem::take(&mut self.tables);
+        self.by_oid.clear();
         tables.sort_by_key(|table| table.rank);
         let upserts = self.options.insert_mode == InsertMode::Upsert;
         let deletes_last = |keys: &Plan| {

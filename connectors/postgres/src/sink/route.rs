@@ -1,6 +1,6 @@
 //! Finds each record's table, and the plan that takes it there.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use lockgate_connector::{Error, Result, SinkRecord};
@@ -99,10 +99,10 @@ pub struct Router {
     pub flat_topics: FlatTopics,
     envelopes: HashMap<Address, Option<Arc<Envelope>>>,
     last_envelope: Option<(Arc<Schema>, Option<Arc<Envelope>>)>,
-    /// `None` stands for a table that is yet to be created.
-    plans: HashMap<Shape, Option<Arc<Plan>>>,
+    plans: HashMap<Shape, Arc<Plan>>,
     last_plan: Option<(Shape, Arc<Plan>)>,
-    knows_missing_tables: bool,
+    /// Shapes whose table is yet to be created. Any new plan may have done that, and so may another task.
+    missing: HashSet<Shape>,
 }
 
 impl Router {
@@ -116,19 +116,13 @@ impl Router {
             last_envelope: None,
             plans: HashMap::new(),
             last_plan: None,
-            knows_missing_tables: false,
+            missing: HashSet::new(),
         }
     }
 
-    pub fn forget(&mut self, tables: &[u32]) {
-        self.plans.retain(|_, plan| plan.as_ref().is_some_and(|plan| !tables.contains(&plan.table.oid)));
+    pub fn forget(&mut self, tables: &HashSet<u32>) {
+        self.plans.retain(|_, plan| !tables.contains(&plan.table.oid));
         self.last_plan = None;
-    }
-
-    fn forget_missing_tables(&mut self) {
-        if std::mem::take(&mut self.knows_missing_tables) {
-            self.forget(&[]);
-        }
     }
 
     /// The actions for `pending`, up to the first record that stops the task, and then why it does.
@@ -139,7 +133,7 @@ impl Router {
         pending: &[usize],
         by_position: bool,
     ) -> (Vec<Action>, Option<(usize, Error)>) {
-        self.forget_missing_tables();
+        self.missing.clear();
         self.claims.begin_batch();
         if self.plans.len().max(self.envelopes.len()) > MAX_PLANS {
             self.plans.clear();
@@ -218,18 +212,20 @@ impl Router {
         };
         let plan = match self.plans.get(&shape) {
             Some(plan) => plan.clone(),
+            None if self.missing.contains(&shape) => return Ok(None),
             None => {
                 let plan = Box::pin(self.plan(client, record, envelope, reads, &source)).await?;
-                match plan {
-                    Some(_) => self.forget_missing_tables(),
-                    None => self.knows_missing_tables = true,
-                }
+                let Some(plan) = plan else {
+                    self.missing.insert(shape);
+                    return Ok(None);
+                };
+                self.missing.clear();
                 self.plans.insert(shape.clone(), plan.clone());
                 plan
             }
         };
-        self.last_plan = plan.clone().map(|plan| (shape, plan));
-        Ok(plan.map(|plan| (op, plan)))
+        self.last_plan = Some((shape, plan.clone()));
+        Ok(Some((op, plan)))
     }
 
     fn envelope(&mut self, record: &SinkRecord) -> Result<Option<Arc<Envelope>>> {

@@ -160,7 +160,7 @@ impl Writer {
     }
 
     fn forget_tables(&mut self, actions: &[Action]) {
-        self.router.forget(&order::tables(actions).iter().map(|table| table.oid).collect::<Vec<_>>());
+        self.router.forget(&order::tables(actions).iter().map(|table| table.oid).collect());
     }
 
     fn waits(&self, record: &SinkRecord, cause: &Cause) -> bool {
