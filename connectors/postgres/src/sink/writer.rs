@@ -4,13 +4,14 @@
 //! the offsets just past it. A record is refused only after all before it are committed and it has
 //! failed alone, against the table as it is now.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, MaybeDone, maybe_done};
 use lockgate_connector::{Error, Outcome, Result, SinkBatch, SinkOffsets, SinkRecord};
+use tokio_postgres::Statement;
 
 use super::cells::{Cells, TextArray};
 use super::claims::Claims;
@@ -33,6 +34,8 @@ const MAX_RELOADS: usize = 20;
 /// How often a record is tried again, after a pause, while other tasks may yet write what it depends on.
 const TRIES_FOR_OTHER_TASKS: usize = 10;
 const PAUSE_FOR_OTHER_TASKS: Duration = Duration::from_millis(500);
+
+type Request<'a> = BoxFuture<'a, Result<(), Failure>>;
 
 enum Failure {
     /// Nothing to do with the records.
@@ -270,11 +273,8 @@ impl Writer {
         cells: &Cells,
         offsets: &SinkOffsets,
     ) -> Result<(), Failure> {
-        let mut statements = Vec::new();
-        for step in steps {
-            statements.push(step.plan.statement(&self.session, step.verb).await?);
-        }
-        let mut requests: Vec<BoxFuture<Result<(), Failure>>> = vec![
+        let statements = self.prepare(steps).await?;
+        let mut requests: Vec<Request<'_>> = vec![
             async { Ok(self.session.batch_execute(BEGIN).await.map_err(classify)?) }.boxed(),
             async { Ok(self.store.stage(&self.session, offsets).await?) }.boxed(),
         ];
@@ -295,7 +295,25 @@ impl Writer {
         pipeline(requests).await
     }
 
-    async fn run(&self, statement: tokio_postgres::Statement, step: &Step<'_>, cells: &Cells) -> Result<(), Failure> {
+    /// Each step's statement. The new ones are prepared together, since a batch may bring many tables.
+    async fn prepare(&self, steps: &[Step<'_>]) -> Result<Vec<Statement>, Failure> {
+        let mut seen = HashSet::new();
+        let mut requests: Vec<Request<'_>> = Vec::new();
+        for step in steps {
+            if seen.insert((std::ptr::from_ref(step.plan).addr(), step.verb)) {
+                let statement = step.plan.statement(&self.session, step.verb);
+                requests.push(async move { statement.await.map(drop).map_err(Failure::Stop) }.boxed());
+            }
+        }
+        pipeline(requests).await?;
+        let mut statements = Vec::with_capacity(steps.len());
+        for step in steps {
+            statements.push(step.plan.statement(&self.session, step.verb).await?);
+        }
+        Ok(statements)
+    }
+
+    async fn run(&self, statement: Statement, step: &Step<'_>, cells: &Cells) -> Result<(), Failure> {
         let arrays = (0..step.verb.width(step.plan)).map(|index| TextArray { cells, rows: &step.rows, index });
         let count = self.session.execute_raw(&statement, arrays.collect::<Vec<_>>()).await;
         let count = count.map_err(|error| Failure::of_server(step.position, error))?;
@@ -310,7 +328,7 @@ fn offsets_after(actions: &[Action], records: &[SinkRecord]) -> SinkOffsets {
 
 /// Runs the requests in their order, without waiting for each answer, up to the first that fails.
 /// A request is sent when it is first polled.
-async fn pipeline(requests: Vec<BoxFuture<'_, Result<(), Failure>>>) -> Result<(), Failure> {
+async fn pipeline(requests: Vec<Request<'_>>) -> Result<(), Failure> {
     let mut requests = requests.into_iter();
     let mut sent: VecDeque<MaybeDone<_>> = VecDeque::new();
     loop {
