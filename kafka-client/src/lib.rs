@@ -8,6 +8,7 @@ pub mod common;
 pub mod failure;
 mod groups;
 pub mod lane;
+mod lingering;
 mod model;
 mod oauth;
 mod overrides;

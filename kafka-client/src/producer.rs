@@ -161,7 +161,7 @@ impl Producer {
             return Ok(());
         }
         let room = self.queue_bytes.saturating_sub(weight);
-        // Full batches leave by themselves; only a queue spread over many partitions needs a nudge.
+        // Full batches leave by themselves, so a nudge is seldom needed.
         self.wait_until_queue_is_within(room, NUDGE_INTERVAL)
     }
 

@@ -10,6 +10,7 @@ use crate::admin::REQUEST_WAIT;
 use crate::client::TopicHandle;
 use crate::common::{has_policy, no_such_partition, no_such_topic};
 use crate::failure::{Failure, Outcome};
+use crate::lingering::Lingering;
 use crate::producer::{Producer, weight};
 use crate::settings::{Properties, number};
 use crate::{Brokers, Error, RecordBuffer, RecordView, Result};
@@ -28,6 +29,8 @@ pub struct Sender {
     brokers: Arc<Brokers>,
     max_request_bytes: usize,
     batch_bytes: usize,
+    queue_bytes: usize,
+    lingering: Lingering,
 }
 
 pub enum Unsent {
@@ -57,10 +60,12 @@ struct Targets {
 pub struct Target {
     pub name: Arc<str>,
     handle: TopicHandle,
+    /// When it was first used.
+    partitions: usize,
     pub is_compacted: bool,
     /// The largest record, with its key and headers, that it is sure to take.
     pub max_record_bytes: usize,
-    /// The weight sent since this topic's last flush, if it takes less than one of our batches.
+    /// At least the weight sent to it since the last flush.
     unflushed: usize,
 }
 
@@ -69,6 +74,7 @@ pub struct Target {
 struct Run<'a> {
     target: usize,
     records: Vec<RecordView<'a>>,
+    bytes: usize,
     weight: usize,
     heaviest: usize,
 }
@@ -80,6 +86,8 @@ impl Sender {
             batch_bytes: number(&properties, "batch.size"),
             producer: Producer::start(properties, buffer_bytes)?,
             targets: RefCell::default(),
+            queue_bytes: buffer_bytes,
+            lingering: Lingering::default(),
             brokers,
         })
     }
@@ -101,12 +109,13 @@ impl Sender {
         let message_bytes = config.get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
         let client = &self.producer.client;
         let handle = client.topic(name)?;
-        client.metadata(Some(name), REQUEST_WAIT)?;
+        let metadata = client.metadata(Some(name), REQUEST_WAIT)?;
         let (name, index) = (Arc::<str>::from(name), targets.list.len());
         targets.by_name.insert(name.clone(), index);
         targets.list.push(Target {
             name,
             handle,
+            partitions: metadata.topics().first().map_or(1, |topic| topic.partitions().len()),
             is_compacted: config.get("cleanup.policy").is_some_and(|policy| has_policy(policy, "compact")),
             max_record_bytes: message_bytes
                 .unwrap_or(USUAL_MESSAGE_BYTES)
@@ -136,6 +145,7 @@ impl Sender {
             if index != run.target || run.weight + weight > RUN_BYTES.min(target.max_record_bytes) {
                 self.send_run(&mut run)?;
             }
+            run.bytes += record.size();
             run.records.push(record);
             (run.target, run.weight, run.heaviest) = (index, run.weight + weight, run.heaviest.max(weight));
         }
@@ -147,23 +157,24 @@ impl Sender {
             return Ok(());
         }
         let target = &mut self.targets.get_mut().list[run.target];
-        let mut sent = Ok(());
         // librdkafka has one batch size for all topics, and never splits a batch that is refused.
-        if target.max_record_bytes < self.batch_bytes {
-            target.unflushed += run.weight;
-            if target.unflushed > target.max_record_bytes {
-                sent = self.producer.flush();
-                target.unflushed = run.weight;
-            }
+        let may_outgrow =
+            target.max_record_bytes < self.batch_bytes && target.unflushed + run.weight > target.max_record_bytes;
+        let is_clogged = self.lingering.weight > 0 && self.lingering.weight + run.weight > self.queue_bytes;
+        if may_outgrow || is_clogged {
+            self.producer.flush()?;
+            (target.unflushed, self.lingering) = (0, Lingering::default());
         }
-        sent = sent.and_then(|()| self.producer.send(&target.handle, &run.records, run.weight, run.heaviest));
+        target.unflushed += run.weight;
+        self.lingering.add(run.target, run.bytes, run.weight, target.partitions * self.batch_bytes);
+        let sent = self.producer.send(&target.handle, &run.records, run.weight, run.heaviest);
         if let Err(Failure { code: Code::UnknownPartition, .. }) = sent
             && let Some(partition) = run.records.iter().filter_map(|record| record.partition).max()
         {
             return Err(no_such_partition(&target.name, partition).into());
         }
         run.records.clear();
-        (run.weight, run.heaviest) = (0, 0);
+        (run.bytes, run.weight, run.heaviest) = (0, 0, 0);
         Ok(sent?)
     }
 }
