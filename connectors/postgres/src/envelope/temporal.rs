@@ -105,7 +105,8 @@ impl fmt::Display for Interval {
 pub(super) struct Strings(BytesMut);
 
 impl Strings {
-    const BLOCK_BYTES: usize = 4096;
+    /// Every table keeps one. It is used again once its strings are gone.
+    const BLOCK_BYTES: usize = 512;
     const LONGEST_USUAL: usize = 64;
 
     pub fn make(&mut self, write: impl FnOnce(&mut BytesMut)) -> Value {
