@@ -20,6 +20,8 @@ pub enum Original {
     DebeziumMongo,
     MongoKafka,
     MirrorMaker,
+    /// Connect's own file source and sink.
+    FileStream,
 }
 
 impl Original {
@@ -32,6 +34,7 @@ impl Original {
             Self::DebeziumPostgres => class_path(&["connect", "debezium-postgres"]),
             Self::DebeziumMongo => class_path(&["connect-4.3", "debezium-mongodb"]),
             Self::MirrorMaker => class_path(&["mirror"]),
+            Self::FileStream => class_path(&["connect-4.3", "connect-file"]),
             Self::MongoKafka => {
                 format!("{}:{}/*", class_path(&["connect"]), mongo_kafka_jars().expect(WITHOUT_MONGO_KAFKA).display())
             }

@@ -3,18 +3,17 @@
 use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Parser;
 use lockgate_log::RecordBuffer;
-use lockgate_tests::{Kafka, KafkaOptions, LogKind, Original, Worker, WorkerOptions, amend, name_and_value, unique};
+use lockgate_tests::{Kafka, LogKind, Original, Worker, WorkerOptions, amend, name_and_value, unique};
 use serde_json::{Value, json};
 
-use crate::BROKER_JVM;
 use crate::peer::Peer;
-use crate::producer;
 use crate::report::{BARE, Comparison, Report};
 use crate::timing::{Subject, Timing, delete_topics, peaks_in_a_stall};
+use crate::{consumer, producer, start_broker};
 
 const OURS: &str = "Lockgate";
 const PEER: &str = "MirrorMaker 2";
@@ -146,9 +145,7 @@ impl Bench<'_> {
     async fn bare(&self, records: Arc<[RecordBuffer]>) -> Timing {
         let (writer, target) = (producer::writer_for(self.to, &records).await, records[0].topics()[0].to_string());
         let sent = tokio::task::spawn_blocking(move || producer::send(writer, &records));
-        let first_read =
-            self.from.fold_committed(&self.topic, None, |first, _| _ = first.get_or_insert_with(Instant::now));
-        let reading = first_read.await.expect("there are records").elapsed();
+        let reading = consumer::discard(self.from, &self.topic, self.records).await;
         let (first, last) = sent.await.expect("the bare producer works");
         delete_topics(self.to, &[target]).await;
         Timing::bare(self.records, reading.max(last - first))
@@ -168,7 +165,7 @@ impl Bench<'_> {
 }
 
 pub async fn run(from: &Kafka, arguments: Arguments, repeats: u8) -> String {
-    let to = Kafka::start(KafkaOptions { jvm: Some(BROKER_JVM), ..Default::default() }).await;
+    let to = start_broker().await;
     let peer = Peer::start(&to, Original::MirrorMaker).await;
     let heading = format!("{} MB of records; medians of {repeats} runs, and the highest peak.", arguments.megabytes);
     let mut report = Report::new(heading, "record", PEER);

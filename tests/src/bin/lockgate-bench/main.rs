@@ -3,6 +3,7 @@
 
 mod api;
 mod cluster;
+mod consumer;
 mod kafka;
 mod mongo;
 mod peer;
@@ -48,7 +49,7 @@ enum Part {
     Rabbitmq(rabbitmq::Arguments),
     /// Many connectors on three workers, beside Kafka Connect; one run
     Cluster(cluster::Arguments),
-    /// Files, queues, webhooks and outboxes
+    /// Files beside Kafka Connect; queues, webhooks and outboxes
     Queues(queues::Arguments),
     /// One worker with many connectors, contracts and schemas; one run
     Api(api::Arguments),
@@ -62,7 +63,7 @@ const BROKER_JVM: &[&str] = &["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+Al
 async fn main() {
     let Arguments { part, repeats } = Arguments::parse();
     let broker = tokio::sync::OnceCell::new();
-    let kafka = || broker.get_or_init(|| Kafka::start(KafkaOptions { jvm: Some(BROKER_JVM), ..Default::default() }));
+    let kafka = || broker.get_or_init(start_broker);
     let both = || vec![Part::Postgres(Parser::parse_from([""])), Part::Mongodb(Parser::parse_from([""]))];
     for part in part.map_or_else(both, |part| vec![part]) {
         let report = match part {
@@ -84,6 +85,10 @@ async fn main() {
 /// All of a kind, or those that were asked for.
 fn chosen<T: ValueEnum + Copy + PartialEq>(asked: &[T]) -> Vec<T> {
     T::value_variants().iter().copied().filter(|each| asked.is_empty() || asked.contains(each)).collect()
+}
+
+async fn start_broker() -> Kafka {
+    Kafka::start(KafkaOptions { jvm: Some(BROKER_JVM), ..Default::default() }).await
 }
 
 /// Each of Lockgate's runs has a new one, so that its peak memory is its own.

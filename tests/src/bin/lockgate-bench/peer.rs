@@ -57,6 +57,14 @@ pub fn source_tuning() -> Value {
     })
 }
 
+/// Large fetches, handed to the task `batch` records at a time.
+pub fn sink_tuning(batch: u64) -> Value {
+    json!({
+        "consumer.override.max.poll.records": batch.to_string(),
+        "consumer.override.max.partition.fetch.bytes": "8388608",
+    })
+}
+
 pub fn debezium_tuning(batch: u64) -> Value {
     let own = json!({
         "exactly.once.support": "required",

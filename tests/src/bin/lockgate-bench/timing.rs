@@ -114,12 +114,13 @@ impl<'a> Subject<'a> {
         timing
     }
 
-    /// Waits until a topic has exactly one record for each of `rows` keys.
+    /// Waits until a topic has exactly one record for each of `rows` keys. A record without a key counts by its value.
     pub async fn check_topic(&self, kafka: &Kafka, topic: &str, rows: u64) {
         let whole = async || {
             let hasher = RandomState::new();
             let note = move |keys: &mut HashSet<u64>, message: &BorrowedMessage<'_>| {
-                assert!(keys.insert(hasher.hash_one(message.key())), "{} repeats a key", message.topic());
+                let key = message.key().or(message.payload());
+                assert!(keys.insert(hasher.hash_one(key)), "{} repeats a key", message.topic());
             };
             let count = kafka.fold_committed(topic, HashSet::new(), note).await.len() as u64;
             assert!(count <= rows, "{topic} has {count} records for {rows} rows");

@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 use super::documents::{ORDERS, Workload, contracts};
 use super::{Contender, Job, bare};
 use crate::new_worker;
-use crate::peer::{Peer, debezium_tuning, source_tuning};
+use crate::peer::{Peer, debezium_tuning, sink_tuning, source_tuning};
 use crate::timing::{Subject, Timing, delete_topics};
 
 const STRING: &str = "org.apache.kafka.connect.storage.StringConverter";
@@ -155,9 +155,5 @@ fn sink_config(orders: &Workload, contender: Contender, topic: &str, target: &Mo
         // Or the original logs a warning for each document.
         "document.id.strategy.overwrite.existing": "true",
     }));
-    let tuning = json!({
-        "consumer.override.max.poll.records": orders.batch().to_string(),
-        "consumer.override.max.partition.fetch.bytes": "8388608",
-    });
-    if contender.original().is_some() { amend(config, tuning) } else { config }
+    if contender.original().is_some() { amend(config, sink_tuning(orders.batch())) } else { config }
 }

@@ -1,27 +1,27 @@
-//! The connectors that have no peer here, each between its system and the embedded log, beside its bare limit.
+//! The connectors that have no peer here, each between its system and the embedded log, beside its bare limit. Files
+//! have one, and are timed on Kafka.
 
 mod bare;
+mod files;
 
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
 use lockgate_tests::{
-    ActiveMq, LogKind, Outbox, OutboxKind, Postgres, PostgresOptions, RabbitMq, RabbitMqOptions, Worker, WorkerOptions,
-    amend, scratch_folder,
+    ActiveMq, LogKind, Outbox, OutboxKind, Postgres, PostgresOptions, RabbitMq, RabbitMqOptions, Worker, amend,
 };
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::chosen;
 use crate::report::{BARE, Comparison, Report};
 use crate::timing::{Subject, Timing};
 
 const OURS: &str = "Lockgate";
-const TEXT: &str = "org.apache.kafka.connect.storage.StringConverter";
 const BATCH: u64 = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum System {
+    /// Into Kafka and out of it, beside Kafka Connect
     File,
     PostgresQueue,
     Rabbitmq,
@@ -42,7 +42,6 @@ pub struct Arguments {
 }
 
 struct Bench {
-    files: TempDir,
     report: Report,
     jobs: HashSet<String>,
 }
@@ -50,19 +49,11 @@ struct Bench {
 pub async fn run(arguments: Arguments, repeats: u8) -> Report {
     let heading = format!("Messages of 200 bytes; medians of {repeats} runs, and the highest peak.");
     let report = Report::new(heading, "message", "a peer");
-    let mut bench = Bench { files: scratch_folder(), report, jobs: HashSet::new() };
+    let mut bench = Bench { report, jobs: HashSet::new() };
     let count = arguments.messages.next_multiple_of(5 * BATCH);
     for system in chosen(&arguments.systems) {
         match system {
-            System::File => {
-                for run in 0..repeats {
-                    let file = json!({"file": bench.files.path().join(run.to_string()), "value.converter": TEXT});
-                    let sink = json!({"connector.class": "FileStreamSink", "key.converter": TEXT});
-                    let source = json!({"connector.class": "FileStreamSource", "topic": "back"});
-                    let configs = [amend(sink, file.clone()), amend(source, file)];
-                    bench.there_and_back("A file", 10 * count, 1, configs, bare::file::there_and_back).await;
-                }
-            }
+            System::File => files::run(&mut bench.report, 10 * count, repeats).await,
             System::PostgresQueue => {
                 let database = Postgres::start(PostgresOptions::default()).await.database().await;
                 let config = |class| {
@@ -94,8 +85,8 @@ pub async fn run(arguments: Arguments, repeats: u8) -> Report {
             System::Webhook => {
                 for _ in 0..repeats {
                     let sink = |url: String| json!({"connector.class": "WebhookSink", "url": url});
-                    let ours = bench.with_endpoint(async |url| bench.there(count / 5, sink(url)).await).await;
-                    let bare = bench.with_endpoint(async |url| bare::webhook::post(&url, count / 5).await).await;
+                    let ours = with_endpoint(async |url| there(count / 5, sink(url)).await).await;
+                    let bare = with_endpoint(async |url| bare::webhook::post(&url, count / 5).await).await;
                     bench.add("A webhook, as a sink", ours, bare);
                 }
             }
@@ -121,6 +112,43 @@ async fn filled_outbox(kind: OutboxKind, count: u64) -> Outbox {
     outbox
 }
 
+/// Gives `post` the URL of a new worker's route for single messages.
+async fn with_endpoint(post: impl AsyncFnOnce(String) -> Timing) -> Timing {
+    let endpoint = Worker::start(LogKind::Embedded).await;
+    post(format!("{}/topics/hooked/messages", endpoint.url())).await
+}
+
+/// Until its task has counted exactly `count` records.
+async fn time(worker: &Worker, config: Value, count: u64) -> Timing {
+    worker.create("timed", config).await;
+    let timing = Subject::of(worker).time_task("timed", count).await;
+    assert_eq!(worker.status("timed").await["tasks"][0]["records"], count);
+    worker.stop_connector("timed").await;
+    timing
+}
+
+async fn there(count: u64, sink: Value) -> Timing {
+    let mut worker = Worker::start(LogKind::Embedded).await;
+    let post = async |first: u64| {
+        let message = |number: u64| json!({"key": number.to_string(), "value": payload(number)});
+        let messages: Vec<_> = (first..first + BATCH).map(message).collect();
+        worker.post("/topics/there/batch", json!({"messages": messages})).await.success();
+    };
+    stream::iter((0..count).step_by(BATCH as usize)).for_each_concurrent(2, post).await;
+    worker.restart().await;
+    time(&worker, amend(sink, json!({"topics": "there"})), count).await
+}
+
+async fn relay(outbox: &Outbox, count: u64) -> Timing {
+    let worker = Worker::start(LogKind::Embedded).await;
+    worker.create("timed", outbox.config(json!({"relay": "log", "relay.log.connector.class": "KafkaSink"}))).await;
+    let delivered =
+        async || worker.status("timed").await["tasks"][0]["destinations"][0]["delivered"].as_u64().unwrap_or(0);
+    let timing = Subject::of(&worker).time(count, delivered, delivered).await;
+    worker.eventually("all to be marked", async || outbox.count("SENT").await == count).await;
+    timing
+}
+
 impl Bench {
     fn add(&mut self, job: &str, ours: Timing, bare: Timing) {
         self.report.add(job, OURS, ours);
@@ -128,39 +156,6 @@ impl Bench {
         if self.jobs.insert(job.to_owned()) {
             self.report.compare(Comparison { job: job.to_owned(), ours: OURS, peers: Vec::new(), target: "" });
         }
-    }
-
-    async fn worker(&self) -> Worker {
-        let files = self.files.path().to_string_lossy();
-        let properties = &[("files.readable.paths", &*files), ("files.writable.paths", &files)];
-        Worker::start_with(LogKind::Embedded, WorkerOptions { properties, ..Default::default() }).await
-    }
-
-    /// Gives `post` the URL of a new worker's route for single messages.
-    async fn with_endpoint(&self, post: impl AsyncFnOnce(String) -> Timing) -> Timing {
-        let endpoint = self.worker().await;
-        post(format!("{}/topics/hooked/messages", endpoint.url())).await
-    }
-
-    /// Until its task has counted exactly `count` records.
-    async fn time(worker: &Worker, config: Value, count: u64) -> Timing {
-        worker.create("timed", config).await;
-        let timing = Subject::of(worker).time_task("timed", count).await;
-        assert_eq!(worker.status("timed").await["tasks"][0]["records"], count);
-        worker.stop_connector("timed").await;
-        timing
-    }
-
-    async fn there(&self, count: u64, sink: Value) -> Timing {
-        let mut worker = self.worker().await;
-        let post = async |first: u64| {
-            let message = |number: u64| json!({"key": number.to_string(), "value": payload(number)});
-            let messages: Vec<_> = (first..first + BATCH).map(message).collect();
-            worker.post("/topics/there/batch", json!({"messages": messages})).await.success();
-        };
-        stream::iter((0..count).step_by(BATCH as usize)).for_each_concurrent(2, post).await;
-        worker.restart().await;
-        Self::time(&worker, amend(sink, json!({"topics": "there"})), count).await
     }
 
     /// `bare` times that many messages into the system, and out of it.
@@ -173,27 +168,17 @@ impl Bench {
         bare: impl AsyncFn(u64) -> [Timing; 2],
     ) {
         for _ in 0..repeats {
-            let there = self.there(count, sink.clone()).await;
-            let back = Self::time(&self.worker().await, source.clone(), count).await;
+            let there = there(count, sink.clone()).await;
+            let back = time(&Worker::start(LogKind::Embedded).await, source.clone(), count).await;
             let [bare_there, bare_back] = bare(count).await;
             self.add(&format!("{system}, as a sink"), there, bare_there);
             self.add(&format!("{system}, as a source"), back, bare_back);
         }
     }
 
-    async fn relay(&self, outbox: &Outbox, count: u64) -> Timing {
-        let worker = self.worker().await;
-        worker.create("timed", outbox.config(json!({"relay": "log", "relay.log.connector.class": "KafkaSink"}))).await;
-        let delivered =
-            async || worker.status("timed").await["tasks"][0]["destinations"][0]["delivered"].as_u64().unwrap_or(0);
-        let timing = Subject::of(&worker).time(count, delivered, delivered).await;
-        worker.eventually("all to be marked", async || outbox.count("SENT").await == count).await;
-        timing
-    }
-
     async fn outbox(&mut self, job: &str, kind: OutboxKind, count: u64, repeats: u8) {
         for _ in 0..repeats {
-            let ours = self.relay(&filled_outbox(kind, count).await, count).await;
+            let ours = relay(&filled_outbox(kind, count).await, count).await;
             let bare = bare::outbox::relay(&filled_outbox(kind, count).await, count).await;
             self.add(job, ours, bare);
         }

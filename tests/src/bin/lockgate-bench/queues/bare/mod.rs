@@ -2,7 +2,6 @@
 //! the guarantees of the connector's defaults.
 
 pub mod activemq;
-pub mod file;
 pub mod outbox;
 pub mod postgres;
 pub mod rabbitmq;
