@@ -1,7 +1,7 @@
 //! Estimates how much of a producer's queue waits in batches that are not full.
 //!
 //! Full batches leave by themselves. A queue that is spread over many partitions fills before any batch does, and
-//! would stand still until its records have lingered. The estimate errs high, which only brings a flush forward.
+//! would stand still until its records have lingered.
 
 #[derive(Default)]
 pub struct Lingering {
@@ -16,6 +16,11 @@ struct Share {
 }
 
 impl Lingering {
+    pub fn clear(&mut self) {
+        self.by_target.clear();
+        self.weight = 0;
+    }
+
     /// Notes queued records. `full_bytes` fill a batch in each of their target's partitions.
     pub fn add(&mut self, target: usize, bytes: usize, weight: usize, full_bytes: usize) {
         self.by_target.resize_with(self.by_target.len().max(target + 1), Share::default);

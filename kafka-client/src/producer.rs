@@ -165,6 +165,11 @@ impl Producer {
         self.wait_until_queue_is_within(room, NUDGE_INTERVAL)
     }
 
+    /// Whether nothing was sent since the queue was last seen empty.
+    pub fn is_drained(&self) -> bool {
+        self.queued_at_most == 0
+    }
+
     pub fn flush(&mut self) -> Outcome {
         self.wait_until_queue_is_within(0, Duration::ZERO)
     }

@@ -160,10 +160,12 @@ impl Sender {
         // librdkafka has one batch size for all topics, and never splits a batch that is refused.
         let may_outgrow =
             target.max_record_bytes < self.batch_bytes && target.unflushed + run.weight > target.max_record_bytes;
-        let is_clogged = self.lingering.weight > 0 && self.lingering.weight + run.weight > self.queue_bytes;
-        if may_outgrow || is_clogged {
+        if may_outgrow || self.lingering.weight + run.weight > self.queue_bytes {
             self.producer.flush()?;
-            (target.unflushed, self.lingering) = (0, Lingering::default());
+            target.unflushed = 0;
+        }
+        if self.producer.is_drained() {
+            self.lingering.clear();
         }
         target.unflushed += run.weight;
         self.lingering.add(run.target, run.bytes, run.weight, target.partitions * self.batch_bytes);

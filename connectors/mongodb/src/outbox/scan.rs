@@ -107,7 +107,8 @@ impl MongoStore {
         let mut conditions = vec![doc! {PROCESSED: {"$ne": &to.name}}];
         conditions.extend((!skip.ids.is_empty()).then(|| doc! {"_id": {"$nin": &skip.ids}}));
         conditions.extend((!skip.keys.is_empty()).then(|| self.outbox.has_none_of(&skip.keys)));
-        let mut found = Vec::new();
+        // Growing it step by step would leave the allocator several times its size.
+        let mut found = Vec::with_capacity(limit);
         for mut range in ranges(to) {
             range.insert("$and", &conditions);
             let find = self.events.find(range).sort(doc! {&self.outbox.order: 1}).limit(limit as i64);

@@ -5,7 +5,7 @@
 //! - a change is one entry in the log, and shows in memory only once it is durable;
 //! - a write that failed may still have happened, so its id stays spent and the next write first
 //!   reloads the state;
-//! - a write runs to its end even if its caller goes away, so none is in flight during a reload;
+//! - a write that has begun runs to its end even if its caller goes away, so none is in flight during a reload;
 //! - a schema that is deleted for good leaves its fingerprint under its id;
 //! - a version stays for as long as another one refers to it.
 

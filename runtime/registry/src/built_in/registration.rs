@@ -11,6 +11,8 @@ use crate::references::Reference;
 const MAX_NUMBER: u32 = i32::MAX as u32;
 /// Bounds how long other writes wait for their turn.
 const MOST_IN_ONE_WRITE: usize = 256;
+/// A larger schema has a write of its own, since the log might refuse it and with it all the others.
+const LARGEST_SHARING_BYTES: usize = 128 << 10;
 
 /// While it is held, its id is not deleted for good.
 pub(crate) type Lease = Arc<()>;
@@ -44,9 +46,9 @@ impl Registration {
         catalog.versions(&self.subject, Scope::Live).find(fits).cloned()
     }
 
-    /// Whether it can be judged before `earlier` is in the catalog.
-    fn is_independent_of(&self, earlier: &Self) -> bool {
-        (self.id, earlier.id) == (None, None)
+    /// If so, it is judged before `earlier` is in the catalog.
+    fn may_share_write(&self, earlier: &Self) -> bool {
+        [self, earlier].iter().all(|it| it.id.is_none() && it.entry.source.schema.len() <= LARGEST_SHARING_BYTES)
             && self.subject != earlier.subject
             && self.entry.identity != earlier.entry.identity
     }
@@ -108,7 +110,7 @@ impl BuiltIn {
     fn next_group(&self) -> Vec<Waiting> {
         let (mut waiting, mut group) = (self.waiting.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
         let fits = |(next, _): &Waiting, group: &[Waiting]| {
-            group.len() < MOST_IN_ONE_WRITE && group.iter().all(|(earlier, _)| next.is_independent_of(earlier))
+            group.len() < MOST_IN_ONE_WRITE && group.iter().all(|(earlier, _)| next.may_share_write(earlier))
         };
         while waiting.front().is_some_and(|next| fits(next, &group)) {
             // A caller that has been told of a failure must not see its write happen much later.

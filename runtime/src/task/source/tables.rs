@@ -37,6 +37,8 @@ pub struct Tables<'a> {
     pub outputs: Vec<Outputs>,
     /// By namespace and name, since several collections may share a topic.
     shape_counts: HashMap<(String, String), usize>,
+    /// Where [`Self::prepare_ahead`] ended, and why.
+    fault: Option<(Arc<Table>, Error)>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +51,7 @@ pub struct RawMaker<'a> {
 
 impl<'a> Tables<'a> {
     pub fn new(maker: RawMaker<'a>) -> Self {
-        Self { maker, outputs: Vec::new(), shape_counts: HashMap::new() }
+        Self { maker, outputs: Vec::new(), shape_counts: HashMap::new(), fault: None }
     }
 
     fn find(&self, table: &Arc<Table>) -> Result<usize, usize> {
@@ -61,21 +63,26 @@ impl<'a> Tables<'a> {
         if let Ok(known) = self.find(table) {
             return Ok(known);
         }
+        if let Some((_, error)) = self.fault.take_if(|(failed, _)| Arc::ptr_eq(failed, table)) {
+            return Err(error);
+        }
         // Boxed, so that each change's future does not carry the state of making a topic.
         let raw = Box::pin(self.maker.make(table)).await?;
         Ok(self.add(table, raw, versions))
     }
 
-    /// Prepares a batch's new tables side by side. It ends at a fault, which [`Self::prepare`] meets again once
-    /// the events before it are written.
+    /// Prepares a batch's new tables side by side, also those that the task may stop short of. A fault waits for
+    /// its table's turn, so that the events before it are written.
     pub async fn prepare_ahead(&mut self, events: &[Event], versions: &Versions<'_>) {
+        self.fault = None;
         let (mut new, mut topics, mut last) = (Vec::new(), HashSet::new(), None);
         for event in events {
             let (Event::Change(change) | Event::RawRow(change)) = event else { continue };
             let table = &change.table;
             let is_other = last.replace(table).is_none_or(|last| !Arc::ptr_eq(last, table));
-            // A topic's later shapes are left for their turn, so that its schemas are registered in order.
-            if is_other && self.find(table).is_err() && topics.insert(&table.topic) {
+            // A topic's later shapes are left for their turn, so that its schemas are registered in order. So is a
+            // topic that Kafka takes for an earlier one.
+            if is_other && self.find(table).is_err() && topics.insert(table.topic.replace('.', "_")) {
                 new.push(table.clone());
             }
         }
@@ -83,10 +90,16 @@ impl<'a> Tables<'a> {
             return;
         }
         let maker = self.maker;
-        let make = |table: Arc<Table>| async move { maker.make(&table).await.map(|raw| (table, raw)) };
-        let mut made = stream::iter(new).map(make).buffer_unordered(PREPARED_AT_ONCE);
-        while let Some(Ok((table, raw))) = made.next().await {
-            self.add(&table, raw, versions);
+        let make = |table: Arc<Table>| async move { (maker.make(&table).await, table) };
+        let mut made = stream::iter(new).map(make).buffered(PREPARED_AT_ONCE);
+        while let Some((raw, table)) = made.next().await {
+            match raw {
+                Ok(raw) => _ = self.add(&table, raw, versions),
+                Err(error) => {
+                    self.fault = Some((table, error));
+                    break;
+                }
+            }
         }
     }
 

@@ -30,7 +30,7 @@ use super::shape::Shape;
 use super::table_info::TableInfo;
 use super::task::Capture;
 use super::visibility::Seen;
-use readers::{Job, PIECE_BYTES, Piece, Readers};
+use readers::{Job, Piece, Readers};
 
 /// The offset lists every table, so the more there are, the less often it is written.
 const OFFSET_INTERVAL_A_TABLE: Duration = Duration::from_micros(50);
@@ -50,7 +50,7 @@ struct Reading {
 pub(super) struct Snapshot {
     tables: Vec<Reading>,
     unfinished: usize,
-    pieces: mpsc::Receiver<Result<Piece>>,
+    pieces: mpsc::UnboundedReceiver<Result<Piece>>,
     _readers: JoinSet<()>,
     /// Batches of one event that come before any row.
     opening: VecDeque<Event>,
@@ -100,9 +100,9 @@ impl Snapshot {
             }
             readings.push(Reading { shape, keyless, parts, recorded: 0, held: None, has_emitted: false });
         }
-        let (sender, pieces) = mpsc::channel((*buffer_bytes / PIECE_BYTES).clamp(1, 8));
+        let (sender, pieces) = mpsc::unbounded_channel();
         let mut readers = JoinSet::new();
-        readers.spawn(Readers::run(leader, jobs, sender));
+        readers.spawn(Readers::run(leader, jobs, sender, *buffer_bytes));
         Ok(Self {
             unfinished: readings.len(),
             tables: readings,

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use lockgate_connector::{Error, Result};
-use tokio::sync::mpsc::Sender;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
 use crate::connection::{classify, quote_literal};
@@ -13,7 +14,8 @@ use crate::source::copy::{Copy, Rows};
 use crate::source::scope::Scope;
 use crate::source::stream::MAX_BATCH_ROWS;
 
-pub(super) const PIECE_BYTES: usize = 256 << 10;
+const PIECE_BYTES: usize = 256 << 10;
+const MOST_WAITING_BYTES: usize = 9 * PIECE_BYTES;
 
 pub(super) struct Job {
     pub table: usize,
@@ -29,11 +31,15 @@ pub(super) struct Piece {
     pub part: usize,
     pub rows: Rows,
     pub ends_part: bool,
+    _room: OwnedSemaphorePermit,
 }
 
 pub(super) struct Readers {
     jobs: Mutex<VecDeque<Job>>,
-    pieces: Sender<Result<Piece>>,
+    pieces: UnboundedSender<Result<Piece>>,
+    /// Bounds the bytes of the pieces that wait. A larger piece waits alone.
+    room: Arc<Semaphore>,
+    capacity: usize,
 }
 
 /// Starts a transaction that reads under one snapshot: the exported one, or else a new one.
@@ -48,11 +54,18 @@ pub(super) async fn begin(scope: &Arc<Scope>, exported: Option<&str>) -> Result<
 
 impl Readers {
     /// Reads every job, or sends an error. `leader` holds the snapshot and a lock on each table.
-    pub async fn run(leader: Catalog, jobs: VecDeque<Job>, pieces: Sender<Result<Piece>>) {
+    pub async fn run(
+        leader: Catalog,
+        jobs: VecDeque<Job>,
+        pieces: UnboundedSender<Result<Piece>>,
+        buffer_bytes: usize,
+    ) {
         let helpers = leader.config().snapshot_threads.min(jobs.len()).saturating_sub(1);
-        let readers = Arc::new(Self { jobs: Mutex::new(jobs), pieces });
+        let capacity = buffer_bytes.clamp(PIECE_BYTES, MOST_WAITING_BYTES);
+        let readers =
+            Arc::new(Self { jobs: Mutex::new(jobs), pieces, room: Semaphore::new(capacity).into(), capacity });
         let outcome = readers.lead(&leader, helpers).await;
-        readers.report(outcome).await;
+        readers.report(outcome);
     }
 
     async fn lead(self: &Arc<Self>, leader: &Catalog, count: usize) -> Result<()> {
@@ -61,7 +74,7 @@ impl Readers {
         let mut helpers = JoinSet::new();
         for _ in 0..count {
             let (readers, scope, exported) = (self.clone(), leader.scope.clone(), exported.clone());
-            helpers.spawn(async move { readers.report(readers.help(&scope, &exported).await).await });
+            helpers.spawn(async move { readers.report(readers.help(&scope, &exported).await) });
         }
         loop {
             while let Some(job) = self.next_job() {
@@ -106,19 +119,18 @@ impl Readers {
         let mut copy = Copy::start(&reader.session, &job.select).await.map_err(context)?;
         while !copy.finished {
             let rows = copy.gather(MAX_BATCH_ROWS, PIECE_BYTES).await.map_err(context)?;
-            let piece = Piece { table: job.table, part: job.part, rows, ends_part: copy.finished };
-            // The queue counts pieces, so one with a large row waits for the room of several.
-            let places = (piece.rows.bytes() / PIECE_BYTES).clamp(1, self.pieces.max_capacity());
-            let room = self.pieces.reserve_many(places).await.ok().and_then(|mut places| places.next());
-            room.ok_or_else(|| Error::Transient("the snapshot was given up".to_owned()))?.send(Ok(piece));
+            let weight = rows.bytes().clamp(PIECE_BYTES, self.capacity) as u32;
+            let room = self.room.clone().acquire_many_owned(weight).await.expect("the semaphore is never closed");
+            let piece = Piece { table: job.table, part: job.part, rows, ends_part: copy.finished, _room: room };
+            self.pieces.send(Ok(piece)).map_err(|_| Error::Transient("the snapshot was given up".to_owned()))?;
         }
         Ok(())
     }
 
-    async fn report(&self, outcome: Result<()>) {
+    fn report(&self, outcome: Result<()>) {
         if let Err(error) = outcome {
             // Nobody listens once the snapshot is dropped.
-            let _ = self.pieces.send(Err(error)).await;
+            let _ = self.pieces.send(Err(error));
         }
     }
 }
