@@ -3,7 +3,8 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use lockgate_tests::{Database, Kafka, LogKind, Original, Postgres, Rest, amend, eventually};
+use lockgate_log::RecordBuffer;
+use lockgate_tests::{Database, Kafka, LogKind, Original, Postgres, Rest, amend, eventually, unique};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
@@ -11,11 +12,14 @@ use serde_json::{Value, json};
 use super::{DEBEZIUM, LOCKGATE, start_postgres};
 use crate::new_worker;
 use crate::peer::{Peer, debezium_tuning};
-use crate::report::percentile;
+use crate::producer::writer_for;
+use crate::report::{BARE, percentile};
 
 const WARM_UP: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(60);
 const MOST_COMMITS_A_SECOND: u32 = 1000;
+/// About the size of a change to the table.
+const RECORD: [u8; 150] = [b'x'; 150];
 
 #[derive(clap::Parser)]
 pub struct Arguments {
@@ -36,6 +40,13 @@ struct Run<'a> {
     length: Duration,
 }
 
+/// So many transactions of so many rows, at this rate.
+struct Load {
+    a_second: u32,
+    rows: usize,
+    commits: usize,
+}
+
 pub async fn run(kafka: &Kafka, arguments: Arguments) -> String {
     let postgres = start_postgres().await;
     let peer =
@@ -54,6 +65,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments) -> String {
         if let Some(peer) = &peer {
             results.push((DEBEZIUM, run.through(peer.rest(), amend(debezium_tuning(8192), for_latency.clone())).await));
         }
+        results.push((BARE, run.bare().await));
         for (runner, mut times) in results {
             let [median, p99, longest] = [50, 99, 100].map(|percent| percentile(&mut times, percent));
             let _ = writeln!(report, "| {rate} | {runner} | {median:.1} | {p99:.1} | {longest:.1} |");
@@ -72,20 +84,51 @@ impl Run<'_> {
             and pg_stat_replication.state = 'streaming'";
         eventually("the stream to start", async || shop.count(streaming).await > 0).await;
 
-        let a_second = self.rate.min(MOST_COMMITS_A_SECOND);
-        let (rows, commits) = ((self.rate / a_second) as usize, a_second as usize * self.length.as_secs() as usize);
-        let (kafka, topic) = (self.kafka.clone(), shop.topic("items"));
-        let consumer = tokio::task::spawn_blocking(move || arrivals(&kafka, &topic, rows * commits));
-        let sent = write(&shop, a_second, rows, commits).await;
-        let arrived = consumer.await.expect("every row arrives");
+        let times = self.time(shop.topic("items"), write(&shop, self.load())).await;
         worker.delete(&format!("/connectors/{}", shop.name())).await.success();
+        times
+    }
+
+    /// Without Postgres: a producer commits whatever has fallen due during its last transaction.
+    async fn bare(&self) -> Vec<Duration> {
+        let (topic, Load { a_second, rows, commits }) = (unique("bare").into(), self.load());
+        let mut records = RecordBuffer::default();
+        let value = records.store(&RECORD);
+        (0..rows).for_each(|_| records.push(&topic, None, None, Some(value.clone())));
+        let mut writer = writer_for(self.kafka, std::slice::from_ref(&records)).await;
+        let produce = move || {
+            let (start, mut sent) = (Instant::now(), Vec::new());
+            let due = |commit: usize| start + Duration::from_secs(1) / a_second * commit as u32;
+            while sent.len() < commits {
+                std::thread::sleep(due(sent.len()).saturating_duration_since(Instant::now()));
+                while sent.len() < commits && due(sent.len()) <= Instant::now() {
+                    writer.append(&records).expect("the broker takes records");
+                    sent.push(due(sent.len()));
+                }
+                writer.commit(None).expect("a commit");
+            }
+            sent
+        };
+        self.time(topic.to_string(), async { tokio::task::spawn_blocking(produce).await.expect("all is sent") }).await
+    }
+
+    fn load(&self) -> Load {
+        let a_second = self.rate.min(MOST_COMMITS_A_SECOND);
+        let commits = a_second as usize * self.length.as_secs() as usize;
+        Load { a_second, rows: (self.rate / a_second) as usize, commits }
+    }
+
+    async fn time(&self, topic: String, send: impl Future<Output = Vec<Instant>>) -> Vec<Duration> {
+        let (kafka, Load { a_second, rows, commits }) = (self.kafka.clone(), self.load());
+        let consumer = tokio::task::spawn_blocking(move || arrivals(&kafka, &topic, rows * commits));
+        let (sent, arrived) = (send.await, consumer.await.expect("every row arrives"));
         let times = sent.iter().zip(arrived.chunks(rows)).map(|(sent, arrived)| arrived[rows - 1] - *sent);
         times.skip(a_second as usize * WARM_UP.as_secs() as usize).collect()
     }
 }
 
 /// When each transaction was sent.
-async fn write(shop: &Database, a_second: u32, rows: usize, commits: usize) -> Vec<Instant> {
+async fn write(shop: &Database, Load { a_second, rows, commits }: Load) -> Vec<Instant> {
     let client = shop.connect().await;
     let insert = format!("insert into items (count, label) select n, md5(n::text) from generate_series(1, {rows}) n");
     let insert = client.prepare(&insert).await.expect("a valid statement");
