@@ -4,6 +4,7 @@ mod failover;
 mod fills;
 mod gaps;
 mod handover;
+mod many_tables;
 mod options;
 mod positions;
 mod prerequisites;

@@ -165,7 +165,8 @@ async fn everything_survives_reopening(kind: LogKind) {
     log.commit_group_offsets(&group, &offsets(1)).await.unwrap();
     let large = "x".repeat(2 << 20);
     let changes = [("a/1", Some("old")), ("a/2", Some("gone")), ("a/3", Some("")), ("b%", Some(&*large))];
-    for (key, value) in changes.into_iter().chain([("a/1", Some("né")), ("a/2", None)]) {
+    log.put_states(changes.map(|(key, value)| (key.to_owned(), value.map(str::to_owned))).into()).await.unwrap();
+    for (key, value) in [("a/1", Some("né")), ("a/2", None)] {
         log.put_state(key, value).await.unwrap();
     }
     assert_eq!(log.load_state("").await.unwrap().len(), 3);
