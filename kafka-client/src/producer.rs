@@ -56,7 +56,7 @@ pub struct Producer {
     /// About when the brokers will have written the last commit's markers. They refuse a transaction that begins
     /// sooner, and librdkafka then waits a fixed 20 ms.
     settled_at: Instant,
-    queue_bytes: usize,
+    pub(crate) queue_bytes: usize,
     /// Bounds on the weight of the queue and of any record in it. librdkafka's own limit leaves out
     /// keys and headers, and never takes a record that is larger than the limit.
     queued_at_most: usize,

@@ -29,7 +29,6 @@ pub struct Sender {
     brokers: Arc<Brokers>,
     max_request_bytes: usize,
     batch_bytes: usize,
-    queue_bytes: usize,
     lingering: Lingering,
 }
 
@@ -60,7 +59,7 @@ struct Targets {
 pub struct Target {
     pub name: Arc<str>,
     handle: TopicHandle,
-    /// When it was first used.
+    /// How many it had when it was first used.
     partitions: usize,
     pub is_compacted: bool,
     /// The largest record, with its key and headers, that it is sure to take.
@@ -86,7 +85,6 @@ impl Sender {
             batch_bytes: number(&properties, "batch.size"),
             producer: Producer::start(properties, buffer_bytes)?,
             targets: RefCell::default(),
-            queue_bytes: buffer_bytes,
             lingering: Lingering::default(),
             brokers,
         })
@@ -160,7 +158,7 @@ impl Sender {
         // librdkafka has one batch size for all topics, and never splits a batch that is refused.
         let may_outgrow =
             target.max_record_bytes < self.batch_bytes && target.unflushed + run.weight > target.max_record_bytes;
-        if may_outgrow || self.lingering.weight + run.weight > self.queue_bytes {
+        if may_outgrow || self.lingering.weight + run.weight > self.producer.queue_bytes {
             self.producer.flush()?;
             target.unflushed = 0;
         }

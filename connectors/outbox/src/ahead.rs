@@ -32,6 +32,12 @@ fn weight<V>(head: &Head<V>) -> usize {
     size_of::<Head<V>>() + 2 * (head.name.len() + head.key.as_ref().map_or(0, |(_, text)| text.len()))
 }
 
+impl<V> Default for Ahead<V> {
+    fn default() -> Self {
+        Self::new(Vec::new(), false)
+    }
+}
+
 impl<V> Ahead<V> {
     pub fn new(heads: Vec<Head<V>>, is_partial: bool) -> Self {
         let mean_weight = heads.iter().map(weight).sum::<usize>().checked_div(heads.len());

@@ -25,7 +25,7 @@ pub fn next_version(contract: &Contract, all: &Contracts) -> u32 {
     versions.fold(contract.version(), u32::max).saturating_add(1)
 }
 
-/// Against what the registry has for its topic or, if it has none, against `previous` alone.
+/// Against what the registry has for its topic or, for a version without a topic, against `previous` alone.
 pub async fn verdict(
     previous: Option<&Contract>,
     contract: &Contract,

@@ -31,7 +31,7 @@ pub struct Sender<'a, S: Store> {
 
 impl<'a, S: Store> Sender<'a, S> {
     pub fn new(lane: &'a Lane<S>, journal: Journal<S::Value>) -> Self {
-        let ahead = Ahead::new(Vec::new(), false);
+        let ahead = Ahead::default();
         Self { lane, journal, holds: Holds::new(), ahead, has_unwritten_refusals: false, lacks_keys: false }
     }
 
@@ -75,10 +75,10 @@ impl<'a, S: Store> Sender<'a, S> {
     async fn read(&mut self) -> Result<Ahead<S::Value>> {
         self.holds.release_due(Instant::now());
         if self.holds.is_full() {
-            return Ok(Ahead::new(Vec::new(), false));
+            return Ok(Ahead::default());
         }
         // The last read's memory is given back before the next takes its own.
-        let limit = std::mem::replace(&mut self.ahead, Ahead::new(Vec::new(), false)).next_limit();
+        let limit = std::mem::take(&mut self.ahead).next_limit();
         let mut skip = self.holds.skip();
         skip.ids.extend(self.journal.unwritten().cloned());
         let mut heads = self.lane.store.heads(&self.lane.to, &skip, limit).await?;

@@ -1,7 +1,6 @@
 //! libpq's SSL modes and certificate files, as a rustls configuration.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -101,9 +100,9 @@ fn read(path: &Path, what: &str) -> Result<Vec<u8>, Fault> {
     if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
         return Err(unusable(what, path, format_args!("it is not a file of at most {} MB", MAX_FILE_BYTES >> 20)));
     }
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-    read.map(|_| bytes).map_err(|error| unusable(what, path, error))
+    File::open(path)
+        .and_then(|file| lockgate_connector::read_capped(file, MAX_FILE_BYTES))
+        .map_err(|error| unusable(what, path, error))
 }
 
 /// The parser's own errors are left out of ours, since they quote the file.

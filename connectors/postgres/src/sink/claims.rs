@@ -2,7 +2,7 @@
 //! neither a restart nor another task hides a collision.
 //!
 //! What must hold: a topic's claim is committed before its first row. So whoever has seen such a row,
-//! as a truncate has, sees the claim afterwards. A claim's commit need not wait for the disk: the log is
+//! as a truncate has, sees the claim afterwards. A claim's commit need not wait for the disk: the WAL is
 //! flushed in order, so the commit of that first row makes both durable.
 
 use std::collections::{BTreeMap, HashMap};

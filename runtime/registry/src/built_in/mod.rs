@@ -2,6 +2,7 @@
 //!
 //! - it is loaded before it exists, so nothing is served from a part of the state;
 //! - writes take turns, and each is checked against all that came before it;
+//! - registrations that share a write differ in subject and schema, so none bears on another;
 //! - a change is one entry in the log, and shows in memory only once it is durable;
 //! - a write that failed may still have happened, so its id stays spent and the next write first
 //!   reloads the state;

@@ -46,7 +46,7 @@ impl Registration {
         catalog.versions(&self.subject, Scope::Live).find(fits).cloned()
     }
 
-    /// If so, it is judged before `earlier` is in the catalog.
+    /// Both are small, and its verdict is the same with or without `earlier` in the catalog.
     fn may_share_write(&self, earlier: &Self) -> bool {
         [self, earlier].iter().all(|it| it.id.is_none() && it.entry.source.schema.len() <= LARGEST_SHARING_BYTES)
             && self.subject != earlier.subject

@@ -53,11 +53,10 @@ impl OwnLog {
         if let Job::Sink(SinkJob { origin: Some(origin), .. }) = &configured.job {
             origin.check_target(services.log.id(), &topic)?;
         }
-        let max_record_bytes = self.committer.prepare_topic(&topic, self.creation.spec_of(&topic)).await?;
+        let destination = Destination::prepare(&topic, self.creation.spec_of(&topic), &self.committer).await?;
         let partitions = services.log.watermarks(&topic).await.for_task()?.len().max(1) as i32;
         let config = services.log.topic_config(&topic).await.for_task()?;
         let is_compacted = config.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-        let destination = Destination { topic: topic.into(), max_record_bytes };
         self.topics.insert(&record.topic.name, Target { destination, partitions, is_compacted });
         Ok(())
     }

@@ -16,7 +16,7 @@ use crate::task::committer::Committer;
 
 /// The stream and its re-reads may each hold another shape of one table.
 const SHAPES_KEPT: usize = 4;
-/// Their schemas share writes to the registry. Each may hold a thread while Kafka is asked about its topic.
+/// Tables that are prepared together share writes to the registry. Each may hold a thread while it asks Kafka.
 const PREPARED_AT_ONCE: usize = 64;
 
 pub struct Outputs {

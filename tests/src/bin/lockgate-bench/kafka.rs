@@ -11,11 +11,10 @@ use lockgate_tests::{Kafka, LogKind, Original, Worker, WorkerOptions, amend, nam
 use serde_json::{Value, json};
 
 use crate::peer::Peer;
-use crate::report::{BARE, Comparison, Report};
+use crate::report::{BARE, Comparison, OURS, Report};
 use crate::timing::{Subject, Timing, delete_topics, peaks_in_a_stall};
 use crate::{consumer, producer, start_broker};
 
-const OURS: &str = "Lockgate";
 const PEER: &str = "MirrorMaker 2";
 const BYTES: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
 const LOAD_BYTES: u64 = 8 << 20;

@@ -11,10 +11,9 @@ use lockgate_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::report::{Comparison, Report};
+use crate::report::{Comparison, OURS, Report};
 use crate::timing::{Subject, Timing, peaks_in_a_stall};
 
-const OURS: &str = "Lockgate";
 const PEER: &str = "Shovel";
 const QUEUE: &str = "orders";
 const LOAD_BYTES: u64 = 2 << 20;

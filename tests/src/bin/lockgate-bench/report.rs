@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::timing::Timing;
 
+pub const OURS: &str = "Lockgate";
 pub const BARE: &str = "Bare limit";
 
 pub struct Report {

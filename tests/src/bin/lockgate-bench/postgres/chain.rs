@@ -5,11 +5,11 @@
 
 use serde_json::{Value, json};
 
+use super::DEBEZIUM;
 use super::debezium::Debezium;
 use super::runs::{Bench, Phase, raw_topic};
 use super::workload::Workload;
-use super::{DEBEZIUM, LOCKGATE};
-use crate::report::{Cost, Report};
+use crate::report::{Cost, OURS, Report};
 
 const NONE: &str = "Streaming with no transforms";
 const UNWRAP: &str = "Streaming with ExtractNewRecordState";
@@ -49,14 +49,14 @@ pub async fn run(bench: &Bench, debezium: Option<&Debezium>, orders: &Workload, 
     for _ in 0..repeats {
         for (job, length) in [(NONE, 0), (UNWRAP, 1), (FIVE, 5)] {
             let topic_of = if length == 5 { routed_topic } else { raw_topic };
-            report.add(job, LOCKGATE, bench.stream_with(orders, chain(length), topic_of).await);
+            report.add(job, OURS, bench.stream_with(orders, chain(length), topic_of).await);
             if let Some(debezium) = debezium {
                 report.add(job, DEBEZIUM, debezium.run_with(orders, Phase::Stream, chain(length), topic_of).await);
             }
         }
     }
     for baseline in [NONE, UNWRAP] {
-        report.cost(Cost { job: FIVE, baseline, runner: LOCKGATE, target: "15% of the rate; 1/10 of Debezium's CPU" });
+        report.cost(Cost { job: FIVE, baseline, runner: OURS, target: "15% of the rate; 1/10 of Debezium's CPU" });
         report.cost(Cost { job: FIVE, baseline, runner: DEBEZIUM, target: "" });
     }
 }

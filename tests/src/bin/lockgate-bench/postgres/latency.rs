@@ -9,11 +9,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use super::{DEBEZIUM, LOCKGATE, start_postgres};
+use super::{DEBEZIUM, start_postgres};
 use crate::new_worker;
 use crate::peer::{Peer, debezium_tuning};
 use crate::producer::writer_for;
-use crate::report::{BARE, percentile};
+use crate::report::{BARE, OURS, percentile};
 
 const WARM_UP: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -61,7 +61,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments) -> String {
     let mut report = "\n| Changes a second | By | Median, ms | p99 | Longest |\n|--:|---|--:|--:|--:|\n".to_owned();
     for rate in arguments.rates {
         let run = Run { kafka, postgres: &postgres, rate, length: WARM_UP + Duration::from_secs(arguments.seconds) };
-        let mut results = vec![(LOCKGATE, run.through(&*new_worker(kafka, LogKind::Kafka).await, json!({})).await)];
+        let mut results = vec![(OURS, run.through(&*new_worker(kafka, LogKind::Kafka).await, json!({})).await)];
         if let Some(peer) = &peer {
             results.push((DEBEZIUM, run.through(peer.rest(), amend(debezium_tuning(8192), for_latency.clone())).await));
         }

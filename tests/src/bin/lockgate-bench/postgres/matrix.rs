@@ -8,9 +8,9 @@ use super::debezium::Debezium;
 use super::runs::{Bench, Phase};
 use super::shapes::Shape;
 use super::workload::{PUBLICATION, Workload};
-use super::{DEBEZIUM, LOCKGATE, start_postgres};
+use super::{DEBEZIUM, start_postgres};
 use crate::chosen;
-use crate::report::{BARE, Comparison, Report};
+use crate::report::{BARE, Comparison, OURS, Report};
 use crate::timing::{Subject, Timing};
 
 const NATIVE: &str = "Logical replication";
@@ -62,11 +62,11 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
             let phase = if job == Job::Snapshot { Phase::Snapshot } else { Phase::Stream };
             for _ in 0..repeats {
                 if job == Job::Mirror {
-                    report.add(&title, LOCKGATE, relay(&bench, &orders).await);
+                    report.add(&title, OURS, relay(&bench, &orders).await);
                     report.add(&title, NATIVE, subscribe(&bench, &orders).await);
                     continue;
                 }
-                report.add(&title, LOCKGATE, bench.to_kafka(&orders, phase).await);
+                report.add(&title, OURS, bench.to_kafka(&orders, phase).await);
                 if let Some(debezium) = &debezium {
                     report.add(&title, DEBEZIUM, debezium.run(&orders, phase).await);
                 }
@@ -79,7 +79,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
                 report.add(&title, BARE, bare);
             }
             let target = if job == Job::Mirror { "1x" } else { "2x or 85%" };
-            report.compare(Comparison { job: title, ours: LOCKGATE, peers: vec![DEBEZIUM, NATIVE], target });
+            report.compare(Comparison { job: title, ours: OURS, peers: vec![DEBEZIUM, NATIVE], target });
         }
     }
     report

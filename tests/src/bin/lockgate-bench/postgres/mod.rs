@@ -14,14 +14,13 @@ use clap::{Parser, ValueEnum};
 use lockgate_tests::{Kafka, Postgres, PostgresOptions, name_and_value};
 use serde_json::json;
 
-use crate::report::{BARE, Comparison, Report};
+use crate::report::{BARE, Comparison, OURS, Report};
 use crate::timing::Timing;
 use debezium::Debezium;
 use runs::{Bench, Phase, raw_topic};
 use shapes::Shape;
 use workload::Workload;
 
-const LOCKGATE: &str = "Lockgate";
 const DEBEZIUM: &str = "Debezium";
 const CONTRACTS: &str = "Streaming two contract versions";
 const SINK: &str = "Kafka into Postgres";
@@ -83,7 +82,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
         (JSON[0].0, "2x"),
         (JSON[1].0, "2x"),
     ] {
-        report.compare(Comparison { job: job.to_owned(), ours: LOCKGATE, peers: vec![DEBEZIUM], target });
+        report.compare(Comparison { job: job.to_owned(), ours: OURS, peers: vec![DEBEZIUM], target });
     }
 
     let raw_records = bench.warm_broker_up(&orders).await;
@@ -101,7 +100,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
         }
         for _ in 0..repeats {
             let mut add = |runner, timing: Timing| report.add(phase.title(), runner, timing);
-            add(LOCKGATE, bench.to_kafka(&orders, phase).await);
+            add(OURS, bench.to_kafka(&orders, phase).await);
             if let Some(debezium) = &debezium {
                 add(DEBEZIUM, debezium.run(&orders, phase).await);
             }
@@ -120,7 +119,7 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
             "value.converter": class, "value.converter.schemas.enable": has_schemas.to_string(),
         });
         for _ in 0..repeats {
-            report.add(job, LOCKGATE, bench.stream_with(&orders, own.clone(), raw_topic).await);
+            report.add(job, OURS, bench.stream_with(&orders, own.clone(), raw_topic).await);
             if let Some(debezium) = &debezium {
                 report.add(job, DEBEZIUM, debezium.run_with(&orders, Phase::Stream, own.clone(), raw_topic).await);
             }
@@ -131,31 +130,31 @@ pub async fn run(kafka: &Kafka, arguments: Arguments, repeats: u8) -> Report {
     if wanted(Scenario::Contracts) {
         let records = bench.contract_records(&orders).await;
         for _ in 0..repeats {
-            report.add(CONTRACTS, LOCKGATE, bench.contracts(&orders, 2).await);
+            report.add(CONTRACTS, OURS, bench.contracts(&orders, 2).await);
             report.add(CONTRACTS, "Bare producer", bench.bare(&orders, None, Some(&records)).await);
             report.add(CONTRACTS, BARE, bench.bare(&orders, Some(Phase::Stream), Some(&records)).await);
         }
     }
     for _ in 0..repeats {
         if wanted(Scenario::Embedded) {
-            report.add("Streaming into the embedded log", LOCKGATE, bench.to_embedded(&orders, Phase::Stream).await);
-            report.add("Snapshot into the embedded log", LOCKGATE, bench.to_embedded(&orders, Phase::Snapshot).await);
+            report.add("Streaming into the embedded log", OURS, bench.to_embedded(&orders, Phase::Stream).await);
+            report.add("Snapshot into the embedded log", OURS, bench.to_embedded(&orders, Phase::Snapshot).await);
         }
         if wanted(Scenario::Sink) {
-            report.add(SINK, LOCKGATE, bench.sink(&orders).await);
+            report.add(SINK, OURS, bench.sink(&orders).await);
             report.add(SINK, BARE, bare_writes::upsert(&orders).await);
             report.add(SINK, "COPY", bare_writes::copy(&orders).await);
             report.add(SINK, "Inside the server", bare_writes::upsert_inside(&orders).await);
         }
     }
     if wanted(Scenario::Versions) {
-        report.add("Streaming twenty contract versions", LOCKGATE, bench.contracts(&orders, 20).await);
+        report.add("Streaming twenty contract versions", OURS, bench.contracts(&orders, 20).await);
     }
     drop(orders);
     if wanted(Scenario::Memory) {
         let orders = Workload::create(&postgres, Shape::Orders, arguments.rows * 10).await;
         for (title, phase) in TENFOLD.into_iter().zip([Phase::Stream, Phase::Snapshot]) {
-            report.add(title, LOCKGATE, bench.to_kafka(&orders, phase).await);
+            report.add(title, OURS, bench.to_kafka(&orders, phase).await);
         }
     }
     report

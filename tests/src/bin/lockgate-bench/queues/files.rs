@@ -11,9 +11,9 @@ use lockgate_tests::{Kafka, LogKind, Original, Worker, WorkerOptions, amend, eve
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{OURS, payload};
+use super::payload;
 use crate::peer::{Peer, sink_tuning, source_tuning};
-use crate::report::{BARE, Comparison, Report};
+use crate::report::{BARE, Comparison, OURS, Report};
 use crate::timing::{Subject, Timing, create_topics, delete_topics, end_of};
 use crate::{consumer, producer, start_broker};
 
@@ -138,8 +138,7 @@ impl Bench {
         let time = async |subject: Subject<'_>| subject.time(self.lines, count, count).await;
         let timing = self.time(runner, config, tuning, time).await;
         let written = fs::read(&output).expect("the sink's file");
-        assert_eq!(memchr::memchr_iter(b'\n', &written).count() as u64, self.lines, "lines were lost or repeated");
-        assert!(written == self.text.as_bytes(), "lines were changed or reordered");
+        assert!(written == self.text.as_bytes(), "lines were lost, repeated or changed");
         fs::remove_file(&output).expect("the sink's file is removed");
         timing
     }

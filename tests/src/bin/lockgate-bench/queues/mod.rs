@@ -1,5 +1,4 @@
-//! The connectors that have no peer here, each between its system and the embedded log, beside its bare limit. Files
-//! have one, and are timed on Kafka.
+//! Queues, webhooks and outboxes on the embedded log, each beside its bare limit; files on Kafka, beside Kafka Connect.
 
 mod bare;
 mod files;
@@ -13,10 +12,9 @@ use lockgate_tests::{
 use serde_json::{Value, json};
 
 use crate::chosen;
-use crate::report::{BARE, Comparison, Report};
+use crate::report::{BARE, Comparison, OURS, Report};
 use crate::timing::{Subject, Timing};
 
-const OURS: &str = "Lockgate";
 const BATCH: u64 = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -36,7 +34,7 @@ enum System {
 pub struct Arguments {
     /// Which to run; all by default
     systems: Vec<System>,
-    /// Files get ten times as many, and webhooks a fifth
+    /// Files get ten times as many, and ActiveMQ and webhooks a fifth
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(50_000..))]
     messages: u64,
 }
