@@ -210,7 +210,8 @@ fn defaults(role: Role) -> Properties {
             ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", "true"),
             ("check.crcs", "true"),
-            ("fetch.queue.backoff.ms", "10"),
+            // One fetch can fill the queue, and the next then waits this long. So often, too, a stalled reader wakes.
+            ("fetch.queue.backoff.ms", "2"),
             // For a consumer this is only a floor under `fetch.max.bytes`.
             ("message.max.bytes", "1000"),
             ("receive.message.max.bytes", "1100000000"),
